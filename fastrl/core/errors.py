@@ -1,0 +1,17 @@
+"""The two errors that fastrl raises on purpose."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class ModelError(ValueError):
+    """The model or an option is invalid. The message names the place and the way out."""
+
+
+class ConvergenceError(RuntimeError):
+    """The tolerance was not proved. `solution` is the best answer so far, and its bounds hold."""
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
