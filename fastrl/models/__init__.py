@@ -1,0 +1,1 @@
+"""The kinds of model, and the protocol through which solvers see them."""

@@ -1,0 +1,129 @@
+"""The expected next value under factored chance, one axis at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import Floats
+from fastrl.core.jit import kernel
+from fastrl.core.threads import Team, serial_blas
+from fastrl.models.factors import NEGLIGIBLE, Factor
+from fastrl.models.rows import Rows
+
+_TASK = 2**22  # multiplications in one call to BLAS
+_LANES = 32
+
+
+class Stage(NamedTuple):
+    """One factor, applied to the middle axis of an array of shape (outer, columns, inner)."""
+
+    factor: Factor
+    outer: int
+    inner: int
+
+    @property
+    def size(self) -> int:
+        return self.outer * self.factor.n_rows * self.inner
+
+
+def plan_stages(factors: Sequence[Factor]) -> list[Stage]:
+    """The factors that do something, those that shrink the array first."""
+    sizes, stages = [factor.n_columns for factor in factors], []
+    for axis in sorted(range(len(factors)), key=lambda axis: factors[axis].n_rows / factors[axis].n_columns):
+        if not factors[axis].is_identity:
+            stages.append(Stage(factors[axis], math.prod(sizes[:axis]), math.prod(sizes[axis + 1 :])))
+            sizes[axis] = factors[axis].n_rows
+    return stages
+
+
+def buffer_sizes(stages: Sequence[Stage], size: int) -> list[int]:
+    """Stages write to two buffers in turn, ending in the first."""
+    sizes = [stage.size for stage in reversed(stages)] or [size]
+    return [max(sizes[turn::2], default=0) for turn in (0, 1)]
+
+
+class Expectation:
+    """Call it on values by state to get, in a buffer of its own, their expectation by post-decision state."""
+
+    def __init__(self, factors: Sequence[Factor], team: Team, dtype: Any = np.float64, negligible: float = NEGLIGIBLE):
+        stages = plan_stages(factors)
+        self._buffers = [np.empty(size, dtype) for size in buffer_sizes(stages, math.prod(f.n_rows for f in factors))]
+        self._steps = [
+            _SparseStep(stage, team) if stage.factor.dense is None else _DenseStep(stage, team, dtype, negligible)
+            for stage in stages
+        ]
+        self.work = sum(step.work for step in self._steps)
+
+    def __call__(self, values: Floats) -> Floats:
+        if not self._steps:
+            self._buffers[0][:] = values
+            return self._buffers[0]
+        with serial_blas() if self.work > 2e4 else contextlib.nullcontext():
+            for index, step in enumerate(self._steps):
+                (factor, outer, inner), buffer = step.stage, self._buffers[(len(self._steps) - 1 - index) % 2]
+                out = buffer[: outer * factor.n_rows * inner]
+                step(values.reshape(outer, factor.n_columns, inner), out.reshape(outer, factor.n_rows, inner))
+                values = out
+        return values
+
+
+class _DenseStep:
+    """BLAS on the bands of a factor. Tasks do not depend on the number of threads, so nor does the result."""
+
+    def __init__(self, stage: Stage, team: Team, dtype: Any, negligible: float) -> None:
+        self.stage, self.team = stage, team
+        bands = stage.factor.bands(negligible, dtype)
+        area = sum(band.block.size for band in bands)
+        self.work = stage.outer * stage.inner * area * np.dtype(dtype).itemsize / 100 + stage.size
+        vectors = max(256, _TASK * len(bands) // area)  # per task
+        width = math.ceil(stage.inner / math.ceil(stage.inner / vectors))
+        depth = math.ceil(stage.outer / math.ceil(stage.outer * width / vectors))
+        self.tasks: list[tuple[Floats, Any, Any]] = []
+        for outer in (slice(first, first + depth) for first in range(0, stage.outer, depth)):
+            for first in range(0, stage.inner, width):
+                inner = slice(first, first + width) if stage.inner > 1 else 0
+                self.tasks += [(block, (outer, columns, inner), (outer, rows, inner)) for rows, columns, block in bands]
+
+    def __call__(self, values: Floats, out: Floats) -> None:
+        self.team.map(self._run, len(self.tasks), self.work, values, out)
+
+    def _run(self, start: int, stop: int, values: Floats, out: Floats) -> None:
+        for block, source, target in self.tasks[start:stop]:
+            if self.stage.inner > 1:
+                np.matmul(block, values[source], out=out[target])
+            else:
+                np.matmul(values[source], block.T, out=out[target])
+
+
+class _SparseStep:
+    def __init__(self, stage: Stage, team: Team) -> None:
+        assert stage.factor.rows is not None
+        self.stage, self.team, self.rows = stage, team, stage.factor.rows
+        self.work = 0.5 * stage.outer * stage.inner * len(self.rows.columns) + stage.size
+
+    def __call__(self, values: Floats, out: Floats) -> None:
+        self.team.map(_combine, len(out) * out.shape[1], self.work, self.rows, values, out)
+
+
+@kernel
+def _combine(start: int, stop: int, rows: Rows, values: Floats, out: Floats) -> None:
+    outer, row = divmod(start, out.shape[1])
+    for _ in range(start, stop):
+        if out.shape[2] == 1:
+            total = 0.0
+            for entry in range(rows.starts[row], rows.starts[row + 1]):
+                total += rows.weights[entry] * values[outer, rows.columns[entry], 0]
+            out[outer, row, 0] = total
+        else:
+            target = out[outer, row]
+            target[:] = 0.0
+            for entry in range(rows.starts[row], rows.starts[row + 1]):
+                weight, source = rows.weights[entry], values[outer, rows.columns[entry]]
+                for inner in range(len(target)):
+                    target[inner] += weight * source[inner]
+        outer, row = (outer + 1, 0) if row + 1 == out.shape[1] else (outer, row + 1)

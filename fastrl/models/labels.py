@@ -1,0 +1,128 @@
+"""The user's names for states and actions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import Ints, whole_number
+from fastrl.core.errors import ModelError
+
+
+class Labels:
+    """A label for each id from 0 up. Without `names`, an id is its own label."""
+
+    def __init__(self, size: int, names: list[Any] | None = None) -> None:
+        self.size, self.names = size, names
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(self.size))
+
+    def __getitem__(self, index: int) -> Any:
+        return range(self.size)[index] if self.names is None else self.names[index]
+
+    def __repr__(self) -> str:
+        first = ", ".join(repr(self[index]) for index in range(min(self.size, 12)))
+        return f"[{first}{', ...' * (self.size > 12)}]"
+
+    def index(self, label: Any) -> int:
+        """The id of a label."""
+        found = self._find(label)
+        if found is None:
+            raise KeyError(f"{label!r} is not among the labels {self!r}")
+        return found
+
+    def columns(self, ids: Ints, title: str) -> dict[str, Any]:
+        """The labels of `ids` as the columns of a table."""
+        return {title: ids if self.names is None else self._column[ids]}
+
+    def _find(self, label: Any) -> int | None:
+        if self.names is not None:
+            return self._ids.get(label)
+        return int(label) if isinstance(label, int | np.integer) and 0 <= label < self.size else None
+
+    @cached_property
+    def _ids(self) -> dict[Any, int]:
+        return {name: index for index, name in enumerate(self.names or ())}
+
+    @cached_property
+    def _column(self) -> Any:
+        names = self.names or []
+        if {type(name) for name in names} in ({int}, {float}):
+            return np.array(names)
+        return np.fromiter(names, object, self.size)
+
+
+class Grid(Labels):
+    """States labelled by their coordinates on a grid, in C order.
+
+    `shape` is a size, a tuple of sizes, or a mapping from axis names to sizes. Where only some
+    cells are states, `cells` lists their flat positions in increasing order.
+    """
+
+    def __init__(self, shape: int | Sequence[int] | Mapping[str, int], cells: Ints | None = None) -> None:
+        if not isinstance(shape, Mapping):
+            sizes = list(shape) if isinstance(shape, Iterable) else [shape]
+            shape = {"state" if len(sizes) == 1 else f"state_{axis}": size for axis, size in enumerate(sizes)}
+        if not shape:
+            raise ModelError("a grid needs at least one axis")
+        self.axes = tuple(map(str, shape))
+        self.shape = tuple(whole_number(size, f"the size of axis {axis!r}") for axis, size in shape.items())
+        self.cells = cells
+        super().__init__(math.prod(self.shape) if cells is None else len(cells))
+
+    def __getitem__(self, index: int) -> Any:
+        point = tuple(int(axis) for axis in self.coordinates(np.array(range(self.size)[index])))
+        return point if len(point) > 1 else point[0]
+
+    def coordinates(self, ids: Ints) -> tuple[Ints, ...]:
+        return np.unravel_index(ids if self.cells is None else self.cells[ids], self.shape)
+
+    def columns(self, ids: Ints, title: str) -> dict[str, Any]:
+        return dict(zip(self.axes, self.coordinates(ids), strict=True))
+
+    def spread(self, by_state: Any, fill: Any) -> Any:
+        """An array by state laid out on the grid, with `fill` in the cells that are no state."""
+        if self.cells is None:
+            return by_state.reshape(self.shape)
+        picture = np.full(self.shape, fill, by_state.dtype)
+        picture.flat[self.cells] = by_state
+        return picture
+
+    def _find(self, label: Any) -> int | None:
+        try:
+            cell = int(np.ravel_multi_index(tuple(np.atleast_1d(label)), self.shape))
+        except (TypeError, ValueError):
+            return None
+        if self.cells is None:
+            return cell
+        index = int(np.searchsorted(self.cells, cell))
+        return index if index < self.size and self.cells[index] == cell else None
+
+
+def as_labels(given: Iterable[Hashable] | None, size: int, kind: str, *, or_more: bool = False) -> Labels:
+    """Check the user's labels for `size` states or actions."""
+    if given is None:
+        return Labels(size)
+    if isinstance(given, Labels):
+        labels = given
+    else:
+        names = [name.item() if isinstance(name, np.generic) else name for name in given]
+        labels = Labels(len(names), names)
+        try:
+            distinct = len(labels._ids)
+        except TypeError as error:
+            raise ModelError(f"{kind} labels must be hashable, such as text or tuples: {error}") from None
+        if distinct < len(names):
+            repeated = next(name for index, name in enumerate(names) if labels._ids[name] != index)
+            raise ModelError(f"the {kind} label {repeated!r} is used twice")
+    if labels.size < size or (labels.size > size and not or_more):
+        raise ModelError(f"there are {size:,} {kind}s but {labels.size:,} {kind} labels")
+    return labels

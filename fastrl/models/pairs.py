@@ -1,0 +1,115 @@
+"""The available (state, action) pairs of a sparse model, checked and sorted by state."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.errors import ModelError
+from fastrl.core.jit import kernel
+from fastrl.core.threads import Team
+from fastrl.models.protocol import Model
+from fastrl.models.rows import ALL, MAX_INDEX, Rows
+
+
+class Pairs(NamedTuple):
+    """A sparse model as kernels see it. State s owns pairs `first[s]` to `first[s + 1] - 1`."""
+
+    first: Ints
+    rewards: Floats  # to maximise
+    row: Ints  # each pair's row, or ALL when no row is shared
+    rows: Rows
+
+    @property
+    def states(self) -> Ints:
+        """The state of each pair."""
+        return np.repeat(np.arange(len(self.first) - 1, dtype=np.uint32), np.diff(self.first))
+
+    def rows_of(self, pairs: Ints) -> Ints:
+        return self.row[pairs] if len(self.row) else pairs.astype(np.uint32, copy=False)
+
+    @property
+    def entries(self) -> int:
+        """The number of transitions, counting a shared row once for each of its pairs."""
+        if len(self.row):
+            return int(np.diff(self.rows.starts)[self.row].sum(dtype=np.int64))
+        return len(self.rows.columns)
+
+
+class Listing(NamedTuple):
+    first: Ints
+    rewards: Floats
+    actions: Ints
+    source: Ints  # where each pair stood in the user's arrays, or ALL
+
+
+def list_pairs(model: Model, rewards: Floats, states: Ints, actions: Ints, team: Team) -> Listing:
+    """Sort the pairs and drop the unavailable ones. `model` gives the labels and the sense."""
+    source = ALL
+    while True:
+        size = len(rewards)
+        listing = Listing(np.empty(model.n_states + 1, np.uint32), np.empty(size), np.empty(size, np.int32), source)
+        ends = states[0] == 0 and states[-1] == model.n_states - 1
+        if ends and all(team.map(_copy_sorted, size, 3.0 * size, rewards, states, actions, model.sign, listing)):
+            listing.first[0], listing.first[-1] = 0, size
+            return listing
+        source = _sorted_available(model, rewards, states, actions)
+        rewards, states, actions = rewards[source], states[source], actions[source]
+
+
+@kernel
+def _copy_sorted(
+    start: int, stop: int, rewards: Floats, states: Ints, actions: Ints, sign: float, out: Listing
+) -> bool:
+    """Copy pairs that are valid and in order. Returns whether they were."""
+    sound = True
+    state, action = (states[start - 1], actions[start - 1]) if start else (0, -1)
+    for pair in range(np.uint64(start), np.uint64(stop)):
+        if states[pair] != state:
+            if states[pair] != state + 1 or not 0 <= state < len(out.first) - 2:
+                return False
+            state, action = state + 1, -1
+            out.first[state] = pair
+        sound &= (action < actions[pair]) & (abs(rewards[pair]) < np.inf)
+        action = actions[pair]
+        out.rewards[pair], out.actions[pair] = sign * rewards[pair], action
+    return sound
+
+
+def _sorted_available(model: Model, rewards: Floats, states: Ints, actions: Ints) -> Ints:
+    """The available pairs in order. Raises at the first fault."""
+    for pair in np.flatnonzero((states < 0) | (states >= model.n_states))[:1]:
+        span = f"P has {model.n_states} columns, so the states are 0 to {model.n_states - 1}"
+        raise ModelError(f"pair {pair}: state {states[pair]} is out of range; {span}")
+    for pair in np.flatnonzero(actions < 0)[:1]:
+        advice = "action ids count from 0; use action_labels for other names"
+        raise ModelError(f"{model.place(states[pair])}: action {actions[pair]} is out of range; {advice}")
+    for pair in np.flatnonzero(~(model.sign * rewards < np.inf))[:1]:
+        raise ModelError(f"{model.place(states[pair], actions[pair])}: {reward_fault(model, rewards[pair])}")
+    keys = states * (MAX_INDEX + 1) + actions
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    for at in np.flatnonzero(keys[1:] == keys[:-1])[:1]:
+        pair, again = order[at], order[at + 1]
+        advice = "give each pair one row"
+        raise ModelError(
+            f"{model.place(states[pair], actions[pair])} is repeated, in rows {pair} and {again}; {advice}"
+        )
+    order = order[np.isfinite(rewards[order])]
+    present = np.append(-1, np.append(states[order], model.n_states))
+    for at in np.flatnonzero(np.diff(present) > 1)[:1]:
+        raise no_action(model, present[at] + 1)
+    return order.astype(np.uint32)
+
+
+def reward_fault(model: Model, reward: float) -> str:
+    word = "cost" if model.minimize else "reward"
+    shown = "NaN" if np.isnan(reward) else f"{reward:+}"
+    return f"the {word} is {shown}; it must be finite, or {-model.sign * np.inf:+} to mark the action unavailable"
+
+
+def no_action(model: Model, state: int) -> ModelError:
+    advice = "if it ends the process, give it one action that stays there with reward 0"
+    return ModelError(f"{model.place(state)} has no action available; {advice}")

@@ -1,0 +1,199 @@
+"""Bellman backups of a post-decision model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints, index_type
+from fastrl.core.jit import kernel
+from fastrl.core.memory import require_memory
+from fastrl.core.threads import Team
+from fastrl.models.decisions import Bonus, Decisions
+from fastrl.models.expectation import Expectation, buffer_sizes, plan_stages
+from fastrl.models.factors import Factor
+from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
+from fastrl.models.sparse_bellman import look_up
+
+_TILE = 1024  # states that meet every action while they are in the first-level cache
+_SHORTEST_RUN = 12  # on average; shorter runs are slower than reading the tables
+_STILL, _SLIDING, _SCATTERED = 0, 1, 2
+
+
+class Runs(NamedTuple):
+    """Stretches of a tile over which an action earns one reward and its post-decision state stands
+    still or slides along with the state, so that the maximum vectorises. Unavailable ones are left out."""
+
+    first: Ints  # by tile * actions + action
+    table: Ints  # rows of (start, stop, kind), within the tile
+
+
+class PostDecisionBellman(Bellman):
+    """A policy is each state's action id."""
+
+    def __init__(
+        self,
+        decisions: Decisions,
+        bonus: Bonus,
+        factors: Sequence[Factor],
+        discount: float,
+        rounding: Rounding,
+        team: Team,
+    ) -> None:
+        self.decisions, self.bonus, self.discount, self.rounding, self.team = decisions, bonus, discount, rounding, team
+        (n_outer, self._n_actions), n_inner = decisions.outer_index.shape, decisions.inner_index.shape[1]
+        self.n_states, self._n_post = n_outer * n_inner, math.prod(factor.n_rows for factor in factors)
+        scratch = 8 * sum(buffer_sizes(plan_stages(factors), self._n_post))
+        require_memory(56 * self.n_states + scratch, f"solving {self.n_states:,} states")
+        self.space = Space(self.n_states)
+        self._expect = Expectation(factors, team)
+        self._runs = _find_runs(decisions)
+        self._n_tiles = n_outer * math.ceil(n_inner / _TILE)
+        self._choice_work = self.n_states * (4 + 0.3 * self._n_actions)
+        self.work = self._expect.work + self._n_post + self._choice_work
+        self.chain_work = self._expect.work + 2.0 * self.n_states
+        self._fixed: tuple[Ints, Floats] | None = None
+
+    def first_policy(self) -> Ints:
+        return np.zeros(self.n_states, np.int16 if self._n_actions < 2**15 else np.int32)
+
+    def post_values(self, values: Floats) -> Floats:
+        """The value of each post-decision state, its own reward included."""
+        after = self._expect(values)
+        self.team.map(_settle, len(after), len(after), self.bonus, self.discount, after)
+        return after
+
+    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        def choose(start: int, stop: int, after: Floats) -> tuple[float, float, float, int]:
+            best, choice = np.empty(_TILE), np.empty(_TILE, np.int64)
+            return _choose(start, stop, self.decisions, self._runs, after, values, out, policy, best, choice)
+
+        return Change.merge(self.team.map(choose, self._n_tiles, self._choice_work, self.post_values(values)))
+
+    def fix(self, policy: Ints) -> Chain:
+        size = self.n_states
+        index, rewards = self._fixed = self._fixed or (np.empty(size, index_type(self._n_post)), np.empty(size))
+        self.team.map(_fix, size, 5.0 * size, self.decisions, self.bonus, policy, index, rewards)
+        return lambda values, out: Change.merge(
+            self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
+        )
+
+
+def _find_runs(decisions: Decisions) -> Runs:
+    n_actions, n_inner = decisions.inner_index.shape
+    groups = n_actions * math.ceil(n_inner / _TILE)
+    room = groups * (min(n_inner, _TILE) // _SHORTEST_RUN + 2)
+    runs = Runs(np.zeros(groups + 1, np.int64), np.empty((room, 3), np.uint16))
+    _fill_runs(decisions.inner_index, decisions.inner_reward, runs)
+    return runs
+
+
+@kernel
+def _fill_runs(index: Ints, reward: Floats, runs: Runs) -> None:
+    count = group = 0
+    for first in range(0, index.shape[1], _TILE):
+        last = min(first + _TILE, index.shape[1])
+        for action in range(len(index)):
+            posts, rewards, start = index[action], reward[action], first
+            while start < last:
+                stop = start + 1
+                step = _STILL if stop < last and posts[stop] == posts[start] else _SLIDING
+                while stop < last and rewards[stop] == rewards[start]:
+                    if rewards[stop] > -np.inf and posts[stop] != posts[stop - 1] + step:
+                        break
+                    stop += 1
+                if rewards[start] > -np.inf:
+                    if count - runs.first[group] > (last - first) // _SHORTEST_RUN + 1:
+                        count = runs.first[group]
+                        start, stop, step = first + runs.table[count, 0], last, _SCATTERED
+                        while rewards[stop - 1] == -np.inf:
+                            stop -= 1
+                    runs.table[count, 0], runs.table[count, 1], runs.table[count, 2] = start - first, stop - first, step
+                    count += 1
+                    if step == _SCATTERED:
+                        break
+                start = stop
+            group += 1
+            runs.first[group] = count
+
+
+@kernel
+def _settle(start: int, stop: int, bonus: Bonus, discount: float, after: Floats) -> None:
+    while start < stop:
+        outer, inner = divmod(start, len(bonus.inner))
+        length, reward = min(stop - start, len(bonus.inner) - inner), bonus.outer[outer]
+        target, rewards = after[start:], bonus.inner[inner:]
+        for offset in range(length):
+            target[offset] = (reward + rewards[offset]) + discount * target[offset]
+        start += length
+
+
+@kernel
+def _choose(
+    start: int,
+    stop: int,
+    tables: Decisions,
+    runs: Runs,
+    after: Floats,
+    values: Floats,
+    out: Floats,
+    policy: Ints,
+    best: Floats,
+    choice: Ints,
+) -> tuple[float, float, float, int]:
+    n_actions, n_inner = tables.inner_index.shape
+    change, switched = NO_CHANGE, 0
+    for piece in range(start, stop):
+        outer, tile = divmod(piece, (n_inner + _TILE - 1) // _TILE)
+        first, bases, base_rewards = np.uint64(tile * _TILE), tables.outer_index[outer], tables.outer_reward[outer]
+        length = np.uint64(min(_TILE, n_inner - tile * _TILE))
+        for at in range(length):
+            best[at], choice[at] = -np.inf, 0
+        for action in range(n_actions):
+            base, base_reward = np.uint64(bases[action]), base_rewards[action]
+            if base_reward == -np.inf:
+                continue
+            posts, rewards = tables.inner_index[action], tables.inner_reward[action]
+            for run in range(runs.first[tile * n_actions + action], runs.first[tile * n_actions + action + 1]):
+                begin, end, kind = np.uint64(runs.table[run, 0]), np.uint64(runs.table[run, 1]), runs.table[run, 2]
+                post, reward = base + np.uint64(posts[first + begin]), base_reward + rewards[first + begin]
+                if kind == _SLIDING:
+                    for at in range(begin, end):
+                        value, held = reward + after[post + (at - begin)], best[at]
+                        best[at], choice[at] = value if value > held else held, action if value > held else choice[at]
+                elif kind == _STILL:
+                    value = reward + after[post]
+                    for at in range(begin, end):
+                        held = best[at]
+                        best[at], choice[at] = value if value > held else held, action if value > held else choice[at]
+                else:
+                    for at in range(begin, end):
+                        value = (base_reward + rewards[first + at]) + after[base + np.uint64(posts[first + at])]
+                        if value > best[at]:
+                            best[at], choice[at] = value, action
+        for at in range(length):
+            state, inner = np.uint64(outer * n_inner) + first + at, first + at
+            kept = policy[state]
+            if choice[at] != kept:
+                held = base_rewards[kept] + tables.inner_reward[kept, inner]
+                if beats(best[at], held + after[bases[kept] + tables.inner_index[kept, inner]]):
+                    policy[state] = choice[at]
+                    switched += 1
+            out[state] = best[at]
+            change = tally(change, values[state], best[at])
+    return change[0], change[1], change[2], switched
+
+
+@kernel
+def _fix(start: int, stop: int, tables: Decisions, bonus: Bonus, policy: Ints, index: Ints, rewards: Floats) -> None:
+    n_inner, width = tables.inner_index.shape[1], np.uint64(len(bonus.inner))
+    outer, inner = divmod(start, n_inner)
+    for state in range(start, stop):
+        action = policy[state]
+        index[state] = post = np.uint64(tables.outer_index[outer, action] + tables.inner_index[action, inner])
+        reward = tables.outer_reward[outer, action] + tables.inner_reward[action, inner]
+        rewards[state] = reward + (bonus.outer[post // width] + bonus.inner[post % width])
+        outer, inner = (outer + 1, 0) if inner + 1 == n_inner else (outer, inner + 1)

@@ -1,0 +1,185 @@
+"""Rows of probabilities: read from the user's matrix, checked, normalised and copied in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, index_type, offsets
+from fastrl.core.errors import ModelError
+from fastrl.core.jit import inline, kernel
+from fastrl.core.memory import require_memory
+from fastrl.core.threads import Team
+
+ROW_SUM_SLACK = 1e-5
+MAX_INDEX = 2**31 - 1  # of states, actions and pairs in a sparse model
+ALL = np.empty(0, np.uint32)  # in place of a list of rows: every row, in order
+
+
+class Rows(NamedTuple):
+    """A CSR matrix. A row may repeat a column, hold zeros, and be in any order."""
+
+    starts: Ints
+    columns: Ints
+    weights: Floats
+
+    def to_scipy(self, n_columns: int) -> Any:
+        from scipy.sparse import csr_array
+
+        signed = np.int32 if len(self.columns) <= MAX_INDEX else np.int64
+        parts = self.weights.copy(), self.columns.astype(signed), self.starts.astype(signed)
+        return csr_array(parts, shape=(len(self.starts) - 1, n_columns))
+
+
+class RowFacts(NamedTuple):
+    longest: int
+    consecutive: bool  # every row's columns count up by one, so a product needs no indices
+
+
+@inline
+def listed(rows: Ints, index: int) -> int:
+    """Entry `index` of a list of rows that may be `ALL`."""
+    return np.uint32(rows[index] if len(rows) else index)  # type: ignore[return-value]
+
+
+@inline
+def expectation(rows: Rows, row: int, values: Floats) -> float:
+    total = 0.0
+    for entry in range(rows.starts[row], rows.starts[row + np.uint32(1)]):
+        total += rows.weights[entry] * values[rows.columns[entry]]
+    return total
+
+
+def is_sparse(matrix: Any) -> bool:
+    """`scipy.sparse.issparse`, without importing SciPy for those who never use it."""
+    return hasattr(matrix, "tocsr")
+
+
+def read_matrix(matrix: Any, name: str) -> tuple[Rows, int]:
+    """A view of any sparse or dense matrix as rows, and its number of columns. Entries are unchecked."""
+    if not is_sparse(matrix):
+        matrix = as_floats(matrix, name)
+    if matrix.ndim != 2:
+        raise ModelError(f"{name} must have two dimensions, but has shape {matrix.shape}")
+    n_rows, n_columns = matrix.shape
+    if max(n_rows, n_columns) > MAX_INDEX:
+        raise ModelError(f"{name} has shape {matrix.shape}, past the limit of {MAX_INDEX:,} rows or columns")
+    if not is_sparse(matrix):
+        present = matrix != 0
+        columns = np.broadcast_to(np.arange(n_columns, dtype=np.int32), matrix.shape)[present]
+        return Rows(offsets(present.sum(axis=1)), columns, matrix[present]), n_columns
+    if matrix.format != "csr":
+        matrix = _converted(matrix, name)
+    starts = np.ascontiguousarray(matrix.indptr)
+    sound = len(starts) == n_rows + 1 and starts[0] == 0 and not (starts[1:] < starts[:-1]).any()
+    if not sound or starts[-1] > min(len(matrix.indices), len(matrix.data)):
+        raise ModelError(f"{name} is a damaged sparse matrix: its indptr does not fit its entries")
+    starts = starts.view(np.uint32) if starts.dtype == np.int32 else starts.astype(index_type(int(starts[-1])))
+    return Rows(starts, np.ascontiguousarray(matrix.indices), as_floats(matrix.data, name)), n_columns
+
+
+def _converted(matrix: Any, name: str) -> Any:
+    """SciPy's conversions trust the indices, and write out of bounds if they are wrong."""
+    try:
+        matrix = matrix.copy()  # the COO constructor checks its indices
+        if hasattr(matrix, "check_format"):
+            matrix.check_format(full_check=True)
+        return matrix.tocsr()
+    except ValueError as error:
+        raise ModelError(f"{name} is a damaged sparse matrix: {error}") from None
+
+
+def checked_rows(
+    given: Rows, chosen: Ints, n_columns: int, normalize: bool, place: Callable[[int], str], team: Team
+) -> tuple[Rows, RowFacts]:
+    """A private, normalised copy of the `chosen` rows. `place(i)` names the ith of them in errors."""
+    rows = _blank(given, chosen)
+    slack = np.inf if normalize else ROW_SUM_SLACK
+    work = 2.0 * len(rows.columns) + 4.0 * len(rows.starts)
+    pieces = team.map(_copy_checked, len(rows.starts) - 1, work, given, chosen, rows, n_columns, slack)
+    for faulty, _, _ in pieces:
+        if faulty >= 0:
+            row = int(chosen[faulty]) if len(chosen) else faulty
+            raise ModelError(f"{place(faulty)}: {_fault(given, row, n_columns)}")
+    return rows, RowFacts(max(piece[1] for piece in pieces), all(piece[2] for piece in pieces))
+
+
+def take_rows(source: Rows, chosen: Ints, team: Team) -> Rows:
+    """A compact copy of some checked rows."""
+    rows = _blank(source, chosen)
+    team.map(_copy, len(chosen), 1.5 * len(rows.columns) + 4.0 * len(chosen), source, chosen, rows)
+    return rows
+
+
+def _blank(source: Rows, chosen: Ints) -> Rows:
+    if len(chosen):
+        starts = np.empty(len(chosen) + 1, source.starts.dtype)
+        total = _lay_out(source.starts, chosen, starts)
+        if total > np.iinfo(starts.dtype).max:
+            _lay_out(source.starts, chosen, starts := starts.astype(np.int64))
+    else:
+        starts = source.starts.copy()
+    entries = int(starts[-1])
+    require_memory(12 * entries, f"a matrix of {entries:,} probabilities")
+    return Rows(starts, np.empty(entries, np.uint32), np.empty(entries))
+
+
+@kernel
+def _lay_out(source: Ints, chosen: Ints, starts: Ints) -> int:
+    total = starts[0] = 0
+    for index in range(len(chosen)):
+        total += np.int64(source[chosen[index] + 1]) - np.int64(source[chosen[index]])  # type: ignore[assignment]
+        starts[index + 1] = total
+    return total
+
+
+@kernel
+def _copy(start: int, stop: int, source: Rows, chosen: Ints, rows: Rows) -> None:
+    for index in range(start, stop):
+        at, end = np.uint64(rows.starts[index]), np.uint64(rows.starts[index + 1])
+        entry = np.uint64(source.starts[chosen[index]])
+        while at < end:
+            rows.columns[at], rows.weights[at] = source.columns[entry], source.weights[entry]
+            at, entry = at + np.uint64(1), entry + np.uint64(1)
+
+
+@kernel
+def _copy_checked(
+    start: int, stop: int, given: Rows, chosen: Ints, rows: Rows, n_columns: int, slack: float
+) -> tuple[int, int, bool]:
+    """Returns the first faulty row or -1, then the `RowFacts`."""
+    longest, scattered = 0, np.uint64(0)
+    for index in range(start, stop):
+        source, first = np.uint64(given.starts[listed(chosen, index)]), np.uint64(rows.starts[index])
+        length = np.uint64(rows.starts[index + 1]) - first
+        total, faulty = 0.0, False
+        for offset in range(length):
+            column, weight = np.uint64(given.columns[source + offset]), given.weights[source + offset]
+            rows.columns[first + offset], rows.weights[first + offset] = column, weight
+            faulty |= (column >= np.uint64(n_columns)) | (weight < 0.0)
+            scattered |= (column - offset) ^ np.uint64(given.columns[source])
+            total += weight
+        if faulty or not (0.0 < total < np.inf and abs(total - 1.0) <= slack):
+            return index, longest, False
+        if abs(total - 1.0) > 4 * UNIT:
+            for offset in range(length):
+                rows.weights[first + offset] /= total
+        longest = max(longest, np.int64(length))  # type: ignore[assignment]
+    return -1, longest, scattered == 0
+
+
+def _fault(given: Rows, row: int, n_columns: int) -> str:
+    entries = slice(given.starts[row], given.starts[row + 1])
+    for column, weight in zip(given.columns[entries].tolist(), given.weights[entries].tolist(), strict=True):
+        if not 0 <= column < n_columns:
+            return f"successor {column} is out of range; the states are 0 to {n_columns - 1}"
+        if weight != weight:
+            return f"the probability of successor {column} is NaN"
+        if not 0 <= weight < np.inf:
+            return f"{'negative' if weight < 0 else 'infinite'} probability {weight} of successor {column}"
+    total = sum(given.weights[entries].tolist())
+    if total == 0:
+        return "the probabilities sum to 0, not 1; give the row a successor (an ending state leads to itself)"
+    return f"the probabilities sum to {total:.10g}, not 1; correct them, or pass normalize=True to rescale each row"

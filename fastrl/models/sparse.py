@@ -1,0 +1,133 @@
+"""A model given by its transition matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import Bools, Floats, Ints, as_floats, as_integers
+from fastrl.core.errors import ModelError
+from fastrl.core.memory import require_memory
+from fastrl.core.threads import Team
+from fastrl.models.labels import as_labels
+from fastrl.models.layouts import pair_form
+from fastrl.models.pairs import Pairs, list_pairs
+from fastrl.models.protocol import Model, check_discount
+from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix
+from fastrl.models.sharing import share_rows
+from fastrl.models.sparse_bellman import SparseBellman
+
+
+class SparseMDP(Model):
+    """An MDP with one row of transition probabilities per available (state, action) pair.
+
+    Args:
+        P: Any scipy.sparse or dense matrix of shape (pairs, states). Repeated successors add up.
+        R: The expected reward of each pair, or its cost with `minimize`. An infinitely bad one
+            marks the action as unavailable.
+        states, actions: The state and action id of each pair, in any order.
+        discount: In [0, 1].
+        normalize: Rescale rows that sum to anything positive. Rows within 1e-5 of 1 always are.
+        state_labels, action_labels: Names for the ids, used in results and errors.
+
+    The arrays are copied, so later changes to them do not reach the model.
+
+    >>> SparseMDP([[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], [0, 0, 1], [0, 1, 0], discount=0.95)
+    <SparseMDP: 2 states, 2 actions, discount=0.95>
+    """
+
+    pairs: Pairs
+    pair_actions: Ints
+    facts: RowFacts
+
+    def __init__(
+        self,
+        P: Any,
+        R: Any,
+        states: Any,
+        actions: Any,
+        discount: float,
+        *,
+        minimize: bool = False,
+        normalize: bool = False,
+        state_labels: Iterable[Hashable] | None = None,
+        action_labels: Iterable[Hashable] | None = None,
+    ) -> None:
+        self.discount, self.minimize = check_discount(discount), bool(minimize)
+        given, n_states = read_matrix(P, "P")
+        rewards, states, actions = as_floats(R, "R"), as_integers(states, "states"), as_integers(actions, "actions")
+        n_pairs = len(given.starts) - 1
+        if n_pairs == 0 or n_states == 0:
+            raise ModelError(f"P has shape ({n_pairs}, {n_states}), but a model needs a state and an action")
+        for name, array in ("R", rewards), ("states", states), ("actions", actions):
+            if array.shape != (n_pairs,):
+                raise ModelError(f"{name} has shape {array.shape}, but needs one entry for each of P's {n_pairs} rows")
+        n_actions = max(int(actions.max()), 0) + 1
+        if n_actions > MAX_INDEX:
+            raise ModelError(f"action {n_actions - 1} is out of range; action ids must be below {MAX_INDEX:,}")
+        self.state_labels = as_labels(state_labels, n_states, "state")
+        self.action_labels = as_labels(action_labels, n_actions, "action", or_more=True)
+
+        team = Team()
+        first, rewards, self.pair_actions, source = list_pairs(self, rewards, states, actions, team)
+        row, chosen = ALL, source
+        if shared := share_rows(given, source, team):
+            leaders, row = shared
+            chosen = source[leaders] if len(source) else leaders
+
+        def place(index: int) -> str:
+            pair = chosen[index] if len(chosen) else index
+            return self.place(states[pair], actions[pair])
+
+        rows, self.facts = checked_rows(given, chosen, n_states, normalize, place, team)
+        self.pairs = Pairs(first, rewards, row, rows)
+
+    @classmethod
+    def from_arrays(cls, P: Any, R: Any, discount: float, *, layout: str | None = None, **options: Any) -> SparseMDP:
+        """Build a model from QuantEcon's or pymdptoolbox's arrays.
+
+        Args:
+            P: Shape (S, A, S), shape (A, S, S), or a list of A matrices, sparse or dense.
+            R: By state (S,), by pair (S, A), or by transition in the same form as P.
+            layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
+            options: As for `SparseMDP`.
+        """
+        return cls(*pair_form(P, R, layout), discount, **options)
+
+    @classmethod
+    def _assemble(cls, like: Model, pairs: Pairs, actions: Ints, facts: RowFacts) -> SparseMDP:
+        """A model from parts that are already checked, with the labels and criterion of `like`."""
+        model = cls.__new__(cls)
+        model.state_labels, model.action_labels = like.state_labels, like.action_labels
+        model.discount, model.minimize = like.discount, like.minimize
+        model.pairs, model.pair_actions, model.facts = pairs, actions, facts
+        return model
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.pair_actions)
+
+    def to_arrays(self) -> tuple[Any, Floats, Ints, Ints]:
+        """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action."""
+        require_memory(12 * self.pairs.entries, "the transition matrix")
+        P = self.pairs.rows.to_scipy(self.n_states)
+        if len(self.pairs.row):
+            P = P[self.pairs.row]
+        return P, self.sign * self.pairs.rewards, self.pairs.states.astype(np.int64), self.pair_actions.astype(np.int64)
+
+    def bellman(self, team: Team) -> SparseBellman:
+        return SparseBellman(self.pairs, self.pair_actions, self.facts, self.discount, team)
+
+    def action_values(self, values: Floats) -> Floats:
+        table = np.full((self.n_states, self.n_actions), -np.inf)
+        table[self.pairs.states, self.pair_actions] = self.bellman(Team()).pair_values(values)
+        return table
+
+    def offers(self, states: Ints, actions: Ints) -> Bools:
+        offered: Bools = self.bellman(Team()).find(states, actions) >= 0
+        return offered
+
+    def to_sparse(self) -> SparseMDP:
+        return self

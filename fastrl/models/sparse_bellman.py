@@ -1,0 +1,187 @@
+"""Bellman backups of a sparse model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.jit import inline, kernel, summing_kernel
+from fastrl.core.threads import Team
+from fastrl.models.pairs import Pairs
+from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
+from fastrl.models.rows import ALL, RowFacts, Rows, expectation, take_rows
+
+_LONG_ROW = 12  # entries, from which a row's sum is worth vectorising
+
+
+class SparseBellman(Bellman):
+    """A policy is the index of each state's pair.
+
+    Short rows of their own are multiplied inside the maximisation. Shared or long rows are
+    multiplied first, and the maximisation looks the products up.
+    """
+
+    def __init__(
+        self, pairs: Pairs, actions: Ints, facts: RowFacts, discount: float, team: Team, reward_error: float = 0.0
+    ) -> None:
+        self.pairs, self.actions, self.facts, self.discount, self.team = pairs, actions, facts, discount, team
+        self.n_states = len(pairs.first) - 1
+        self.space = Space(self.n_states)
+        self.rounding = Rounding.of_sums(facts.longest, absolute=reward_error)
+        n_rows = len(pairs.rows.starts) - 1
+        row_length = len(pairs.rows.columns) / n_rows
+        self._row_work = 2.0 + row_length * (0.4 if facts.consecutive and row_length > _LONG_ROW else 1.0)
+        self._fused = len(pairs.row) == 0 and row_length < 4 * _LONG_ROW
+        self._products = np.empty(0 if self._fused else n_rows)
+        self._choice_work = 1.0 * len(actions) + 3.0 * self.n_states
+        self.work = n_rows * self._row_work + self._choice_work
+        self.chain_work = min(n_rows, self.n_states) * self._row_work + self.n_states
+
+    def first_policy(self) -> Ints:
+        return self.pairs.first[:-1].copy()
+
+    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        arguments = self.pairs, self.discount, values, out, policy
+        if self._fused:
+            return Change.merge(self.team.map(_improve, self.n_states, self.work, *arguments))
+        self._multiply(ALL, values, self._products)
+        return Change.merge(self.team.map(_choose, self.n_states, self._choice_work, *arguments, self._products))
+
+    def fix(self, policy: Ints) -> Chain:
+        rewards, size = self.pairs.rewards.take(policy), self.n_states
+        if self._fused:
+            rows = take_rows(self.pairs.rows, policy, self.team)  # packed, they stream from the cache
+            work = len(rows.columns) + 3.0 * size
+            return lambda values, out: Change.merge(
+                self.team.map(_follow, size, work, rows, rewards, self.discount, values, out)
+            )
+        row = self.pairs.rows_of(policy)
+        needed = np.zeros(len(self._products), np.bool_)
+        needed[row] = True
+        used = np.flatnonzero(needed).astype(np.uint32)
+
+        def chain(values: Floats, out: Floats) -> Change:
+            self._multiply(used, values, self._products)
+            arguments = row, rewards, self.discount, self._products, values, out
+            return Change.merge(self.team.map(look_up, size, 2.0 * size, *arguments))
+
+        return chain
+
+    def pair_values(self, values: Floats) -> Floats:
+        """The action value of every pair."""
+        products = np.empty(len(self.pairs.rows.starts) - 1)
+        self._multiply(ALL, values, products)
+        return self.pairs.rewards + self.discount * (products[self.pairs.row] if len(self.pairs.row) else products)
+
+    def action_ids(self, policy: Ints) -> Ints:
+        return self.actions.take(policy).astype(np.int64)
+
+    def encode(self, actions: Ints) -> Ints:
+        return self.find(np.arange(self.n_states), actions).astype(np.uint32)
+
+    def find(self, states: Ints, actions: Ints) -> Ints:
+        """The index of each pair, or -1 where the state lacks the action."""
+        found = np.empty(len(states), np.int64)
+        self.team.map(_find, len(states), 10.0 * len(states), self.pairs.first, self.actions, states, actions, found)
+        return found
+
+    def _multiply(self, used: Ints, values: Floats, products: Floats) -> None:
+        count = len(used) or len(products)
+        arguments = self.pairs.rows, used, self.facts.consecutive, values, products
+        self.team.map(_multiply, count, count * self._row_work, *arguments)
+
+
+@kernel
+def _improve(
+    start: int, stop: int, pairs: Pairs, discount: float, values: Floats, out: Floats, policy: Ints
+) -> tuple[float, float, float, int]:
+    change, switched = NO_CHANGE, 0
+    for state in range(np.uint64(start), np.uint64(stop)):
+        best = held = -np.inf
+        choice = kept = policy[state]
+        for pair in range(pairs.first[state], pairs.first[state + np.uint64(1)]):
+            value = pairs.rewards[pair] + discount * expectation(pairs.rows, pair, values)
+            choice = pair if value > best else choice
+            best = value if value > best else best
+            held = value if pair == kept else held
+        switch = beats(best, held)
+        policy[state], out[state] = choice if switch else kept, best
+        switched += switch
+        change = tally(change, values[state], best)
+    return change[0], change[1], change[2], switched
+
+
+@inline
+def _looked_up(pairs: Pairs, pair: int, discount: float, products: Floats) -> float:
+    row = pairs.row[pair] if len(pairs.row) else np.uint32(pair)
+    value: float = pairs.rewards[pair] + discount * products[row]
+    return value
+
+
+@kernel
+def _choose(
+    start: int, stop: int, pairs: Pairs, discount: float, values: Floats, out: Floats, policy: Ints, products: Floats
+) -> tuple[float, float, float, int]:
+    change, switched = NO_CHANGE, 0
+    for state in range(start, stop):
+        choice = policy[state]
+        best = held = _looked_up(pairs, choice, discount, products)
+        for pair in range(pairs.first[state], pairs.first[state + 1]):
+            value = _looked_up(pairs, pair, discount, products)
+            if value > best:  # rare, starting from the action in use
+                best, choice = value, pair
+        if beats(best, held):
+            policy[state] = choice
+            switched += 1
+        out[state] = best
+        change = tally(change, values[state], best)
+    return change[0], change[1], change[2], switched
+
+
+@summing_kernel
+def _multiply(start: int, stop: int, rows: Rows, used: Ints, consecutive: bool, values: Floats, out: Floats) -> None:
+    for index in range(start, stop):
+        row = used[index] if len(used) else index
+        first, total = np.uint64(rows.starts[row]), 0.0
+        length = np.uint64(rows.starts[row + 1]) - first
+        if consecutive:
+            column = np.uint64(rows.columns[first])
+            for offset in range(length):
+                total += rows.weights[first + offset] * values[column + offset]
+        else:
+            for offset in range(length):
+                total += rows.weights[first + offset] * values[rows.columns[first + offset]]
+        out[row] = total
+
+
+@kernel
+def _follow(
+    start: int, stop: int, rows: Rows, rewards: Floats, discount: float, values: Floats, out: Floats
+) -> tuple[float, float]:
+    least, greatest = np.inf, -np.inf
+    for state in range(np.uint64(start), np.uint64(stop)):
+        out[state] = value = rewards[state] + discount * expectation(rows, state, values)
+        least, greatest = min(least, value - values[state]), max(greatest, value - values[state])
+    return least, greatest
+
+
+@kernel
+def look_up(
+    start: int, stop: int, row: Ints, rewards: Floats, discount: float, products: Floats, values: Floats, out: Floats
+) -> tuple[float, float]:
+    """A fixed-policy backup, given the expected next value of every row."""
+    least, greatest = np.inf, -np.inf
+    for state in range(np.uint64(start), np.uint64(stop)):
+        out[state] = value = rewards[state] + discount * products[row[state]]
+        least, greatest = min(least, value - values[state]), max(greatest, value - values[state])
+    return least, greatest
+
+
+@kernel
+def _find(start: int, stop: int, first: Ints, offered: Ints, states: Ints, actions: Ints, found: Ints) -> None:
+    for index in range(start, stop):
+        low, high = np.int64(first[states[index]]), np.int64(first[states[index] + 1]) - 1
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (middle + 1, high) if offered[middle] < actions[index] else (low, middle)
+        found[index] = low if offered[low] == actions[index] else -1
