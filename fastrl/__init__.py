@@ -1,0 +1,46 @@
+"""Fast solvers with proved error bounds for finite Markov decision processes."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from fastrl.core.errors import ConvergenceError, ModelError
+from fastrl.models.labels import Grid
+from fastrl.models.post_decision import PostDecisionMDP
+from fastrl.models.sparse import SparseMDP
+from fastrl.planning.gauss_seidel import gauss_seidel
+from fastrl.planning.modified_policy_iteration import modified_policy_iteration
+from fastrl.planning.options import Progress
+from fastrl.planning.policy_evaluation import evaluate_policy
+from fastrl.planning.policy_iteration import policy_iteration
+from fastrl.planning.prioritized_sweeping import prioritized_sweeping
+from fastrl.planning.solution import Solution
+from fastrl.planning.solve import solve
+from fastrl.planning.value_iteration import value_iteration
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceError",
+    "Grid",
+    "ModelError",
+    "PostDecisionMDP",
+    "Progress",
+    "Solution",
+    "SparseMDP",
+    "evaluate_policy",
+    "gauss_seidel",
+    "modified_policy_iteration",
+    "policy_iteration",
+    "prioritized_sweeping",
+    "solve",
+    "value_iteration",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """Subpackages load on first use."""
+    if name in ("plot", "problems"):
+        return importlib.import_module(f"fastrl.{name}")
+    raise AttributeError(f"module 'fastrl' has no attribute {name!r}")

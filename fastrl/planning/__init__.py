@@ -1,0 +1,1 @@
+"""Solvers, and the check that proves their answers."""

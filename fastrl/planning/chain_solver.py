@@ -1,0 +1,169 @@
+"""The values of one policy of a sparse model, a strongly connected component at a time.
+
+Small components are eliminated exactly. A large one goes to BiCGStab with an incomplete LU, whose
+fill is capped, and raised only while it converges slowly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastrl.core.arrays import UNIT, Floats, Ints
+from fastrl.core.jit import kernel
+from fastrl.core.threads import interruptible
+from fastrl.models.protocol import Space
+from fastrl.models.rows import Rows
+from fastrl.planning.elimination import Block, factorize, multiply, solve_dense, substitute
+from fastrl.planning.graph import Components, strong_components
+from fastrl.planning.krylov import bicgstab
+
+_SMALL = 64
+_EXACT = 256  # states, up to which a complete LU is cheap whatever the graph
+# (drop, entries of the factors per entry of the matrix, steps before trying the next)
+_LADDER = ((3e-2, 3, 40), (1e-3, 10, 100), (1e-5, 30, 2000))
+
+
+class ChainSolver:
+    """Solves v = rewards + discount * P v. At discount 1, the values of closed components are left as they are."""
+
+    def __init__(self, rows: Rows, discount: float, expired: Callable[[], bool], rung: int = 0) -> None:
+        self.rows, self.discount, self.expired, self.rung = rows, discount, expired, rung
+        self.components = strong_components(rows)
+        self.backups = 0
+
+    def solve(self, rewards: Floats, values: Floats, goal: float) -> None:
+        """Improve `values` in place, until no equation is off by more than `goal` or rounding."""
+        components, size = self.components, len(values)
+        place, dense = np.empty(size, np.uint32), np.empty((_SMALL, _SMALL + 2))
+        arguments = self.rows, self.discount, components, place, rewards, values
+        component, count, work = 0, len(components.first) - 1, 30.0 * len(self.rows.columns)
+        self.backups += size
+        while (component := interruptible(work, _solve_small, component, *arguments, dense)) < count:
+            members = components.members[components.first[component] : components.first[component + 1]]
+            room = int((self.rows.starts[1:][members] - self.rows.starts[members]).sum())
+            rows = Rows(np.zeros(len(members) + 1, self.rows.starts.dtype), np.empty(room, np.uint32), np.empty(room))
+            block, right = Block(rows, np.empty(len(members))), np.empty(len(members))
+            interruptible(30.0 * room, _extract, members, *arguments, block, right)
+            if block.leak.any():
+                values[members] = self._solve_large(block, right, values[members], goal)
+            if self.expired():
+                return
+            component += 1
+
+    def _solve_large(self, block: Block, right: Floats, x: Floats, goal: float) -> Floats:
+        size, entries = len(x), int(block.rows.starts[-1])
+        block = block._replace(rows=Rows(block.rows.starts, block.rows.columns[:entries], block.rows.weights[:entries]))
+
+        def apply(vector: Floats) -> Floats:
+            interruptible(5.0 * entries, multiply, block, vector, out := np.empty(size))
+            self.backups += size
+            return out
+
+        def precondition(vector: Floats) -> Floats:
+            interruptible(5.0 * room, substitute, factors, vector, out := np.empty(size))
+            return out
+
+        residual, built = right - apply(x), -1
+        error = float(abs(residual).max())
+        while error > (wanted := max(goal, 2 * UNIT * float(abs(x).max()))) and not self.expired():
+            drop, fill, limit = _LADDER[self.rung]
+            if built < self.rung:
+                drop, room = (0.0, 2 * size * size + entries) if size <= _EXACT else (drop, fill * (entries + size))
+                factors, built = factorize(block, drop, room), self.rung
+
+            def go_on(steps: int, limit: int = limit) -> bool:
+                return steps < limit and not self.expired()
+
+            step, claimed, _ = bicgstab(apply, precondition, residual, Space(size), max(wanted, 1e-14 * error), go_on)
+            before, trial = error, right - apply(x + step)
+            if (after := float(abs(trial).max())) < before or claimed <= wanted:
+                x, residual, error = x + step, trial, after
+            if claimed <= max(wanted, 1e-14 * before):
+                if after > before / 8:
+                    break  # only rounding is left
+            elif self.rung + 1 < len(_LADDER):
+                self.rung += 1
+            else:  # the factors are a regular splitting, so this plain iteration cannot diverge
+                for _ in range(20):
+                    x = x + precondition(right - apply(x))
+                break
+        return x
+
+
+@kernel
+def _solve_small(
+    start: int,
+    rows: Rows,
+    discount: float,
+    parts: Components,
+    place: Ints,
+    rewards: Floats,
+    values: Floats,
+    dense: Floats,
+) -> int:
+    """Solve components from `start` on, and return the first that is not small."""
+    for component in range(start, len(parts.first) - 1):
+        members = parts.members[parts.first[component] : parts.first[component + 1]]
+        size = len(members)
+        if size > _SMALL:
+            return component
+        if size == 1:
+            state = members[0]
+            total, leak = rewards[state], 1 - discount
+            for entry in range(rows.starts[state], rows.starts[state + 1]):
+                if rows.columns[entry] != state:
+                    weight = discount * rows.weights[entry]
+                    total, leak = total + weight * values[rows.columns[entry]], leak + weight
+            if leak > 0:
+                values[state] = total / leak
+            continue
+        for index in range(size):
+            place[members[index]] = index
+        is_open = False
+        for index in range(size):
+            state, equation = members[index], dense[index]
+            equation[:size] = 0.0
+            equation[size], equation[size + 1] = 1 - discount, rewards[state]
+            for entry in range(rows.starts[state], rows.starts[state + 1]):
+                target, weight = rows.columns[entry], discount * rows.weights[entry]
+                if parts.label[target] == component:
+                    equation[place[target]] += weight
+                else:
+                    equation[size] += weight
+                    equation[size + 1] += weight * values[target]
+            is_open |= equation[size] > 0
+        if is_open:
+            solve_dense(dense, size)
+            for index in range(size):
+                values[members[index]] = dense[index, size + 1]
+    return len(parts.first) - 1
+
+
+@kernel
+def _extract(
+    members: Ints,
+    rows: Rows,
+    discount: float,
+    parts: Components,
+    place: Ints,
+    rewards: Floats,
+    values: Floats,
+    block: Block,
+    right: Floats,
+) -> None:
+    for index in range(len(members)):
+        place[members[index]] = index
+    count = 0
+    for index in range(len(members)):
+        state = members[index]
+        total, leak = rewards[state], 1 - discount
+        for entry in range(rows.starts[state], rows.starts[state + 1]):
+            target, weight = rows.columns[entry], discount * rows.weights[entry]
+            if parts.label[target] != parts.label[state]:
+                total, leak = total + weight * values[target], leak + weight
+            elif target != state:
+                block.rows.columns[count], block.rows.weights[count] = place[target], weight
+                count += 1
+        block.rows.starts[index + 1], block.leak[index], right[index] = count, leak, total

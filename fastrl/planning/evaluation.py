@@ -1,0 +1,98 @@
+"""Moving the candidate towards the values of its current policy."""
+
+from __future__ import annotations
+
+import math
+
+from fastrl.core.arrays import Floats
+from fastrl.models.rows import take_rows
+from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.chain_solver import ChainSolver
+from fastrl.planning.krylov import bicgstab
+from fastrl.planning.search import Search
+
+SWEEPS_PER_SOLVE = 150  # what solving the equations costs, in sweeps
+_TRIAL = 12  # sweeps before their rate is believed
+
+
+def sweep(search: Search, goal: float, limit: float, give_up: float = math.inf) -> float:
+    """Back up under the policy until the span of the change is at most `goal`, or `limit` times.
+
+    Returns the factor by which the last few sweeps each cut the span. It stops early if at that
+    rate more than `give_up` sweeps remain.
+    """
+    spans: list[float] = []
+    rate = 0.0
+    while len(spans) < limit and not search.expired():
+        spans.append(span := search.follow().span)
+        back = min(4, len(spans) - 1)
+        rate = min(span / spans[-1 - back], 1.0) ** (1 / back) if back and spans[-1 - back] > 0 else 0.0
+        if span <= goal or (len(spans) > _TRIAL and sweeps_left(span, goal, rate) > give_up):
+            break
+    return rate
+
+
+def sweeps_left(span: float, goal: float, rate: float) -> float:
+    if span <= goal or rate <= 0:
+        return 0.0
+    return math.inf if rate >= 1 else (math.log(max(goal, 1e-320)) - math.log(span)) / math.log(rate)
+
+
+class Evaluator:
+    """Evaluates one policy after another: by sweeps while they converge fast, then by solving the equations."""
+
+    def __init__(self, search: Search, slow: bool = False) -> None:
+        self.search, self.slow, self._rung = search, slow, 0
+
+    def __call__(self, goal: float) -> None:
+        if not self.slow:
+            self.slow = not self._sweeps_reach(goal)
+        if self.slow and isinstance(self.search.bellman, SparseBellman):
+            self._by_components(self.search.bellman, goal / 2)
+        elif self.slow:
+            self._by_krylov(goal / 2)
+
+    def _sweeps_reach(self, goal: float) -> bool:
+        search = self.search
+        sweep(search, goal, 2 * SWEEPS_PER_SOLVE, SWEEPS_PER_SOLVE)
+        return search.follow().span <= goal
+
+    def _by_components(self, bellman: SparseBellman, goal: float) -> None:
+        search, pairs = self.search, bellman.pairs
+        rows = take_rows(pairs.rows, pairs.rows_of(search.policy), bellman.team)
+        solver = ChainSolver(rows, bellman.discount, search.expired, self._rung)
+        solver.solve(pairs.rewards.take(search.policy), search.values, goal)
+        search.backups, self._rung = search.backups + solver.backups, solver.rung
+
+    def _by_krylov(self, goal: float) -> None:
+        """With no matrix to factor, differences of backups give the product with I - discount * P."""
+        search, chain, space = self.search, self.search.chain(), self.search.space
+        search.follow()
+        base, backed_up = search.spare, search.values
+        size = max(space.max(abs(base).max()), space.max(abs(backed_up).max()))
+
+        def apply(vector: Floats) -> Floats:
+            scale = size / max(space.max(abs(vector).max()), 1e-200)  # as large as the values, or it drowns in them
+            chain(base + scale * vector, out := space.zeros())
+            search.backups += search.bellman.n_states
+            return vector - (out - backed_up) / scale
+
+        def go_on(steps: int) -> bool:
+            return steps < 10 * SWEEPS_PER_SOLVE and not search.expired()
+
+        residual = backed_up - base
+        wanted = max(goal, search.bellman.rounding.allowance(size) / 16)
+        step, error, _ = bicgstab(apply, lambda vector: vector, residual, space, wanted, go_on)
+        search.values[:] = base + step
+        if error > wanted:  # it stalled, and sweeps cannot
+            sweep(search, goal, SWEEPS_PER_SOLVE)
+
+
+def evaluate_from_scratch(search: Search) -> None:
+    """Evaluate the first policy closely, before any check has set a goal."""
+    discount, change = search.bellman.discount, search.follow()
+    Evaluator(search)(1e-3 * search.settings.tol * max(abs(change.least), abs(change.greatest)))
+    change = search.follow()
+    if discount < 1:
+        search.values += discount / (1 - discount) * (change.least + change.greatest) / 2
+    search.warm = True

@@ -1,0 +1,82 @@
+"""The options that every solver takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypedDict
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints, as_floats, real_number, whole_number
+from fastrl.core.errors import ModelError
+from fastrl.models.protocol import Model
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a callback is told after each iteration. Call `values` and `policy` only inside it."""
+
+    iteration: int
+    error_bound: float
+    target: float  # roughly the bound that would meet the tolerance
+    policy_changes: int
+    backups: int
+    seconds: float
+    values: Callable[[], Floats] = field(repr=False)
+    policy: Callable[[], Ints] = field(repr=False)
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `Settings`, for type checkers."""
+
+    tol: float
+    initial: Any
+    initial_policy: Any
+    max_iterations: int | None
+    time_limit: float | None
+    callback: Callable[[Progress], object] | None
+    threads: int | None
+    device: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float = 1e-6
+    initial: Any = None
+    initial_policy: Any = None
+    max_iterations: int | None = None
+    time_limit: float | None = None
+    callback: Callable[[Progress], object] | None = None
+    threads: int | None = None
+    device: str = "cpu"
+
+    @staticmethod
+    def read(options: Options) -> Settings:
+        known = [option.name for option in fields(Settings)]
+        for name in options.keys() - known:
+            raise TypeError(f"unknown option {name!r}; the options are {', '.join(known)}")
+        settings = Settings(**options)
+        real_number(settings.tol, "tol", 0.0, 1.0, above=True)
+        if settings.max_iterations is not None:
+            whole_number(settings.max_iterations, "max_iterations")
+        if settings.time_limit not in (None, np.inf):
+            real_number(settings.time_limit, "time_limit", 0.0)
+        return settings
+
+    def start(self, model: Model) -> Floats | None:
+        """The warm start as values to maximise: an array by state, or an earlier solution."""
+        if self.initial is None:
+            return None
+        return model.sign * values_by_state(model, getattr(self.initial, "values", self.initial), "initial")
+
+
+def values_by_state(model: Model, given: Any, name: str) -> Floats:
+    """Check finite values: one per state, flat or on the model's grid, or one for all."""
+    values = as_floats(given, name)
+    if values.shape not in ((), (model.n_states,), getattr(model, "shape", ())):
+        raise ModelError(f"{name} has shape {values.shape}, but needs one value for each of {model.n_states:,} states")
+    values = np.broadcast_to(values.ravel(), model.n_states)
+    for state in np.flatnonzero(~(np.abs(values) < 1e300))[:1]:
+        raise ModelError(f"{model.place(state)}: {name} is {values[state]}, but must be finite")
+    return values

@@ -1,0 +1,53 @@
+"""Ordering states outwards from where value comes from, so that an update finds its successors done."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.jit import kernel
+from fastrl.core.threads import interruptible
+from fastrl.models.pairs import Pairs
+from fastrl.models.rows import Rows
+from fastrl.planning.graph import successors, transposed
+
+
+class Outward(NamedTuple):
+    predecessors: Rows
+    order: Ints  # states by depth
+    depth: Ints  # by state: the fewest steps to a source
+
+
+def outward(pairs: Pairs, values: Floats) -> Outward:
+    """The sources are the ending states. For states that reach none, the best of them serves as one."""
+    graph, size = successors(pairs), len(values)
+    found = Outward(transposed(graph), np.empty(size, np.uint32), np.full(size, -1, np.int32))
+    lone = np.flatnonzero(np.diff(graph.starts) == 1)
+    ends, work = lone[graph.columns[graph.starts[lone]] == lone], 20.0 * len(graph.columns)
+    placed = interruptible(work, _spread, found, 0, ends if len(ends) else np.array([values.argmax()]), True)
+    if placed < size:
+        rest = np.flatnonzero(found.depth < 0)
+        interruptible(work, _spread, found, placed, rest[np.argsort(-values[rest], kind="stable")], False)
+    return found
+
+
+@kernel
+def _spread(found: Outward, placed: int, sources: Ints, together: bool) -> int:
+    """Breadth-first search from all the sources together, or from each in turn that is still unplaced."""
+    graph, order, depth = found
+    visited = placed
+    for index in range(len(sources)):
+        if depth[sources[index]] < 0:
+            depth[sources[index]] = 0 if together else depth[order[placed - 1]] + 1
+            order[placed] = sources[index]
+            placed += 1
+        while visited < placed and (not together or index == len(sources) - 1):
+            state = order[visited]
+            visited += 1
+            for entry in range(graph.starts[state], graph.starts[state + 1]):
+                if depth[graph.columns[entry]] < 0:
+                    depth[graph.columns[entry]], order[placed] = depth[state] + 1, graph.columns[entry]
+                    placed += 1
+    return placed

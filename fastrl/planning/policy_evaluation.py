@@ -1,0 +1,79 @@
+"""The values of a given policy."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Unpack
+
+import numpy as np
+
+from fastrl.core.errors import ModelError
+from fastrl.core.threads import interruptible
+from fastrl.models.policies import Policy
+from fastrl.models.protocol import Model
+from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.driver import check_model, run
+from fastrl.planning.options import Options
+from fastrl.planning.policy_iteration import steps as automatic_steps
+from fastrl.planning.search import Search
+from fastrl.planning.solution import Solution
+from fastrl.planning.value_iteration import steps as iterative_steps
+
+_WIDEST_FRONT = 5000  # the factors hold a dense block of about this size squared
+
+
+def evaluate_policy(model: Model, policy: Any, *, method: str = "auto", **options: Unpack[Options]) -> Solution:
+    """The value of following `policy`, with proved bounds. Options are as for `solve`.
+
+    Args:
+        policy: Action ids of shape (S,), or probabilities of shape (S, A).
+        method: "iterative" repeats the policy's backup. "direct" uses a sparse LU, and refuses a
+            model on which that would fill in. "auto" sweeps while that converges fast, and
+            otherwise solves the equations with bounded memory.
+
+    For a stochastic policy, the solution's `policy` holds the likeliest action.
+    """
+    methods = {"auto": automatic_steps, "iterative": iterative_steps, "direct": _direct_steps}
+    if method not in methods:
+        raise ModelError(f"method must be one of {', '.join(methods)}, not {method!r}")
+    check_model(model)
+    listed = model.to_sparse() if method == "direct" else model
+    name = "policy_evaluation" if method == "auto" else f"{method}_evaluation"
+    return run(listed, name, methods[method], options, Policy(listed, policy))
+
+
+def _direct_steps(search: Search) -> Iterator[None]:
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
+    assert isinstance(search.bellman, SparseBellman)
+    size, discount = search.bellman.n_states, search.bellman.discount
+    P = search.bellman.pairs.rows.to_scipy(size)
+    _refuse_fill_in(P)
+    ends = (P.diagonal() == P.sum(axis=1)) & (discount == 1)  # they keep their value of 0
+    matrix = (sparse.diags_array(1.0 + ends) - discount * P).tocsc()
+    factors = interruptible(1e4 * size, splu, matrix)
+    while True:  # further rounds refine the answer
+        search.follow()
+        search.values[:] = search.spare + factors.solve(search.values - search.spare)
+        yield
+
+
+def _refuse_fill_in(P: Any) -> None:
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    size = P.shape[0]
+    if size <= _WIDEST_FRONT:
+        return
+    graph = (P + P.T).tocsr()
+    ordinary = np.flatnonzero(np.diff(graph.indptr) < 10 * np.sqrt(size))  # a few hubs are eliminated last
+    graph, front = graph[ordinary][:, ordinary], size - len(ordinary)
+    if graph.nnz:
+        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
+        edges = graph[order][:, order].tocoo()
+        reach = np.arange(len(order))
+        np.minimum.at(reach, edges.row, edges.col)
+        front += int((np.cumsum(np.bincount(reach, minlength=len(order))) - np.arange(len(order))).max())
+    if front > _WIDEST_FRONT:
+        cause = f"a direct solve would fill in a dense block of about {front:,} states (the limit is {_WIDEST_FRONT:,})"
+        raise ModelError(f'{cause}; use method="auto"')

@@ -1,0 +1,148 @@
+"""The state of one solve, and the loop that every method runs in."""
+
+from __future__ import annotations
+
+import math
+import time
+from array import array
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeAlias
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.errors import ModelError
+from fastrl.models.protocol import Bellman, Chain, Change, Model
+from fastrl.planning.options import Progress, Settings
+
+_HOPELESS = 3e6  # further iterations, at the rate measured
+
+
+class Bounds(NamedTuple):
+    """Values (to maximise) with proved bounds, in the operator's space."""
+
+    values: Floats
+    lower: Floats
+    upper: Floats
+    width: float
+
+
+class Outcome(NamedTuple):
+    bounds: Bounds
+    failure: str = ""
+
+
+class Judge(Protocol):
+    """The check for one criterion. It trusts nothing but the greedy backup that it is shown."""
+
+    width: float  # the latest error bound
+
+    def examine(self) -> Outcome | None:
+        """After a greedy backup: the outcome, or None if the search should go on."""
+
+    def best(self) -> Bounds:
+        """Bounds on the latest candidate, however wide."""
+
+    def goal(self) -> float:
+        """About how small the span of a backup's change must be for the check to pass."""
+
+    def target(self) -> float:
+        """About the error bound that would meet the tolerance."""
+
+
+class Search:
+    """A candidate, and the work spent on it. Methods change `values` in any way they like."""
+
+    judge: Judge
+    change: Change  # of the latest greedy backup
+
+    def __init__(self, model: Model, bellman: Bellman, settings: Settings, start: Floats | None, method: str) -> None:
+        self.model, self.bellman, self.settings, self.method = model, bellman, settings, method
+        self.space = bellman.space
+        self.values = self.space.zeros() if start is None else self.space.place(start)
+        self.spare = self.space.zeros()  # after a sweep, the values that it started from
+        self.policy = bellman.first_policy()
+        self.warm = start is not None
+        self.iterations = self.backups = 0
+        self.trace = array("d")
+        self._started = time.monotonic()
+        self._chain: Chain | None = None
+        self._milestone = 8192 + bellman.n_states, math.inf
+
+    def improve(self) -> Change:
+        """One greedy backup."""
+        self.change = change = self.bellman.improve(self.values, self.spare, self.policy)
+        self._swap()
+        if not change.magnitude < 1e305:
+            raise ModelError("the values overflow float64; scale the rewards down, and use inf to forbid an action")
+        if change.switched:
+            self._chain = None
+        return change
+
+    def follow(self) -> Change:
+        """One backup under the current policy."""
+        change = self.chain()(self.values, self.spare)
+        self._swap()
+        return change
+
+    def chain(self) -> Chain:
+        self._chain = self._chain or self.bellman.fix(self.policy)
+        return self._chain
+
+    def adopt(self, policy: Ints) -> None:
+        self.policy, self._chain = policy, None
+
+    def _swap(self) -> None:
+        self.values, self.spare = self.spare, self.values
+        self.backups += self.bellman.n_states
+
+    def expired(self) -> bool:
+        limit = self.settings.time_limit
+        return limit is not None and self.space.max(time.monotonic() - self._started) > limit
+
+    def run(self, steps: Iterator[None]) -> Outcome:
+        """Check and step in turn, until the check passes or a limit is reached."""
+        while True:
+            self.improve()
+            self.iterations += 1
+            outcome = self.judge.examine()
+            self.trace.append(outcome.bounds.width if outcome else self.judge.width)
+            if self.settings.callback is not None:
+                self.settings.callback(self._progress())
+            if outcome:
+                return outcome
+            if reason := self._reason_to_stop():
+                return Outcome(self.judge.best(), reason)
+            next(steps)
+
+    def _reason_to_stop(self) -> str:
+        limit = self.settings.max_iterations
+        if limit is not None and self.iterations >= limit:
+            return f"it reached max_iterations={limit}; raise that, or resume with initial=error.solution"
+        if self.expired():
+            return (
+                f"it reached time_limit={self.settings.time_limit:g}; raise that, or resume with initial=error.solution"
+            )
+        due, earlier = self._milestone
+        if self.iterations >= due and limit is None and self.settings.time_limit is None:
+            span, self._milestone = self.change.span, (2 * due, self.change.span)
+            if earlier < math.inf and span > 0:
+                rate = math.log(max(earlier / span, 1.0)) / (due / 2)
+                if rate * _HOPELESS <= math.log(max(span / max(self.judge.goal(), 1e-300), 1.01)):
+                    advice = "try fastrl.solve or policy_iteration, or set max_iterations to go on"
+                    return f"at its present rate it needs millions more iterations; {advice}"
+        return ""
+
+    def _progress(self) -> Progress:
+        return Progress(
+            self.iterations,
+            self.trace[-1],
+            self.judge.target(),
+            self.change.switched,
+            self.backups,
+            time.monotonic() - self._started,
+            lambda: self.model.sign * self.space.collect(self.values),
+            lambda: self.bellman.action_ids(self.space.collect(self.policy)),
+        )
+
+
+# A method is a generator. It is resumed after each failed check, and yields for the next one.
+Method: TypeAlias = Callable[[Search], Iterator[None]]
