@@ -1,0 +1,100 @@
+"""The built-in problems as the command offers them. Each function's parameters are its options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from fastrl import problems
+from fastrl.cli.common import numbers
+from fastrl.core.errors import ModelError
+from fastrl.models.protocol import Model
+
+Slip = Annotated[float, Option(help="The chance of moving at right angles to the intended direction.")]
+MAP_HELP = "A text file: # wall, . open, S start, G goal."
+
+
+def car_rental(
+    capacity: Annotated[int, Option(help="The most cars that a site holds.")] = 20,
+    max_move: Annotated[int, Option(help="The most cars moved in a night.")] = 5,
+    requests: Annotated[str, Option(help="Mean daily requests, one per site.")] = "3,4",
+    returns: Annotated[str, Option(help="Mean daily returns, one per site.")] = "3,2",
+    price: Annotated[float, Option(help="Earned per rental.")] = 10.0,
+    move_cost: Annotated[float, Option(help="Paid per car moved.")] = 2.0,
+    free_moves: Annotated[int, Option(help="Cars moved free from site 1 to site 2 (Exercise 4.7: 1).")] = 0,
+    parking_fee: Annotated[float, Option(help="Paid by a site above the parking limit (Exercise 4.7: 4).")] = 0.0,
+    parking_limit: Annotated[int, Option(help="Cars that a site parks for nothing.")] = 10,
+) -> Model:
+    """Jack's car rental (Sutton and Barto, Example 4.2)."""
+    return problems.car_rental(
+        capacity,
+        max_move,
+        numbers(requests, "--requests"),
+        numbers(returns, "--returns"),
+        price=price,
+        move_cost=move_cost,
+        free_moves=free_moves,
+        parking_fee=parking_fee,
+        parking_limit=parking_limit,
+    )
+
+
+def recycling_robot(
+    alpha: Annotated[float, Option(help="The chance that searching leaves a high battery high.")] = 0.8,
+    beta: Annotated[float, Option(help="The chance that searching does not flatten a low battery.")] = 0.6,
+    r_search: Annotated[float, Option(help="The reward for searching.")] = 2.0,
+    r_wait: Annotated[float, Option(help="The reward for waiting.")] = 1.0,
+) -> Model:
+    """The recycling robot (Example 3.3)."""
+    return problems.recycling_robot(alpha, beta, r_search, r_wait)
+
+
+def gridworld(
+    map_file: Annotated[Path | None, Option("--map", help=MAP_HELP, metavar="FILE")] = None,
+    step_reward: Annotated[float, Option(help="The reward for a move.")] = 0.0,
+    bump_reward: Annotated[float, Option(help="The reward for walking into a wall.")] = -1.0,
+    goal_reward: Annotated[float, Option(help="The reward for reaching a goal.")] = 1.0,
+    slip: Slip = 0.0,
+) -> Model:
+    """A gridworld from a map; without one, Example 3.5."""
+    text = None if map_file is None else _read(map_file)
+    rewards = {"G": goal_reward}
+    return problems.gridworld(text, step_reward=step_reward, bump_reward=bump_reward, rewards=rewards, slip=slip)
+
+
+def maze(map_file: Annotated[Path, Option("--map", help=MAP_HELP, metavar="FILE")], slip: Slip = 0.0) -> Model:
+    """A maze from a map, at -1 a step until the goal."""
+    return problems.maze(_read(map_file), slip=slip)
+
+
+def forest(
+    states: Annotated[int, Option(help="The number of ages.")] = 3,
+    fire: Annotated[float, Option(help="The yearly chance of fire.")] = 0.1,
+) -> Model:
+    """Forest management: wait or cut."""
+    return problems.forest(states, fire)
+
+
+def garnet(
+    states: int = 1000,
+    actions: int = 10,
+    branching: Annotated[int, Option(help="Successors of each pair.")] = 10,
+    model_seed: Annotated[int, Option("--seed", help="Fixes the model.")] = 0,
+) -> Model:
+    """A random model."""
+    return problems.garnet(states, actions, branching, seed=model_seed)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ModelError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+PROBLEMS: dict[str, Callable[..., Model]] = {
+    build.__name__.replace("_", "-"): build for build in (car_rental, recycling_robot, gridworld, maze, forest, garnet)
+}

@@ -1,0 +1,67 @@
+"""What the subcommands share: output options, lists of numbers, and printing."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fastrl.core.errors import ModelError
+
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+Out = Annotated[Path | None, typer.Option(help="Write the full results to this CSV file.", metavar="FILE")]
+Plot = Annotated[Path | None, typer.Option(help="Draw the results in this PNG, SVG or PDF file.", metavar="FILE")]
+Threads = Annotated[int | None, typer.Option(help="Threads to use; by default, one per core.")]
+
+
+def numbers(text: str, option: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ModelError(f"{option} takes numbers separated by commas, such as 3,4, not {text!r}") from None
+
+
+def check_destinations(*paths: Path | None, plot: Path | None = None) -> None:
+    """Refuse a file that cannot be written before the work is done, not after."""
+    given = [path for path in (*paths, plot) if path is not None]
+    for path in given:
+        if path.is_dir() or not path.parent.is_dir():
+            cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"
+            raise ModelError(f"cannot write {path}: {cause}")
+    if len({path.resolve() for path in given}) < len(given):
+        raise ModelError("each output needs a file of its own")
+    if plot is not None:
+        from fastrl.plot.figures import check_format
+
+        check_format(plot)
+
+
+def print_json(summary: Any) -> None:
+    """Strict JSON has no infinities, so they are written as text."""
+
+    def strict(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return {key: strict(value) for key, value in item.items()}
+        if isinstance(item, list | tuple):
+            return [strict(value) for value in item]
+        return str(item) if isinstance(item, float) and not math.isfinite(item) else item
+
+    print(json.dumps(strict(summary), indent=2, default=str))
+
+
+def printable(label: Any) -> str:
+    """A user's label, with no character that a terminal would act on."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(label))
+
+
+def print_table(rows: list[list[Any]], left: int = 1) -> None:
+    """Aligned columns: the first `left` to the left, the rest to the right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell.ljust(widths[k]) if k < left else cell.rjust(widths[k]) for k, cell in enumerate(row))
+        print("  ".join(padded).rstrip())

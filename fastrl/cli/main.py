@@ -1,0 +1,49 @@
+"""The entry point, which turns a user's mistake into one line and exit status 2."""
+
+from __future__ import annotations
+
+import sys
+from typing import Annotated
+
+import typer
+
+from fastrl import __version__
+from fastrl.cli.solve import app as solve
+from fastrl.core.errors import ConvergenceError, ModelError
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(solve, name="solve")
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+) -> None:
+    """Solve Markov decision processes with proved error bounds."""
+    if context.invoked_subcommand is None:
+        print(f"fastrl {__version__}" if version else context.get_help())
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        status = app(arguments, prog_name="fastrl", standalone_mode=False)
+    except ConvergenceError as error:
+        status = _complain(str(error), 1)
+    except ModelError as error:
+        status = _complain(str(error), 2)
+    except OSError as error:
+        status = _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+    except MemoryError as error:
+        status = _complain(f"out of memory: {error}", 2)
+    except (KeyboardInterrupt, typer.Abort):
+        status = 130
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
+            raise
+        status = _complain(error.format_message(), 2)
+    sys.exit(status or 0)
+
+
+def _complain(message: str, status: int) -> int:
+    print("fastrl:", " ".join(message.split()), file=sys.stderr)
+    return status

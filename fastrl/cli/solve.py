@@ -1,0 +1,98 @@
+"""`fastrl solve PROBLEM`."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from fastrl.cli.catalogue import PROBLEMS
+from fastrl.cli.common import Json, Out, Plot, Threads, check_destinations, print_json
+from fastrl.cli.summary import print_summary, summarize
+from fastrl.core.errors import ModelError
+from fastrl.core.progress import progress_bar
+from fastrl.io.csv_output import write_csv
+from fastrl.models.protocol import Model
+from fastrl.planning.options import Options, Progress
+from fastrl.planning.solve import METHODS, solve
+
+app = typer.Typer(help="Solve a problem, with proved bounds.", rich_markup_mode=None, subcommand_metavar="PROBLEM")
+
+_METHOD_HELP = f"One of auto, {', '.join(METHODS).replace('_', '-')}."
+
+
+def _solve(
+    build: Callable[[], Model],
+    discount: Annotated[float | None, Option(help="In place of the problem's own.")] = None,
+    method: Annotated[str, Option(help=_METHOD_HELP)] = "auto",
+    tol: Annotated[float, Option(help="The relative error to prove.")] = 1e-6,
+    max_iterations: Annotated[int | None, Option(help="Give up after this many iterations.")] = None,
+    time_limit: Annotated[float | None, Option(help="Give up after this many seconds.")] = None,
+    threads: Threads = None,
+    out: Out = None,
+    plot: Plot = None,
+    as_json: Json = False,
+) -> None:
+    check_destinations(out, plot=plot)
+    started = time.perf_counter()
+    model = build()
+    model = model if discount is None else model.with_discount(discount)
+    options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads)
+    with progress_bar("Solving") as report:
+        options["callback"] = _reporter(report)
+        solution = solve(model, method=method.replace("-", "_"), **options)
+    seconds = time.perf_counter() - started
+    if out is not None:
+        write_csv(solution.to_frame(), out)
+    if plot is not None:
+        from fastrl.plot import solution as draw
+
+        draw(solution, plot)
+    summary = summarize(solution, seconds)
+    if as_json:
+        print_json(summary)
+    else:
+        print_summary(summary, model, solution.policy, tol)
+
+
+def _reporter(report: Callable[[float | None, str], None]) -> Callable[[Progress], None]:
+    """The bar shows how much of the way down to the target the bound has come, on a log scale."""
+    widest = 0.0
+
+    def callback(progress: Progress) -> None:
+        nonlocal widest
+        bound, fraction = progress.error_bound, None
+        widest = max(widest, bound) if math.isfinite(bound) else widest
+        if 0 < progress.target < bound <= widest:
+            fraction = math.log(widest / bound) / math.log(widest / progress.target)
+        report(fraction, f"iteration {progress.iteration:,}, error at most {bound:.2g}")
+
+    return callback
+
+
+def add_problem(to: typer.Typer, name: str, build: Callable[..., Any], action: Callable[..., None]) -> None:
+    """Add a command with the options of `build` and then those of `action`, whose first argument builds the problem."""
+    own = inspect.signature(build, eval_str=True).parameters
+    shared = list(inspect.signature(action, eval_str=True).parameters.values())[1:]
+
+    def command(**options: Any) -> None:
+        chosen = {key: options.pop(key) for key in own}
+        for source in (value.resolve() for value in chosen.values() if isinstance(value, Path)):
+            if source in (value.resolve() for value in options.values() if isinstance(value, Path)):
+                raise ModelError(f"{source.name} is an input, so it will not be overwritten; choose another name")
+        action(lambda: build(**chosen), **options)
+
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own.values(), *shared)]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    to.command(name, help=build.__doc__)(command)
+
+
+for _name, _build in PROBLEMS.items():
+    add_problem(app, _name, _build, _solve)

@@ -1,0 +1,107 @@
+"""Gridworlds and mazes, from a text map."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import Ints, real_number
+from fastrl.core.errors import ModelError
+from fastrl.models.labels import Grid
+from fastrl.models.sparse import SparseMDP
+from fastrl.problems.regular import regular_model
+
+MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
+_SIDEWAYS = [[0, 2, 3], [1, 2, 3], [2, 0, 1], [3, 0, 1]]
+_BOOK_MAP = """
+    .A.B.
+    .....
+    ...b.
+    .....
+    .a...
+"""
+
+
+def gridworld(
+    text: str | Sequence[str] | None = None,
+    *,
+    step_reward: float = 0.0,
+    bump_reward: float = -1.0,
+    rewards: Mapping[str, float] | None = None,
+    jumps: Mapping[str, tuple[str, float]] | None = None,
+    ends: str = "G",
+    slip: float = 0.0,
+    discount: float = 0.9,
+) -> SparseMDP:
+    """Move up, down, left or right on a map. With no map, this is Sutton and Barto's Example 3.5.
+
+    On the map "#" is a wall, "." or a space is open and "S" is a start. Other characters must be
+    given a meaning below. States are the cells that are not walls, labelled (row, column).
+
+    Args:
+        step_reward: For a move, unless one of the next three applies.
+        bump_reward: For walking into a wall or off the map, which leaves the state unchanged.
+        rewards: For entering a cell, by its character.
+        jumps: `{"A": ("a", 10)}` makes every action in a cell "A" lead to the cell "a" and pay 10.
+        ends: The characters of the cells where the process ends.
+        slip: The probability of moving at right angles to the intended direction, half to each side.
+    """
+    if text is None:
+        text, jumps = _BOOK_MAP, {"A": ("a", 10.0), "B": ("b", 5.0)} if jumps is None else jumps
+    rewards, jumps, slip = rewards or {}, jumps or {}, real_number(slip, "slip", 0, 1)
+    picture = read_map(text, "#. S" + ends + "".join([*rewards, *jumps, *(target for target, _ in jumps.values())]))
+    grid = Grid({"row": picture.shape[0], "column": picture.shape[1]}, np.flatnonzero(picture != "#"))
+    kinds, here = picture[picture != "#"], np.arange(grid.size)[:, None]
+    moves = _neighbours(grid)
+    entering = np.full(grid.size, real_number(step_reward, "step_reward"))
+    for kind, reward in rewards.items():
+        entering[kinds == kind] = reward
+    earned = np.where(moves == here, bump_reward, entering[moves])
+    for kind, (target, reward) in jumps.items():
+        if len(targets := np.flatnonzero(kinds == target)) != 1:
+            raise ModelError(f"{kind!r} jumps to {target!r}, which must be on the map once, not {len(targets)} times")
+        moves[kinds == kind], earned[kinds == kind] = targets[0], reward
+    ending = np.isin(kinds, list(ends))
+    moves[ending], earned[ending] = here[ending], 0.0
+    chances = np.array([1 - slip, slip / 2, slip / 2])
+    expected = (earned[:, _SIDEWAYS] * chances).sum(axis=2)
+    return regular_model(moves[:, _SIDEWAYS], chances, expected, discount, state_labels=grid, action_labels=MOVES)
+
+
+def maze(text: str | Sequence[str], *, slip: float = 0.0, discount: float = 0.99) -> SparseMDP:
+    """A `gridworld` in which every move pays -1 until a goal "G" is reached."""
+    if "G" not in "".join(text):
+        raise ModelError('the map has no goal; mark one with "G"')
+    return gridworld(text, step_reward=-1.0, slip=slip, discount=discount)
+
+
+def read_map(text: str | Sequence[str], known: str) -> Any:
+    """A map as a two-dimensional array of characters. Indentation and blank lines around it are ignored."""
+    lines = textwrap.dedent("\n".join(text.splitlines() if isinstance(text, str) else text)).split("\n")
+    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
+    if not numbers:
+        raise ModelError("the map is empty")
+    rows = lines[numbers[0] - 1 : numbers[-1]]
+    width = max(len(row.rstrip()) for row in rows)
+    for number, row in enumerate(rows, numbers[0]):
+        if len(row) < width:
+            raise ModelError(f"line {number} of the map has {len(row)} cells, but the longest has {width}")
+        if unknown := set(row[:width]) - set(known):
+            legend = " ".join(sorted(set(known.replace(" ", ""))))
+            raise ModelError(f"line {number} of the map has {min(unknown)!r}, which is not one of {legend}")
+    picture = np.array(rows, f"U{width}").view("U1").reshape(len(rows), width)
+    if (picture == "#").all():
+        raise ModelError("the map is all walls")
+    return picture
+
+
+def _neighbours(grid: Grid) -> Ints:
+    """By state and move: the state reached."""
+    here = np.arange(grid.size)
+    numbers = np.pad(grid.spread(here, -1), 1, constant_values=-1)
+    row, column = grid.coordinates(here)
+    reached = np.column_stack([numbers[row + 1 + down, column + 1 + right] for down, right in MOVES.values()])
+    return np.where(reached < 0, here[:, None], reached)

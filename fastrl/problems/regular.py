@@ -1,0 +1,31 @@
+"""Models in which every state has every action, and every pair the same number of outcomes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.memory import require_memory
+from fastrl.models.sparse import SparseMDP
+
+
+def require_outcomes(states: int, actions: int, outcomes: int) -> None:
+    require_memory(states * actions * (56 * outcomes + 48), f"building a model of {states:,} states")
+
+
+def regular_model(
+    successors: Ints, probabilities: Floats, rewards: Floats, discount: float, **options: Any
+) -> SparseMDP:
+    """`successors` has shape (S, A, outcomes). `probabilities` broadcasts to that, and `rewards` to (S, A)."""
+    from scipy.sparse import csr_array
+
+    n_states, n_actions, width = successors.shape
+    pairs = np.arange(n_states * n_actions + 1)
+    entries = np.broadcast_to(probabilities, successors.shape).flatten(), successors.flatten(), width * pairs
+    P = csr_array(entries, shape=(n_states * n_actions, n_states))
+    P.sum_duplicates()
+    P.eliminate_zeros()
+    R = np.broadcast_to(rewards, (n_states, n_actions)).ravel()
+    return SparseMDP(P, R, *np.divmod(pairs[:-1], n_actions), discount, **options)

@@ -1,0 +1,23 @@
+import csv
+
+import pandas as pd
+import pytest
+
+from fastrl.core.files import replacing
+from fastrl.io.csv_output import write_csv
+
+
+def test_labels_cannot_become_formulas(tmp_path):
+    labels = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\tx", "-3", -3, "a=b"]
+    write_csv(pd.DataFrame({"=state": labels, "value": -1.5}), tmp_path / "out.csv")
+    rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
+    assert [row[0] for row in rows] == ["'=state", *(f"'{label}" for label in labels[:6]), "-3", "-3", "a=b"]
+    assert rows[1][1] == "-1.5"
+
+
+def test_a_failed_write_changes_nothing(tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "out") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "earlier")]
