@@ -12,6 +12,7 @@ import typer
 
 from fastrl.core.errors import ModelError
 
+Device = Annotated[str, typer.Option(help="cpu, or cuda for an NVIDIA GPU.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 Out = Annotated[Path | None, typer.Option(help="Write the full results to this CSV file.", metavar="FILE")]
 Plot = Annotated[Path | None, typer.Option(help="Draw the results in this PNG, SVG or PDF file.", metavar="FILE")]

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from fastrl.cli.catalogue import PROBLEMS
-from fastrl.cli.common import Json, Out, Plot, Threads, check_destinations, print_json
+from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
 from fastrl.cli.summary import print_summary, summarize
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
@@ -35,6 +35,7 @@ def _solve(
     max_iterations: Annotated[int | None, Option(help="Give up after this many iterations.")] = None,
     time_limit: Annotated[float | None, Option(help="Give up after this many seconds.")] = None,
     threads: Threads = None,
+    device: Device = "cpu",
     out: Out = None,
     plot: Plot = None,
     as_json: Json = False,
@@ -43,7 +44,7 @@ def _solve(
     started = time.perf_counter()
     model = build()
     model = model if discount is None else model.with_discount(discount)
-    options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads)
+    options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads, device=device)
     with progress_bar("Solving") as report:
         options["callback"] = _reporter(report)
         solution = solve(model, method=method.replace("-", "_"), **options)

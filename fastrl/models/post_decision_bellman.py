@@ -15,7 +15,7 @@ from fastrl.core.threads import Team
 from fastrl.models.decisions import Bonus, Decisions
 from fastrl.models.expectation import Expectation, buffer_sizes, plan_stages
 from fastrl.models.factors import Factor
-from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
+from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, policy_type, tally
 from fastrl.models.sparse_bellman import look_up
 
 _TILE = 1024  # states that meet every action while they are in the first-level cache
@@ -58,7 +58,7 @@ class PostDecisionBellman(Bellman):
         self._fixed: tuple[Ints, Floats] | None = None
 
     def first_policy(self) -> Ints:
-        return np.zeros(self.n_states, np.int16 if self._n_actions < 2**15 else np.int32)
+        return np.zeros(self.n_states, policy_type(self._n_actions))
 
     def post_values(self, values: Floats) -> Floats:
         """The value of each post-decision state, its own reward included."""

@@ -104,9 +104,16 @@ class Space:
         """A private working copy of a whole array."""
         return array.copy()
 
-    def collect(self, array: Floats) -> Floats:
-        """The whole of a working array, in host memory. It need not be a copy."""
+    def fetch(self, array: Floats) -> Floats:
+        """This process's share of a working array, in host memory. It need not be a copy."""
         return array
+
+    def collect(self, array: Floats) -> Floats:
+        """As `fetch`, for the shares of all processes together."""
+        return self.fetch(array)
+
+    def count_outside(self, values: Floats, low: float, high: float) -> float:
+        return self.sum(np.count_nonzero(values < low) + np.count_nonzero(values >= high))
 
     def sum(self, share: Any) -> float:
         """The total of a number that each holder of states has computed for its own."""
@@ -148,11 +155,13 @@ class Bellman(ABC):
 
     @abstractmethod
     def fix(self, policy: Ints) -> Chain:
-        """The backup of one policy. It is valid until the next call."""
+        """The backup of one policy. It is valid until the next call, while `policy` is unchanged."""
 
     def action_ids(self, policy: Ints) -> Ints:
-        """A whole policy, as the model's action ids."""
-        return policy.astype(np.int64)
+        """A fetched policy, as the model's action ids."""
+        ids = np.empty(len(policy), np.int64)
+        self.team.map(lambda start, stop: np.copyto(ids[start:stop], policy[start:stop]), len(ids), len(ids))
+        return ids
 
     def encode(self, actions: Ints) -> Ints:
         """The policy that takes these available actions."""
@@ -216,6 +225,10 @@ class Model(ABC):
         sense = ", minimize=True" * self.minimize
         size = f"{self.n_states:,} states, {self.n_actions:,} actions"
         return f"<{type(self).__name__}: {size}, discount={self.discount}{sense}>"
+
+
+def policy_type(n_actions: int) -> type[np.integer[Any]]:
+    return np.int16 if n_actions < 2**15 else np.int32
 
 
 def check_discount(discount: Any) -> float:

@@ -63,13 +63,20 @@ class DiscountedJudge:
 
     def _uniform_width_suffices(self) -> bool:
         """It does if more than half of the true values are surely at least width / tol in size."""
-        values, level, count = self.search.values, self.width / self.tol + self.width, self.space.xp.count_nonzero
-        large = count(values >= level - self._offset) + count(values < -level - self._offset)
-        return self.width == 0 or 2 * self.space.sum(large) > self.search.bellman.n_states
+        level = self.width / self.tol + self.width
+        large = self.space.count_outside(self.search.values, -level - self._offset, level - self._offset)
+        return self.width == 0 or 2 * large > self.search.bellman.n_states
 
     def best(self) -> Bounds:
-        values = self.search.values
-        return Bounds(values + self._offset, values + self._below, values + self._above, self.width)
+        candidate = self.space.fetch(self.search.values)
+        values, lower, upper = (np.empty(len(candidate)) for _ in range(3))
+
+        def shift(start: int, stop: int) -> None:
+            for out, offset in (values, self._offset), (lower, self._below), (upper, self._above):
+                np.add(candidate[start:stop], offset, out=out[start:stop])
+
+        self.search.bellman.team.map(shift, len(values), 3.0 * len(values))
+        return Bounds(values, lower, upper, self.width)
 
     def target(self) -> float:
         if self._scale is None:
@@ -100,13 +107,14 @@ class DiscountedJudge:
             return None
         waited = search.iterations - self._floor_from
         self._next_look = search.iterations + 1 + waited // 2
-        bounds = self.best()
+        values = search.values
+        bounds = Bounds(values + self._offset, values + self._below, values + self._above, self.width)
         if isinstance(search.bellman, SparseBellman):
             lower, upper = bounds_by_reach(search.bellman, search.values, search.policy)
             search.backups += len(lower)
             bounds = narrowed(self.space, bounds, lower, upper)
         if within_tolerance(self.space, bounds, self.tol):
-            return Outcome(bounds)
+            return Outcome(fetched(self.space, bounds))
         if waited < 20 + 3 * self._floor_from and not self._settled():
             return None
         return accept_rounding(self.space, self._tightened(bounds), self.tol)
@@ -142,6 +150,10 @@ class DiscountedJudge:
         return bounds
 
 
+def fetched(space: Space, bounds: Bounds) -> Bounds:
+    return Bounds(space.fetch(bounds.values), space.fetch(bounds.lower), space.fetch(bounds.upper), bounds.width)
+
+
 def narrowed(space: Space, bounds: Bounds, lower: Floats, upper: Floats) -> Bounds:
     """The intersection with other valid bounds."""
     lower, upper = space.xp.fmax(bounds.lower, lower), space.xp.fmin(bounds.upper, upper)
@@ -160,4 +172,4 @@ def within_tolerance(space: Space, bounds: Bounds, tol: float) -> bool:
 def accept_rounding(space: Space, bounds: Bounds, tol: float) -> Outcome:
     """Bounds that only rounding keeps wide pass if they are narrow beside the largest value."""
     largest = space.max(space.xp.maximum(bounds.lower, -bounds.upper).max())
-    return Outcome(bounds, "" if bounds.width <= tol * max(largest, 0.0) else ROUNDING_FAILURE)
+    return Outcome(fetched(space, bounds), "" if bounds.width <= tol * max(largest, 0.0) else ROUNDING_FAILURE)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fastrl.core.devices import back_end
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
 from fastrl.models.policies import Policy
@@ -36,17 +37,18 @@ def check_model(model: object) -> None:
 
 
 def open_bellman(model: Model, settings: Settings) -> Bellman:
-    if settings.device != "cpu":
-        raise ModelError(f'device must be "cpu", not {settings.device!r}')
-    return model.bellman(Team(settings.threads))
+    team = Team(settings.threads)
+    if settings.device == "cpu":
+        return model.bellman(team)
+    return back_end(settings.device).open_bellman(model, team)
 
 
 def conclude(search: Search, outcome: Outcome) -> Solution:
     model, bounds = search.model, outcome.bounds
-    values, lower, upper = (search.space.collect(array) for array in bounds[:3])
+    values, lower, upper = bounds[:3]
     if model.minimize:
         values, lower, upper = (np.subtract(0.0, array, out=array) for array in (values, upper, lower))
-    policy = search.bellman.action_ids(search.space.collect(search.policy))
+    policy = search.bellman.action_ids(search.space.fetch(search.policy))
     work = search.method, search.iterations, search.backups, np.array(search.trace)
     solution = Solution(model, values, lower, upper, policy, bounds.width, *work)
     if outcome.failure:

@@ -46,7 +46,8 @@ def _direct_steps(search: Search) -> Iterator[None]:
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    assert isinstance(search.bellman, SparseBellman)
+    if not isinstance(search.bellman, SparseBellman):
+        raise ModelError('method="direct" runs only on one processor; use method="auto"')
     size, discount = search.bellman.n_states, search.bellman.discount
     P = search.bellman.pairs.rows.to_scipy(size)
     _refuse_fill_in(P)

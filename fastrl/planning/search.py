@@ -17,7 +17,7 @@ _HOPELESS = 3e6  # further iterations, at the rate measured
 
 
 class Bounds(NamedTuple):
-    """Values (to maximise) with proved bounds, in the operator's space."""
+    """Values (to maximise) with proved bounds."""
 
     values: Floats
     lower: Floats
@@ -26,7 +26,7 @@ class Bounds(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    bounds: Bounds
+    bounds: Bounds  # fetched to the host
     failure: str = ""
 
 
@@ -39,7 +39,7 @@ class Judge(Protocol):
         """After a greedy backup: the outcome, or None if the search should go on."""
 
     def best(self) -> Bounds:
-        """Bounds on the latest candidate, however wide."""
+        """Bounds on the latest candidate, however wide, fetched to the host."""
 
     def goal(self) -> float:
         """About how small the span of a backup's change must be for the check to pass."""
@@ -139,8 +139,8 @@ class Search:
             self.change.switched,
             self.backups,
             time.monotonic() - self._started,
-            lambda: self.model.sign * self.space.collect(self.values),
-            lambda: self.bellman.action_ids(self.space.collect(self.policy)),
+            lambda: self.model.sign * self.space.fetch(self.values),
+            lambda: self.bellman.action_ids(self.space.fetch(self.policy)),
         )
 
 

@@ -1,0 +1,75 @@
+"""The GPU against the CPU. `test_cuda.py` runs this on a card, or in the simulator with smaller models."""
+
+import os
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+import fastrl
+from fastrl import problems
+from fastrl.core.threads import Team
+from fastrl.cuda import open_bellman
+from tests import exact
+from tests.cases import HARD, assert_proved, from_pairs, hard_model, hard_names
+from tests.cuda.launches import recording
+from tests.stock import post_decision_pair
+
+SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+SCALE = 1 if SIMULATED else 30
+on_a_card = pytest.mark.skipif(SIMULATED, reason="too slow in the simulator")
+MODELS = {
+    "short rows": lambda: problems.garnet(11 * SCALE, 3, 3, discount=0.5),
+    "long rows": lambda: problems.garnet(35 * SCALE, 1, 35 * SCALE, discount=0.5),
+    "many actions": lambda: problems.garnet(3 * SCALE, 21 * SCALE, 2, discount=0.5),
+    "ragged": lambda: from_pairs(*exact.random_pairs(3), 0.5),
+    "shared rows": lambda: problems.car_rental(2 if SIMULATED else 20, 2, discount=0.5).to_sparse(),
+    "three sites": lambda: problems.car_rental(1 if SIMULATED else 12, 1, (1, 2, 3), (2, 1, 1), discount=0.5),
+} | {f"factors {seed}": lambda seed=seed: post_decision_pair(seed, 0.5)[0] for seed in range(1, 1 + 5 * min(SCALE, 6))}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def record_launches():
+    path = os.environ.get("FASTRL_TEST_LAUNCHES")
+    with recording(path) if path else nullcontext():
+        yield
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_backups_match(name):
+    model, results = MODELS[name](), []
+    start = np.random.default_rng(0).normal(size=model.n_states)
+    for bellman in model.bellman(Team()), open_bellman(model, Team()):
+        space, policy = bellman.space, bellman.first_policy()
+        greedy, fixed = space.zeros(), space.zeros()
+        change = bellman.improve(space.place(start), greedy, policy)
+        followed = bellman.fix(policy)(greedy, fixed)
+        vectors = space.fetch(greedy), space.fetch(fixed), bellman.action_ids(space.fetch(policy))
+        results.append(np.concatenate([change, followed[:2], [space.count_outside(fixed, -0.1, 0.2)], *vectors]))
+    np.testing.assert_allclose(*results, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["ragged", "three sites"] if SIMULATED else MODELS)
+def test_solves_are_proved(name):
+    model = MODELS[name]()
+    reference = fastrl.solve(model, tol=1e-12)
+    assert_proved(fastrl.solve(model, device="cuda"), reference.values, slack=1e-12)
+    assert_proved(fastrl.evaluate_policy(model, reference.policy, device="cuda"), reference.values, slack=1e-12)
+
+
+@on_a_card
+@pytest.mark.parametrize("name", hard_names("discounted"))
+def test_hard_cases(name):
+    assert_proved(fastrl.solve(hard_model(name), device="cuda"), HARD[name]["expect"]["values"])
+
+
+@pytest.mark.parametrize("method", ["gauss_seidel", "prioritized_sweeping"])
+def test_a_method_that_the_card_lacks_is_refused(method):
+    with pytest.raises(fastrl.ModelError, match="one state at a time"):
+        fastrl.solve(problems.forest(), method=method, device="cuda")
+
+
+def test_too_little_memory_is_refused(monkeypatch):
+    monkeypatch.setattr("fastrl.cuda.runtime.free_memory", lambda: 10**7)
+    with pytest.raises(fastrl.ModelError, match="of GPU memory, but only 10 MB is free"):
+        fastrl.solve(problems.car_rental(20, 1, [1] * 5, [1] * 5), device="cuda")
