@@ -14,6 +14,10 @@ Floats: TypeAlias = NDArray[Any]
 Ints: TypeAlias = NDArray[Any]
 Bools: TypeAlias = NDArray[Any]
 
+# Casts for kernels. numba tests a signed index for wrapping round, and adds signed to unsigned as floats.
+signed: Any = np.int64
+unsigned: Any = np.uint64
+
 UNIT = 2.0**-53  # the unit roundoff of float64
 TINY = 2.0**-1020  # UNIT * TINY covers what one operation can lose to underflow
 

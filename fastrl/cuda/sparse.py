@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.models.protocol import TIE, Bellman, Chain, Change
@@ -109,17 +109,17 @@ def _improve(
     last_state = min(first_state + group, len(out))
     state, own_first, own_last, kept = first_state + thread, 0, 0, 0
     if state < last_state:
-        own_first, own_last, kept = np.int64(first[state]), np.int64(first[state + 1]), np.int64(policy[state])
-    best, held, choice, last_pair = -math.inf, -math.inf, kept, np.int64(first[last_state])
-    for window in range(np.int64(first[first_state]), last_pair, BLOCK >> lanes):
+        own_first, own_last, kept = signed(first[state]), signed(first[state + 1]), signed(policy[state])
+    best, held, choice, last_pair = -math.inf, -math.inf, kept, signed(first[last_state])
+    for window in range(signed(first[first_state]), last_pair, BLOCK >> lanes):
         window_end, pair = min(window + (BLOCK >> lanes), last_pair), window + (thread >> lanes)
         begin, end, total, reward = 0, 0, 0.0, 0.0
         if pair < window_end:
-            begin, end, reward = np.int64(starts[pair]), np.int64(starts[pair + 1]), rewards[pair]
-        last_entry = np.int64(starts[window_end])
-        for stage in range(np.int64(starts[window]), last_entry, _STAGE):
+            begin, end, reward = signed(starts[pair]), signed(starts[pair + 1]), rewards[pair]
+        last_entry = signed(starts[window_end])
+        for stage in range(signed(starts[window]), last_entry, _STAGE):
             for step in range(_DEPTH):  # no branch, so that the loads overlap
-                entry = np.uint64(min(stage + step * BLOCK + thread, last_entry - 1))
+                entry = unsigned(min(stage + step * BLOCK + thread, last_entry - 1))
                 products[step * BLOCK + thread] = weights[entry] * values[columns[entry]]
             cuda.syncthreads()
             at, stop = max(begin - stage, 0) + (thread & (width - 1)), min(end - stage, _STAGE)
@@ -162,7 +162,7 @@ def _follow(
     sums, thread, width = cuda.shared.array(BLOCK, np.float64), cuda.threadIdx.x, 1 << lanes
     state, lane, total = cuda.grid(1) >> lanes, thread & (width - 1), 0.0
     if state < len(out):
-        entry, stop = np.int64(starts[chosen[state]]) + lane, np.int64(starts[chosen[state] + 1])
+        entry, stop = signed(starts[chosen[state]]) + lane, signed(starts[chosen[state] + 1])
         while entry < stop:
             total, entry = total + weights[entry] * values[columns[entry]], entry + width
     sums[thread] = total

@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
         return np.repeat(np.arange(len(self.first) - 1, dtype=np.uint32), np.diff(self.first))
 
     def rows_of(self, pairs: Ints) -> Ints:
-        return self.row[pairs] if len(self.row) else pairs.astype(np.uint32, copy=False)
+        return self.row.take(pairs) if len(self.row) else pairs.astype(np.uint32, copy=False)
 
     @property
     def entries(self) -> int:

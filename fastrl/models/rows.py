@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, index_type, offsets
+from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, index_type, offsets, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.core.jit import inline, kernel
 from fastrl.core.memory import require_memory
@@ -45,10 +45,16 @@ def listed(rows: Ints, index: int) -> int:
 
 
 @inline
+def opaque_one(rows: Rows) -> int:
+    """A step of 1 that LLVM cannot see. It would unroll a loop eightfold, which slows short rows down."""
+    return unsigned(rows.starts[0]) + unsigned(1)
+
+
+@inline
 def expectation(rows: Rows, row: int, values: Floats) -> float:
-    total = 0.0
-    for entry in range(rows.starts[row], rows.starts[row + np.uint32(1)]):
-        total += rows.weights[entry] * values[rows.columns[entry]]
+    total, entry, step = 0.0, np.uint64(rows.starts[row]), opaque_one(rows)
+    while entry < rows.starts[row + np.uint32(1)]:
+        total, entry = total + rows.weights[entry] * values[rows.columns[entry]], entry + step
     return total
 
 
@@ -137,12 +143,13 @@ def _lay_out(source: Ints, chosen: Ints, starts: Ints) -> int:
 
 @kernel
 def _copy(start: int, stop: int, source: Rows, chosen: Ints, rows: Rows) -> None:
+    step = opaque_one(source)
     for index in range(start, stop):
         at, end = np.uint64(rows.starts[index]), np.uint64(rows.starts[index + 1])
         entry = np.uint64(source.starts[chosen[index]])
         while at < end:
             rows.columns[at], rows.weights[at] = source.columns[entry], source.weights[entry]
-            at, entry = at + np.uint64(1), entry + np.uint64(1)
+            at, entry = at + step, entry + step
 
 
 @kernel
@@ -150,17 +157,18 @@ def _copy_checked(
     start: int, stop: int, given: Rows, chosen: Ints, rows: Rows, n_columns: int, slack: float
 ) -> tuple[int, int, bool]:
     """Returns the first faulty row or -1, then the `RowFacts`."""
-    longest, scattered = 0, np.uint64(0)
+    longest, scattered, step = 0, np.uint64(0), opaque_one(given)
     for index in range(start, stop):
         source, first = np.uint64(given.starts[listed(chosen, index)]), np.uint64(rows.starts[index])
         length = np.uint64(rows.starts[index + 1]) - first
         total, faulty = 0.0, False
-        for offset in range(length):
+        offset = unsigned(0)
+        while offset < length:
             column, weight = np.uint64(given.columns[source + offset]), given.weights[source + offset]
             rows.columns[first + offset], rows.weights[first + offset] = column, weight
             faulty |= (column >= np.uint64(n_columns)) | (weight < 0.0)
             scattered |= (column - offset) ^ np.uint64(given.columns[source])
-            total += weight
+            total, offset = total + weight, offset + step
         if faulty or not (0.0 < total < np.inf and abs(total - 1.0) <= slack):
             return index, longest, False
         if abs(total - 1.0) > 4 * UNIT:

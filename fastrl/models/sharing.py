@@ -13,7 +13,7 @@ import numpy as np
 from fastrl.core.arrays import Ints
 from fastrl.core.jit import inline, kernel
 from fastrl.core.threads import SERIAL_WORK, Team
-from fastrl.models.rows import Rows, listed
+from fastrl.models.rows import Rows, listed, opaque_one
 
 _WORTHWHILE = 2.5  # pairs per distinct row
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -54,7 +54,7 @@ def _estimate_distinct(bits: Rows, chosen: Ints, size: int) -> int:
     seen = len(_group(0, len(sample), bits, chosen[sample] if len(chosen) else sample, groups, len(sample)))
     times = np.bincount(groups)
     once, twice = np.count_nonzero(times == 1), np.count_nonzero(times == 2)
-    unseen = once * (once - 1) / (2 * twice + 2 + once * len(sample) / max(size - len(sample), 0.5) * 2)
+    unseen = once * (once - 1) / (2 * twice + 2 + once * len(sample) / max(size - len(sample), 0.5))
     return seen + int(unseen)
 
 
@@ -81,14 +81,23 @@ def _hash(bits: Rows, first: np.uint64, length: np.uint64, step: np.uint64) -> n
 
 
 @inline
+def _difference(bits: Rows, entry: np.uint64, other: np.uint64) -> np.uint64:
+    return (bits.weights[entry] ^ bits.weights[other]) | np.uint64(bits.columns[entry] ^ bits.columns[other])
+
+
+@inline
 def _equal(bits: Rows, first: np.uint64, length: np.uint64, row: int) -> bool:
     other = np.uint64(bits.starts[row])
     if np.uint64(bits.starts[row + 1]) - other != length:
         return False
-    difference = np.uint64(0)
-    for offset in range(length):
-        difference |= bits.weights[first + offset] ^ bits.weights[other + offset]
-        difference |= np.uint64(bits.columns[first + offset] ^ bits.columns[other + offset])
+    difference, offset = np.uint64(0), np.uint64(0)
+    if length < 24:
+        while offset < length:
+            difference |= _difference(bits, first + offset, other + offset)
+            offset += opaque_one(bits)
+    else:  # this one vectorises
+        for at in range(length):
+            difference |= _difference(bits, first + at, other + at)
     return bool(difference == 0)
 
 

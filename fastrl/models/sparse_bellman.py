@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
@@ -9,6 +11,7 @@ from fastrl.core.jit import inline, kernel, summing_kernel
 from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
+from fastrl.models.pruning import PrunedBackup
 from fastrl.models.rows import ALL, RowFacts, Rows, expectation, take_rows
 
 _LONG_ROW = 12  # entries, from which a row's sum is worth vectorising
@@ -41,6 +44,21 @@ class SparseBellman(Bellman):
         return self.pairs.first[:-1].copy()
 
     def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        if self._pruned is not None:
+            return self._pruned(values, out, policy)
+        return self.improve_fully(values, out, policy)
+
+    @cached_property
+    def _pruned(self) -> PrunedBackup | None:
+        """It pays where reading a row costs far more than keeping its ceiling."""
+        n_pairs = len(self.actions)
+        scattered = not self.facts.consecutive and len(self.pairs.row) == 0
+        if scattered and n_pairs >= 3 * self.n_states and len(self.pairs.rows.columns) >= 6 * n_pairs:
+            return PrunedBackup(self.pairs, self.discount, self.rounding, self.team, self.work)
+        return None
+
+    def improve_fully(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        """As `improve`, reading every row."""
         arguments = self.pairs, self.discount, values, out, policy
         if self._fused:
             return Change.merge(self.team.map(_improve, self.n_states, self.work, *arguments))
@@ -97,16 +115,16 @@ def _improve(
 ) -> tuple[float, float, float, int]:
     change, switched = NO_CHANGE, 0
     for state in range(np.uint64(start), np.uint64(stop)):
-        best = held = -np.inf
+        best = -np.inf
         choice = kept = policy[state]
         for pair in range(pairs.first[state], pairs.first[state + np.uint64(1)]):
             value = pairs.rewards[pair] + discount * expectation(pairs.rows, pair, values)
             choice = pair if value > best else choice
             best = value if value > best else best
-            held = value if pair == kept else held
-        switch = beats(best, held)
-        policy[state], out[state] = choice if switch else kept, best
-        switched += switch
+        if choice != kept and beats(best, pairs.rewards[kept] + discount * expectation(pairs.rows, kept, values)):
+            policy[state] = choice
+            switched += 1
+        out[state] = best
         change = tally(change, values[state], best)
     return change[0], change[1], change[2], switched
 

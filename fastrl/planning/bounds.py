@@ -78,6 +78,9 @@ class DiscountedJudge:
         self.search.bellman.team.map(shift, len(values), 3.0 * len(values))
         return Bounds(values, lower, upper, self.width)
 
+    def shortfall(self) -> float:
+        return self._below
+
     def target(self) -> float:
         if self._scale is None:
             sizes = np.abs(self.space.sample(self.search.values) + self._offset)

@@ -12,7 +12,7 @@ from fastrl.planning.krylov import bicgstab
 from fastrl.planning.search import Search
 
 SWEEPS_PER_SOLVE = 150  # what solving the equations costs, in sweeps
-_TRIAL = 12  # sweeps before their rate is believed
+_TRIAL = 8  # sweeps before their rate is believed
 
 
 def sweep(search: Search, goal: float, limit: float, give_up: float = math.inf) -> float:

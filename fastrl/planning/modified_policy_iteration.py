@@ -25,21 +25,32 @@ def modified_policy_iteration(model: Model, *, sweeps: int | None = None, **opti
 
 
 def steps(search: Search, sweeps: int | None = None) -> Iterator[None]:
+    pace = Pace(search)
     while True:
         if sweeps is None:
-            sweep(search, partial_goal(search), sweep_limit(search))
+            sweep(search, pace.goal(), pace.limit())
         else:
             sweep(search, -1.0, sweeps)
         yield
 
 
-def partial_goal(search: Search) -> float:
-    """How far to evaluate: there is no use in precision that the next change of policy will undo."""
-    unsettled = search.change.switched / search.bellman.n_states
-    return max(0.6 * search.judge.goal(), 0.1 * unsettled * search.change.span)
+class Pace:
+    """How far to evaluate each policy: there is no use in precision that the next change of policy will undo."""
 
+    def __init__(self, search: Search) -> None:
+        self.search, self._span, self._factor = search, 0.0, 0.3
 
-def sweep_limit(search: Search) -> float:
-    """Enough sweeps to dwarf the greedy backup between them."""
-    cost = search.bellman.work / search.bellman.chain_work
-    return (10 + 3 * cost) * (1 if search.change.switched else 5)
+    def goal(self) -> float:
+        """Call it once per iteration. The faster the change has been shrinking, the further it aims."""
+        change = self.search.change
+        if self._span and change.switched:
+            self._factor = min(0.3, max(0.3 * (change.span / self._span) ** 2, 1e-3))
+        elif self._span:
+            self._factor = 0.3 * max(self._factor, 1e-8) ** 2
+        self._span = change.span
+        return max(0.6 * self.search.judge.goal(), self._factor * change.span)
+
+    def limit(self) -> float:
+        """Enough sweeps to dwarf the greedy backup between them."""
+        cost = self.search.bellman.work / self.search.bellman.chain_work
+        return (10 + 3 * cost) * (1 if self.search.change.switched else 5)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.jit import kernel
 from fastrl.core.threads import interruptible
 from fastrl.models.pairs import Pairs
-from fastrl.models.rows import Rows
+from fastrl.models.rows import Rows, listed
 from fastrl.planning.graph import successors, transposed
 
 
@@ -51,3 +51,24 @@ def _spread(found: Outward, placed: int, sources: Ints, together: bool) -> int:
                     depth[graph.columns[entry]], order[placed] = depth[state] + 1, graph.columns[entry]
                     placed += 1
     return placed
+
+
+def surroundings(pairs: Pairs, states: Ints, size: int) -> Ints:
+    """The given states, and the nearest that they lead to, up to `size` in all."""
+    found, seen = np.empty(size, np.uint32), np.zeros(len(pairs.first) - 1, np.bool_)
+    found[: len(states)], seen[states] = states, True
+    return found[: interruptible(200.0 * size, _surround, pairs, found, len(states), seen)]
+
+
+@kernel
+def _surround(pairs: Pairs, found: Ints, count: int, seen: Bools) -> int:
+    rows, visited = pairs.rows, 0
+    while visited < count < len(found):
+        for pair in range(pairs.first[found[visited]], pairs.first[found[visited] + 1]):
+            row = listed(pairs.row, pair)
+            for entry in range(rows.starts[row], rows.starts[row + 1]):
+                if count < len(found) and not seen[rows.columns[entry]]:
+                    seen[rows.columns[entry]], found[count] = True, rows.columns[entry]
+                    count += 1
+        visited += 1
+    return count

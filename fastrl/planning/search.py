@@ -44,6 +44,9 @@ class Judge(Protocol):
     def goal(self) -> float:
         """About how small the span of a backup's change must be for the check to pass."""
 
+    def shortfall(self) -> float:
+        """What to add to the candidate to bring it below the true values."""
+
     def target(self) -> float:
         """About the error bound that would meet the tolerance."""
 

@@ -1,21 +1,19 @@
-"""Choosing a method from how the model behaves."""
+"""The one solver to call."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Unpack
 
 from fastrl.core.errors import ModelError
 from fastrl.models.protocol import Model
 from fastrl.planning.driver import run
-from fastrl.planning.evaluation import SWEEPS_PER_SOLVE, Evaluator, sweep, sweeps_left
 from fastrl.planning.gauss_seidel import gauss_seidel
-from fastrl.planning.modified_policy_iteration import modified_policy_iteration, partial_goal, sweep_limit
+from fastrl.planning.modified_policy_iteration import modified_policy_iteration
 from fastrl.planning.options import Options
 from fastrl.planning.policy_iteration import policy_iteration
 from fastrl.planning.prioritized_sweeping import prioritized_sweeping
-from fastrl.planning.search import Search
 from fastrl.planning.solution import Solution
+from fastrl.planning.strategy import steps
 from fastrl.planning.value_iteration import value_iteration
 
 METHODS = {
@@ -46,17 +44,3 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
         raise ModelError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
     solution: Solution = METHODS[method](model, **options)
     return solution
-
-
-def steps(search: Search) -> Iterator[None]:
-    """Modified policy iteration for as long as sweeps converge fast, then policy iteration."""
-    while True:
-        rate = sweep(search, partial_goal(search), sweep_limit(search), 2 * SWEEPS_PER_SOLVE)
-        if search.iterations > 1 and sweeps_left(search.change.span, search.judge.goal(), rate) > 2 * SWEEPS_PER_SOLVE:
-            break
-        yield
-    search.method = "policy_iteration"
-    evaluate = Evaluator(search, slow=True)
-    while True:
-        yield
-        evaluate(0.1 * partial_goal(search))

@@ -1,0 +1,78 @@
+"""The method behind `solve`: each stage goes on only while what it measures says that it pays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.evaluation import SWEEPS_PER_SOLVE, Evaluator, sweep, sweeps_left
+from fastrl.planning.modified_policy_iteration import Pace
+from fastrl.planning.outward import outward, surroundings
+from fastrl.planning.search import Search
+from fastrl.planning.wave import travel
+
+_DEEP = 32  # layers, from which the order of updates matters
+_REPAIRS = 6
+_SLOW_WITHOUT_A_MATRIX = 2000  # sweeps; unpreconditioned BiCGStab takes many steps itself
+
+
+def steps(search: Search) -> Iterator[None]:
+    bellman = search.bellman
+    sparse = isinstance(bellman, SparseBellman)
+    ordered = isinstance(bellman, SparseBellman) and bellman.pairs.entries <= 8 * len(bellman.pairs.rows.columns)
+    if search.warm and ordered:
+        yield from _repair(search, share=0.25)
+    yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if sparse else _SLOW_WITHOUT_A_MATRIX)
+    if ordered and not search.warm and (yield from _work_outwards(search)):
+        yield from _repair(search, share=1.0)
+    search.method = "policy_iteration"
+    evaluate, pace = Evaluator(search, slow=True), Pace(search)
+    while True:
+        evaluate(0.1 * pace.goal())
+        yield
+
+
+def _sweep_while_fast(search: Search, patience: float) -> Iterator[None]:
+    search.method, pace, slow_rounds = "modified_policy_iteration", Pace(search), 0
+    while slow_rounds < 2:
+        rate = sweep(search, pace.goal(), pace.limit(), patience)
+        left = sweeps_left(search.change.span, search.judge.goal(), rate)
+        slow_rounds = slow_rounds + 1 + (left > 20 * patience) if left > patience else 0
+        yield
+
+
+def _work_outwards(search: Search) -> Generator[None, None, bool]:
+    """Returns whether a wave went all the way. Even one that does not leaves a policy that heads for the sources."""
+    assert isinstance(search.bellman, SparseBellman)
+    _, order, depth = outward(search.bellman.pairs, search.values)
+    if depth[order[-1]] < _DEEP:
+        return False
+    search.method = "gauss_seidel"
+    search.values += search.judge.shortfall()  # from below, only good news has to travel
+    layers = np.concatenate([[0], np.cumsum(np.bincount(depth))])
+    arrived = travel(search, search.bellman, order, layers, 0.2 * search.judge.goal())
+    yield
+    return arrived
+
+
+def _repair(search: Search, share: float) -> Iterator[None]:
+    """Rework only the surroundings of the states that still change, best first, while they are a small `share`."""
+    assert isinstance(search.bellman, SparseBellman)
+    n_states = search.bellman.n_states
+    for attempt in range(_REPAIRS):
+        threshold = 0.3 * search.judge.goal()
+        changing = np.flatnonzero(np.abs(search.values - search.spare) > threshold)
+        if not 0 < len(changing) <= share * n_states:
+            return
+        size = min(n_states, max(4 * len(changing), (n_states // 48 + 64) * 2**attempt))
+        region = surroundings(search.bellman.pairs, changing, size)
+        order = region[np.argsort(-search.values[region], kind="stable")]
+        layers = np.append(np.arange(0, len(order), math.isqrt(len(order))), len(order))
+        search.method = "gauss_seidel"
+        arrived = travel(search, search.bellman, order, layers, threshold / 2)
+        yield
+        if not arrived:
+            return
