@@ -16,7 +16,7 @@ from fastrl.models.factors import NEGLIGIBLE, Factor
 from fastrl.models.rows import Rows
 
 _TASK = 2**22  # multiplications in one call to BLAS
-_LANES = 32
+_ROUGH = 1e-7
 
 
 class Stage(NamedTuple):
@@ -50,13 +50,17 @@ def buffer_sizes(stages: Sequence[Stage], size: int) -> list[int]:
 class Expectation:
     """Call it on values by state to get, in a buffer of its own, their expectation by post-decision state."""
 
-    def __init__(self, factors: Sequence[Factor], team: Team, dtype: Any = np.float64, negligible: float = NEGLIGIBLE):
+    def __init__(self, factors: Sequence[Factor], team: Team, exact: Expectation | None = None) -> None:
+        """Given the `exact` one, this is its single-precision twin, with narrower bands and the same buffers."""
         stages = plan_stages(factors)
-        self._buffers = [np.empty(size, dtype) for size in buffer_sizes(stages, math.prod(f.n_rows for f in factors))]
+        dtype, negligible = (np.float64, NEGLIGIBLE) if exact is None else (np.float32, _ROUGH)
+        sizes = buffer_sizes(stages, math.prod(factor.n_rows for factor in factors))
+        self._buffers: list[Floats] = [np.empty(n) for n in sizes] if exact is None else [b.view(dtype) for b in exact._buffers]
         self._steps = [
             _SparseStep(stage, team) if stage.factor.dense is None else _DenseStep(stage, team, dtype, negligible)
             for stage in stages
         ]
+        self.is_dense = all(isinstance(step, _DenseStep) for step in self._steps) and len(stages) > 0
         self.work = sum(step.work for step in self._steps)
 
     def __call__(self, values: Floats) -> Floats:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, index_type
-from fastrl.core.jit import kernel
+from fastrl.core.jit import inline, kernel
 from fastrl.core.memory import require_memory
-from fastrl.core.threads import Team
+from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.models.decisions import Bonus, Decisions
 from fastrl.models.expectation import Expectation, buffer_sizes, plan_stages
 from fastrl.models.factors import Factor
@@ -47,9 +48,9 @@ class PostDecisionBellman(Bellman):
         (n_outer, self._n_actions), n_inner = decisions.outer_index.shape, decisions.inner_index.shape[1]
         self.n_states, self._n_post = n_outer * n_inner, math.prod(factor.n_rows for factor in factors)
         scratch = 8 * sum(buffer_sizes(plan_stages(factors), self._n_post))
-        require_memory(56 * self.n_states + scratch, f"solving {self.n_states:,} states")
+        require_memory(66 * self.n_states + scratch, f"solving {self.n_states:,} states")
         self.space = Space(self.n_states)
-        self._expect = Expectation(factors, team)
+        self._factors, self._expect = factors, Expectation(factors, team)
         self._runs = _find_runs(decisions)
         self._n_tiles = n_outer * math.ceil(n_inner / _TILE)
         self._choice_work = self.n_states * (4 + 0.3 * self._n_actions)
@@ -68,7 +69,7 @@ class PostDecisionBellman(Bellman):
 
     def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
         def choose(start: int, stop: int, after: Floats) -> tuple[float, float, float, int]:
-            best, choice = np.empty(_TILE), np.empty(_TILE, np.int64)
+            best, choice = np.empty(_TILE), np.empty(_TILE)
             return _choose(start, stop, self.decisions, self._runs, after, values, out, policy, best, choice)
 
         return Change.merge(self.team.map(choose, self._n_tiles, self._choice_work, self.post_values(values)))
@@ -80,6 +81,34 @@ class PostDecisionBellman(Bellman):
         return lambda values, out: Change.merge(
             self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
         )
+
+    def roughen(self, chain: Chain) -> Chain:
+        """After one exact backup, each change is discount * P times the one before. Only the changes
+        are carried on, less a constant and in single precision, so the error is small beside them."""
+        if not self._expect.is_dense or self._expect.work < SERIAL_WORK or self._fixed is None:
+            return chain
+        (expect, steps), index, size = self._rough, self._fixed[0], self.n_states
+        level = scale = 0.0  # the last change was level + scale * steps
+
+        def rough(values: Floats, out: Floats) -> Change:
+            nonlocal level, scale
+            if scale == 0:
+                change = chain(values, out)
+                level, scale = change.least, change.span
+                self.team.map(_start_steps, size, size, values, out, level, scale, steps)
+                return change
+            expected = expect(steps)
+            centre = expected[index[size // 2]]
+            level, scale = self.discount * (level + scale * float(centre)), self.discount * scale
+            arguments = index, expected, centre, level, scale, steps, values, out
+            least, greatest, *_ = Change.merge(self.team.map(_next_steps, size, 2.0 * size, *arguments))
+            return Change(level + scale * least, level + scale * greatest)
+
+        return rough
+
+    @cached_property
+    def _rough(self) -> tuple[Expectation, Floats]:
+        return Expectation(self._factors, self.team, self._expect), np.empty(self.n_states, np.float32)
 
 
 def _find_runs(decisions: Decisions) -> Runs:
@@ -131,6 +160,13 @@ def _settle(start: int, stop: int, bonus: Bonus, discount: float, after: Floats)
         start += length
 
 
+@inline
+def _offer(best: Floats, choice: Floats, at: np.uint64, value: float, action: int) -> None:
+    """Adding 0.0 keeps LLVM from making these masked stores, which take twice as long."""
+    held, chosen, label = best[at], choice[at], float(action)
+    best[at], choice[at] = (value if value > held else held) + 0.0, (label if value > held else chosen) + 0.0
+
+
 @kernel
 def _choose(
     start: int,
@@ -142,7 +178,7 @@ def _choose(
     out: Floats,
     policy: Ints,
     best: Floats,
-    choice: Ints,
+    choice: Floats,
 ) -> tuple[float, float, float, int]:
     n_actions, n_inner = tables.inner_index.shape
     change, switched = NO_CHANGE, 0
@@ -162,18 +198,15 @@ def _choose(
                 post, reward = base + np.uint64(posts[first + begin]), base_reward + rewards[first + begin]
                 if kind == _SLIDING:
                     for at in range(begin, end):
-                        value, held = reward + after[post + (at - begin)], best[at]
-                        best[at], choice[at] = value if value > held else held, action if value > held else choice[at]
+                        _offer(best, choice, at, reward + after[post + (at - begin)], action)
                 elif kind == _STILL:
                     value = reward + after[post]
                     for at in range(begin, end):
-                        held = best[at]
-                        best[at], choice[at] = value if value > held else held, action if value > held else choice[at]
+                        _offer(best, choice, at, value, action)
                 else:
                     for at in range(begin, end):
                         value = (base_reward + rewards[first + at]) + after[base + np.uint64(posts[first + at])]
-                        if value > best[at]:
-                            best[at], choice[at] = value, action
+                        _offer(best, choice, at, value, action)
         for at in range(length):
             state, inner = np.uint64(outer * n_inner) + first + at, first + at
             kept = policy[state]
@@ -197,3 +230,21 @@ def _fix(start: int, stop: int, tables: Decisions, bonus: Bonus, policy: Ints, i
         reward = tables.outer_reward[outer, action] + tables.inner_reward[action, inner]
         rewards[state] = reward + (bonus.outer[post // width] + bonus.inner[post % width])
         outer, inner = (outer + 1, 0) if inner + 1 == n_inner else (outer, inner + 1)
+
+
+@kernel
+def _start_steps(start: int, stop: int, values: Floats, out: Floats, level: float, scale: float, steps: Floats) -> None:
+    for state in range(np.uint64(start), np.uint64(stop)):
+        steps[state] = (out[state] - values[state] - level) / scale
+
+
+@kernel
+def _next_steps(
+    start: int, stop: int, index: Ints, expected: Floats, centre: float, level: float, scale: float, steps: Floats, values: Floats, out: Floats
+) -> tuple[float, float]:
+    least = greatest = expected[index[start]] - centre
+    for state in range(np.uint64(start), np.uint64(stop)):
+        step = expected[index[state]] - centre
+        steps[state], out[state] = step, values[state] + (level + scale * step)
+        least, greatest = min(least, step), max(greatest, step)
+    return least, greatest

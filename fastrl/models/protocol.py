@@ -157,6 +157,10 @@ class Bellman(ABC):
     def fix(self, policy: Ints) -> Chain:
         """The backup of one policy. It is valid until the next call, while `policy` is unchanged."""
 
+    def roughen(self, chain: Chain) -> Chain:
+        """A faster stand-in for the latest `fix`, never used in a proof. Each call must start from the last's output."""
+        return chain
+
     def action_ids(self, policy: Ints) -> Ints:
         """A fetched policy, as the model's action ids."""
         ids = np.empty(len(policy), np.int64)

@@ -14,7 +14,9 @@ from fastrl.core.jit import kernel
 from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import NO_CHANGE, Change, Rounding, beats, tally
-from fastrl.models.rows import expectation
+from fastrl.models.rows import expectation, look_ahead
+
+_BATCH = 2048  # rows listed before any is read, so that they can be fetched ahead
 
 
 class PrunedBackup:
@@ -24,6 +26,7 @@ class PrunedBackup:
         self.pairs, self.discount, self.rounding, self.team, self.work = pairs, discount, rounding, team, work
         self._ceilings, self._seen = pairs.rewards.copy(), np.zeros(len(pairs.first) - 1)
         self._drift = self._magnitude = 0.0
+        self._room = _BATCH + int(np.diff(pairs.first).max())
 
     def __call__(self, values: Floats, out: Floats, policy: Ints) -> Change:
         _, rise, magnitude, _ = Change.merge(
@@ -31,8 +34,12 @@ class PrunedBackup:
         )
         self._magnitude = max(self._magnitude, magnitude)
         self._drift += self.discount * rise + 2 * self.rounding.allowance(self._magnitude + abs(self._drift))
-        arguments = self.pairs, self.discount, self._ceilings, self._drift, values, out, policy
-        return Change.merge(self.team.map(_improve, len(values), self.work, *arguments))
+        model = self.pairs, self.discount, self._ceilings, self._drift
+
+        def improve(start: int, stop: int) -> tuple[float, float, float, int]:
+            return _improve(start, stop, *model, values, out, policy, *np.empty((2, self._room), np.uint32), np.empty(self._room))
+
+        return Change.merge(self.team.map(improve, len(values), self.work))
 
 
 @kernel
@@ -45,32 +52,36 @@ def _remember(start: int, stop: int, values: Floats, seen: Floats) -> tuple[floa
 
 @kernel
 def _improve(
-    start: int,
-    stop: int,
-    pairs: Pairs,
-    discount: float,
-    ceilings: Floats,
-    drift: float,
-    values: Floats,
-    out: Floats,
-    policy: Ints,
+    start: int, stop: int, pairs: Pairs, discount: float, ceilings: Floats, drift: float, values: Floats, out: Floats, policy: Ints,
+    rivals: Ints, owners: Ints, worth: Floats
 ) -> tuple[float, float, float, int]:
     change, switched = NO_CHANGE, 0
-    for state in range(np.uint64(start), np.uint64(stop)):  # a pass of its own, so that these reads overlap
+    for state in range(start, stop):
+        look_ahead(pairs.rows, policy, state, stop)
         out[state] = pairs.rewards[policy[state]] + discount * expectation(pairs.rows, policy[state], values)
-    for state in range(np.uint64(start), np.uint64(stop)):
-        best = held = out[state]
-        choice = kept = policy[state]
-        ceilings[kept] = -np.inf
-        for pair in range(pairs.first[state], pairs.first[state + np.uint64(1)]):
-            if ceilings[pair] + drift > held:
-                value = pairs.rewards[pair] + discount * expectation(pairs.rows, pair, values)
-                ceilings[pair] = value - drift
-                choice = pair if value > best else choice
-                best = value if value > best else best
-        ceilings[kept] = held - drift
-        switch = beats(best, held)
-        policy[state], out[state] = choice if switch else kept, best
-        switched += switch
-        change = tally(change, values[state], best)
+    while start < stop:
+        count, end = 0, start
+        while end < stop and count < _BATCH:
+            held, kept = out[end], policy[end]
+            for pair in range(pairs.first[end], pairs.first[end + 1]):
+                rivals[np.uint32(count)], owners[np.uint32(count)] = pair, end
+                count += (ceilings[pair] + drift > held) & (pair != kept)
+            ceilings[kept] = held - drift
+            end += 1
+        for at in range(count):
+            look_ahead(pairs.rows, rivals, at, count)
+            worth[at] = pairs.rewards[rivals[at]] + discount * expectation(pairs.rows, rivals[at], values)
+            ceilings[rivals[at]] = worth[at] - drift
+        at = 0
+        for state in range(start, end):
+            best, choice = out[state], policy[state]
+            while at < count and owners[at] == state:
+                choice = rivals[at] if worth[at] > best else choice
+                best, at = max(best, worth[at]), at + 1
+            if beats(best, out[state]):
+                policy[state] = choice
+                switched += 1
+            out[state] = best
+            change = tally(change, values[state], best)
+        start = end
     return change[0], change[1], change[2], switched

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, index_type, offsets, unsigned
 from fastrl.core.errors import ModelError
+from fastrl.core.intrinsics import prefetch
 from fastrl.core.jit import inline, kernel
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
@@ -56,6 +57,19 @@ def expectation(rows: Rows, row: int, values: Floats) -> float:
     while entry < rows.starts[row + np.uint32(1)]:
         total, entry = total + rows.weights[entry] * values[rows.columns[entry]], entry + step
     return total
+
+
+@inline
+def look_ahead(rows: Rows, chosen: Ints, index: int, stop: int) -> None:
+    """Start loading the rows that a loop over `chosen` will soon read. They are too scattered for the hardware to guess."""
+    if index + 24 < stop:
+        prefetch(rows.starts, chosen[unsigned(index + 24)])
+        row = chosen[unsigned(index + 12)]
+        first, last = rows.starts[row], rows.starts[row + np.uint32(1)] - 1
+        prefetch(rows.columns, first)
+        prefetch(rows.columns, last)
+        prefetch(rows.weights, first)
+        prefetch(rows.weights, last)
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -147,6 +161,7 @@ def _copy(start: int, stop: int, source: Rows, chosen: Ints, rows: Rows) -> None
     for index in range(start, stop):
         at, end = np.uint64(rows.starts[index]), np.uint64(rows.starts[index + 1])
         entry = np.uint64(source.starts[chosen[index]])
+        look_ahead(source, chosen, index, stop)
         while at < end:
             rows.columns[at], rows.weights[at] = source.columns[entry], source.weights[entry]
             at, entry = at + step, entry + step

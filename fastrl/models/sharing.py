@@ -64,7 +64,7 @@ def _group(start: int, stop: int, bits: Rows, chosen: Ints, groups: Ints, expect
     while True:
         slots = 1 << (2 * room).bit_length()
         keys, members, leaders = np.zeros(slots, np.uint64), np.empty(slots, np.uint32), np.empty(room, np.uint32)
-        found = _fill(start, stop, bits, chosen, groups, keys, members, leaders)
+        found = _fill(start, stop, bits, chosen, groups, keys, members, leaders, np.zeros(room, np.uint32))
         if found >= 0:
             return leaders[:found]
         room *= 8
@@ -88,7 +88,7 @@ def _difference(bits: Rows, entry: np.uint64, other: np.uint64) -> np.uint64:
 @inline
 def _equal(bits: Rows, first: np.uint64, length: np.uint64, row: int) -> bool:
     other = np.uint64(bits.starts[row])
-    if np.uint64(bits.starts[row + 1]) - other != length:
+    if np.uint64(bits.starts[row + 1]) - other != length or (length and _difference(bits, first, other)):
         return False
     difference, offset = np.uint64(0), np.uint64(0)
     if length < 24:
@@ -103,14 +103,20 @@ def _equal(bits: Rows, first: np.uint64, length: np.uint64, row: int) -> bool:
 
 @kernel
 def _fill(
-    start: int, stop: int, bits: Rows, chosen: Ints, groups: Ints, keys: Ints, members: Ints, leaders: Ints
+    start: int, stop: int, bits: Rows, chosen: Ints, groups: Ints, keys: Ints, members: Ints, leaders: Ints, follower: Ints
 ) -> int:
-    """Returns the number of distinct rows, or -1 if `leaders` has no room for them."""
-    mask, found = np.uint64(len(keys) - 1), 0
+    """Returns the number of distinct rows, or -1 if `leaders` has no room for them.
+
+    Rows tend to recur in the same order, so the row that last followed the previous one is tried first.
+    """
+    mask, found, previous = np.uint64(len(keys) - 1), 0, np.uint32(0)
     for pair in range(start, stop):
         row = listed(chosen, pair)
         first = np.uint64(bits.starts[row])
         length = np.uint64(bits.starts[row + 1]) - first
+        if found and _equal(bits, first, length, listed(chosen, leaders[follower[previous]])):
+            groups[pair] = previous = follower[previous]
+            continue
         step = (length >> np.uint64(1)) + np.uint64(length < 2)  # a few entries tell most rows apart
         key = _hash(bits, first, length, step)
         slot = key & mask
@@ -129,7 +135,8 @@ def _fill(
                 return -1
             keys[slot], members[slot], leaders[found] = key, found, pair
             found += 1
-        groups[pair] = members[slot]
+        follower[previous] = members[slot]
+        groups[pair] = previous = members[slot]
     return found
 
 

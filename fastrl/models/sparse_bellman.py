@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, index_type
 from fastrl.core.jit import inline, kernel, summing_kernel
 from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
 from fastrl.models.pruning import PrunedBackup
-from fastrl.models.rows import ALL, RowFacts, Rows, expectation, take_rows
+from fastrl.models.rows import ALL, RowFacts, Rows, expectation, look_ahead, opaque_one, take_rows
 
 _LONG_ROW = 12  # entries, from which a row's sum is worth vectorising
 
@@ -36,6 +36,8 @@ class SparseBellman(Bellman):
         self._row_work = 2.0 + row_length * (0.4 if facts.consecutive and row_length > _LONG_ROW else 1.0)
         self._fused = len(pairs.row) == 0 and row_length < 4 * _LONG_ROW
         self._products = np.empty(0 if self._fused else n_rows)
+        self._padded: tuple[Rows, Floats, Ints] | None = None
+        self._fresh = True
         self._choice_work = 1.0 * len(actions) + 3.0 * self.n_states
         self.work = n_rows * self._row_work + self._choice_work
         self.chain_work = min(n_rows, self.n_states) * self._row_work + self.n_states
@@ -44,6 +46,9 @@ class SparseBellman(Bellman):
         return self.pairs.first[:-1].copy()
 
     def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        fresh, self._fresh = self._fresh, False
+        if fresh and not values.any():  # the usual start, where every product is 0
+            return self._choose(values, out, policy, np.zeros(len(self.pairs.rows.starts) - 1))
         if self._pruned is not None:
             return self._pruned(values, out, policy)
         return self.improve_fully(values, out, policy)
@@ -59,20 +64,25 @@ class SparseBellman(Bellman):
 
     def improve_fully(self, values: Floats, out: Floats, policy: Ints) -> Change:
         """As `improve`, reading every row."""
-        arguments = self.pairs, self.discount, values, out, policy
         if self._fused:
+            arguments = self.pairs, self.discount, values, out, policy
             return Change.merge(self.team.map(_improve, self.n_states, self.work, *arguments))
         self._multiply(ALL, values, self._products)
-        return Change.merge(self.team.map(_choose, self.n_states, self._choice_work, *arguments, self._products))
+        return self._choose(values, out, policy, self._products)
+
+    def _choose(self, values: Floats, out: Floats, policy: Ints, products: Floats) -> Change:
+        arguments = self.pairs, self.discount, values, out, policy, products
+        return Change.merge(self.team.map(_choose, self.n_states, self._choice_work, *arguments))
 
     def fix(self, policy: Ints) -> Chain:
-        rewards, size = self.pairs.rewards.take(policy), self.n_states
+        size = self.n_states
         if self._fused:
-            rows = take_rows(self.pairs.rows, policy, self.team)  # packed, they stream from the cache
+            rows, rewards = self.packed(policy)
             work = len(rows.columns) + 3.0 * size
             return lambda values, out: Change.merge(
                 self.team.map(_follow, size, work, rows, rewards, self.discount, values, out)
             )
+        rewards = self.pairs.rewards.take(policy)
         row = self.pairs.rows_of(policy)
         needed = np.zeros(len(self._products), np.bool_)
         needed[row] = True
@@ -84,6 +94,28 @@ class SparseBellman(Bellman):
             return Change.merge(self.team.map(look_up, size, 2.0 * size, *arguments))
 
         return chain
+
+    def packed(self, policy: Ints) -> tuple[Rows, Floats]:
+        """The policy's rows side by side, so that they stream from the cache.
+
+        Rows of nearly equal length are padded to one width, and then only those that change are copied.
+        """
+        pairs, size, width = self.pairs, self.n_states, self.facts.longest
+        if len(pairs.row):
+            return take_rows(pairs.rows, pairs.rows_of(policy), self.team), pairs.rewards.take(policy)
+        if len(pairs.rewards) == size:
+            return pairs.rows, pairs.rewards
+        if width * len(pairs.rewards) > 1.4 * len(pairs.rows.columns):
+            return take_rows(pairs.rows, policy, self.team), pairs.rewards.take(policy)
+        if self._padded is None:
+            starts = np.arange(0, width * (size + 1), width, dtype=index_type(width * size))
+            rows = Rows(starts, np.empty(width * size, np.uint32), np.empty(width * size))
+            self._padded = rows, np.empty(size), np.full(size, len(pairs.rewards), np.uint32)
+        rows, rewards, held = self._padded
+        changed = np.flatnonzero(policy != held)
+        held[changed] = chosen = policy.take(changed)
+        self.team.map(_patch, len(changed), 5.0 * width * len(changed), pairs, changed, chosen, rows, rewards)
+        return rows, rewards
 
     def pair_values(self, values: Floats) -> Floats:
         """The action value of every pair."""
@@ -170,6 +202,21 @@ def _multiply(start: int, stop: int, rows: Rows, used: Ints, consecutive: bool, 
             for offset in range(length):
                 total += rows.weights[first + offset] * values[rows.columns[first + offset]]
         out[row] = total
+
+
+@kernel
+def _patch(start: int, stop: int, pairs: Pairs, states: Ints, chosen: Ints, rows: Rows, rewards: Floats) -> None:
+    source, step = pairs.rows, opaque_one(rows)
+    for index in range(start, stop):
+        look_ahead(source, chosen, index, stop)
+        state, pair = states[index], chosen[index]
+        at, entry, last = np.uint64(rows.starts[state]), np.uint64(source.starts[pair]), source.starts[pair + 1]
+        rewards[state] = pairs.rewards[pair]
+        while at < rows.starts[state + 1]:
+            padding = entry >= last
+            rows.columns[at] = np.uint32(state) if padding else source.columns[entry]
+            rows.weights[at] = 0.0 if padding else source.weights[entry]
+            at, entry = at + step, entry + step
 
 
 @kernel

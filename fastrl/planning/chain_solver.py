@@ -31,6 +31,7 @@ class ChainSolver:
     def __init__(self, rows: Rows, discount: float, expired: Callable[[], bool], rung: int = 0) -> None:
         self.rows, self.discount, self.expired, self.rung = rows, discount, expired, rung
         self.components = strong_components(rows)
+        self.all_small = np.diff(self.components.first).max() <= _SMALL
         self.backups = 0
 
     def solve(self, rewards: Floats, values: Floats, goal: float) -> None:

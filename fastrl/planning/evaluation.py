@@ -22,9 +22,9 @@ def sweep(search: Search, goal: float, limit: float, give_up: float = math.inf) 
     rate more than `give_up` sweeps remain.
     """
     spans: list[float] = []
-    rate = 0.0
-    while len(spans) < limit and not search.expired():
-        spans.append(span := search.follow().span)
+    rate, chain = 0.0, search.bellman.roughen(search.chain())
+    while len(spans) < limit and not (spans and search.expired()):
+        spans.append(span := search.follow(chain).span)
         back = min(4, len(spans) - 1)
         rate = min(span / spans[-1 - back], 1.0) ** (1 / back) if back and spans[-1 - back] > 0 else 0.0
         if span <= goal or (len(spans) > _TRIAL and sweeps_left(span, goal, rate) > give_up):
@@ -53,16 +53,23 @@ class Evaluator:
             self._by_krylov(goal / 2)
 
     def _sweeps_reach(self, goal: float) -> bool:
-        search = self.search
-        sweep(search, goal, 2 * SWEEPS_PER_SOLVE, SWEEPS_PER_SOLVE)
-        return search.follow().span <= goal
+        sweep(self.search, goal, 2 * SWEEPS_PER_SOLVE, SWEEPS_PER_SOLVE)
+        return self.search.span <= goal
 
-    def _by_components(self, bellman: SparseBellman, goal: float) -> None:
-        search, pairs = self.search, bellman.pairs
-        rows = take_rows(pairs.rows, pairs.rows_of(search.policy), bellman.team)
+    def try_substitution(self) -> bool:
+        """Solve the equations if the policy has only small cycles, for then that costs just a few sweeps."""
+        bellman = self.search.bellman
+        return isinstance(bellman, SparseBellman) and self._by_components(bellman, 0.0, only_small=True)
+
+    def _by_components(self, bellman: SparseBellman, goal: float, only_small: bool = False) -> bool:
+        search = self.search
+        rows, rewards = bellman.packed(search.policy)
         solver = ChainSolver(rows, bellman.discount, search.expired, self._rung)
-        solver.solve(pairs.rewards.take(search.policy), search.values, goal)
+        if only_small and not solver.all_small:
+            return False
+        solver.solve(rewards, search.values, goal)
         search.backups, self._rung = search.backups + solver.backups, solver.rung
+        return True
 
     def _by_krylov(self, goal: float) -> None:
         """With no matrix to factor, differences of backups give the product with I - discount * P."""

@@ -56,6 +56,7 @@ class Search:
 
     judge: Judge
     change: Change  # of the latest greedy backup
+    span: float  # of the latest fixed-policy backup
 
     def __init__(self, model: Model, bellman: Bellman, settings: Settings, start: Floats | None, method: str) -> None:
         self.model, self.bellman, self.settings, self.method = model, bellman, settings, method
@@ -80,10 +81,11 @@ class Search:
             self._chain = None
         return change
 
-    def follow(self) -> Change:
-        """One backup under the current policy."""
-        change = self.chain()(self.values, self.spare)
+    def follow(self, chain: Chain | None = None) -> Change:
+        """One backup under the current policy, or with a stand-in for its chain."""
+        change = (chain or self.chain())(self.values, self.spare)
         self._swap()
+        self.span = change.span
         return change
 
     def chain(self) -> Chain:
@@ -103,6 +105,12 @@ class Search:
 
     def run(self, steps: Iterator[None]) -> Outcome:
         """Check and step in turn, until the check passes or a limit is reached."""
+        try:
+            return self._alternate(steps)
+        finally:
+            del self.judge  # it refers back here, and a cycle would keep every large array alive
+
+    def _alternate(self, steps: Iterator[None]) -> Outcome:
         while True:
             self.improve()
             self.iterations += 1

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
+from fastrl.models.protocol import Bellman
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.evaluation import SWEEPS_PER_SOLVE, Evaluator, sweep, sweeps_left
 from fastrl.planning.modified_policy_iteration import Pace
@@ -16,17 +17,16 @@ from fastrl.planning.wave import travel
 
 _DEEP = 32  # layers, from which the order of updates matters
 _REPAIRS = 6
+_SUBSTITUTION = 30  # sweeps that finding the components of a policy and substituting may replace
 _SLOW_WITHOUT_A_MATRIX = 2000  # sweeps; unpreconditioned BiCGStab takes many steps itself
 
 
 def steps(search: Search) -> Iterator[None]:
     bellman = search.bellman
-    sparse = isinstance(bellman, SparseBellman)
-    ordered = isinstance(bellman, SparseBellman) and bellman.pairs.entries <= 8 * len(bellman.pairs.rows.columns)
-    if search.warm and ordered:
+    if search.warm and _suits_ordering(bellman):
         yield from _repair(search, share=0.25)
-    yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if sparse else _SLOW_WITHOUT_A_MATRIX)
-    if ordered and not search.warm and (yield from _work_outwards(search)):
+    yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if isinstance(bellman, SparseBellman) else _SLOW_WITHOUT_A_MATRIX)
+    if not search.warm and _suits_ordering(bellman) and (yield from _work_outwards(search)):
         yield from _repair(search, share=1.0)
     search.method = "policy_iteration"
     evaluate, pace = Evaluator(search, slow=True), Pace(search)
@@ -35,10 +35,21 @@ def steps(search: Search) -> Iterator[None]:
         yield
 
 
+def _suits_ordering(bellman: Bellman) -> bool:
+    """Updating one state at a time needs rows, and gives up whatever sharing them saves."""
+    if not isinstance(bellman, SparseBellman):
+        return False
+    return len(bellman.pairs.row) <= 8 * len(bellman.pairs.rows.starts)
+
+
 def _sweep_while_fast(search: Search, patience: float) -> Iterator[None]:
     search.method, pace, slow_rounds = "modified_policy_iteration", Pace(search), 0
+    may_substitute = isinstance(search.bellman, SparseBellman)
     while slow_rounds < 2:
-        rate = sweep(search, pace.goal(), pace.limit(), patience)
+        goal = pace.goal()
+        rate = sweep(search, goal, pace.limit(), _SUBSTITUTION if may_substitute else patience)
+        if may_substitute and sweeps_left(search.span, goal, rate) > _SUBSTITUTION:
+            may_substitute = Evaluator(search).try_substitution()
         left = sweeps_left(search.change.span, search.judge.goal(), rate)
         slow_rounds = slow_rounds + 1 + (left > 20 * patience) if left > patience else 0
         yield
