@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from fastrl import __version__
+from fastrl.cli.bench import app as bench
 from fastrl.cli.solve import app as solve
 from fastrl.core.errors import ConvergenceError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(solve, name="solve")
+app.add_typer(bench, name="bench")
 
 
 @app.callback(invoke_without_command=True)

@@ -16,7 +16,10 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         address = builder.bitcast(builder.gep(data, [context.cast(builder, arguments[1], index, types.intp)]), byte)
         kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), [address, word(0), word(3), word(1)])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, word(0), word(3), word(1)],
+        )
         return context.get_dummy_value()
 
     return types.void(array, index), generate

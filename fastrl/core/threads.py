@@ -58,7 +58,7 @@ class _Pool:
         self.size = 0
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[int] = []
 
     def offer(self, job: _Job, helpers: int) -> None:
         if self.size < helpers:
@@ -134,7 +134,14 @@ def interruptible(work: float, function: Callable[..., T], *arguments: Any) -> T
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas(), counts, strict=True):
+        library.set_num_threads(count)
+        if hasattr(library, "clear_controlling_thread"):  # from threadpoolctl 3.8, or it ignores our other threads
+            library.clear_controlling_thread()
 
 
 @contextlib.contextmanager
@@ -142,7 +149,8 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS on the calling thread: its own threads would spin against ours. Nests across threads."""
     with _pool.lock:
         if _pool.blas_users == 0:
-            _pool.blas_limit = _blas().limit(limits=1)
+            _pool.blas_threads = [library.get_num_threads() for library in _blas()]
+            _set_blas_threads([1] * len(_blas()))
         _pool.blas_users += 1
     try:
         yield
@@ -150,4 +158,4 @@ def serial_blas() -> Iterator[None]:
         with _pool.lock:
             _pool.blas_users -= 1
             if _pool.blas_users == 0:
-                _pool.blas_limit.restore_original_limits()
+                _set_blas_threads(_pool.blas_threads)

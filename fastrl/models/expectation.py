@@ -55,7 +55,9 @@ class Expectation:
         stages = plan_stages(factors)
         dtype, negligible = (np.float64, NEGLIGIBLE) if exact is None else (np.float32, _ROUGH)
         sizes = buffer_sizes(stages, math.prod(factor.n_rows for factor in factors))
-        self._buffers: list[Floats] = [np.empty(n) for n in sizes] if exact is None else [b.view(dtype) for b in exact._buffers]
+        self._buffers: list[Floats] = (
+            [np.empty(n) for n in sizes] if exact is None else [b.view(dtype) for b in exact._buffers]
+        )
         self._steps = [
             _SparseStep(stage, team) if stage.factor.dense is None else _DenseStep(stage, team, dtype, negligible)
             for stage in stages

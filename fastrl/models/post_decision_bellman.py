@@ -161,7 +161,7 @@ def _settle(start: int, stop: int, bonus: Bonus, discount: float, after: Floats)
 
 
 @inline
-def _offer(best: Floats, choice: Floats, at: np.uint64, value: float, action: int) -> None:
+def _offer(best: Floats, choice: Floats, at: int, value: float, action: int) -> None:
     """Adding 0.0 keeps LLVM from making these masked stores, which take twice as long."""
     held, chosen, label = best[at], choice[at], float(action)
     best[at], choice[at] = (value if value > held else held) + 0.0, (label if value > held else chosen) + 0.0
@@ -240,7 +240,16 @@ def _start_steps(start: int, stop: int, values: Floats, out: Floats, level: floa
 
 @kernel
 def _next_steps(
-    start: int, stop: int, index: Ints, expected: Floats, centre: float, level: float, scale: float, steps: Floats, values: Floats, out: Floats
+    start: int,
+    stop: int,
+    index: Ints,
+    expected: Floats,
+    centre: float,
+    level: float,
+    scale: float,
+    steps: Floats,
+    values: Floats,
+    out: Floats,
 ) -> tuple[float, float]:
     least = greatest = expected[index[start]] - centre
     for state in range(np.uint64(start), np.uint64(stop)):

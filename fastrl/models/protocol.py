@@ -158,7 +158,7 @@ class Bellman(ABC):
         """The backup of one policy. It is valid until the next call, while `policy` is unchanged."""
 
     def roughen(self, chain: Chain) -> Chain:
-        """A faster stand-in for the latest `fix`, never used in a proof. Each call must start from the last's output."""
+        """A fast stand-in for the latest `fix`, never for proofs. Each call must start from the last's output."""
         return chain
 
     def action_ids(self, policy: Ints) -> Ints:

@@ -37,7 +37,8 @@ class PrunedBackup:
         model = self.pairs, self.discount, self._ceilings, self._drift
 
         def improve(start: int, stop: int) -> tuple[float, float, float, int]:
-            return _improve(start, stop, *model, values, out, policy, *np.empty((2, self._room), np.uint32), np.empty(self._room))
+            (rivals, owners), worth = np.empty((2, self._room), np.uint32), np.empty(self._room)
+            return _improve(start, stop, *model, values, out, policy, rivals, owners, worth)
 
         return Change.merge(self.team.map(improve, len(values), self.work))
 
@@ -52,8 +53,18 @@ def _remember(start: int, stop: int, values: Floats, seen: Floats) -> tuple[floa
 
 @kernel
 def _improve(
-    start: int, stop: int, pairs: Pairs, discount: float, ceilings: Floats, drift: float, values: Floats, out: Floats, policy: Ints,
-    rivals: Ints, owners: Ints, worth: Floats
+    start: int,
+    stop: int,
+    pairs: Pairs,
+    discount: float,
+    ceilings: Floats,
+    drift: float,
+    values: Floats,
+    out: Floats,
+    policy: Ints,
+    rivals: Ints,
+    owners: Ints,
+    worth: Floats,
 ) -> tuple[float, float, float, int]:
     change, switched = NO_CHANGE, 0
     for state in range(start, stop):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -59,9 +60,26 @@ def expectation(rows: Rows, row: int, values: Floats) -> float:
     return total
 
 
+def steady_length(rows: Rows) -> int:
+    """How many turns to give every row's loop at least, or 0. Short rows of mixed lengths end
+    unpredictably, and a wrong guess costs more than a few idle turns."""
+    mean = len(rows.columns) / (len(rows.starts) - 1)
+    return math.ceil(mean) if mean < 4 and 0.05 < mean % 1 < 0.95 else 0
+
+
+@inline
+def steady_expectation(rows: Rows, row: int, values: Floats, turns: int) -> float:
+    total, entry, last = 0.0, unsigned(rows.starts[row]), unsigned(rows.starts[row + np.uint32(1)]) - unsigned(1)
+    stop, step = max(last + unsigned(1), entry + unsigned(turns)), opaque_one(rows)
+    while entry < stop:
+        at = min(entry, last)
+        total, entry = total + rows.weights[at] * values[rows.columns[at]] * (entry == at), entry + step
+    return total
+
+
 @inline
 def look_ahead(rows: Rows, chosen: Ints, index: int, stop: int) -> None:
-    """Start loading the rows that a loop over `chosen` will soon read. They are too scattered for the hardware to guess."""
+    """Start loading the rows that a loop over `chosen` will soon read, which the hardware cannot guess."""
     if index + 24 < stop:
         prefetch(rows.starts, chosen[unsigned(index + 24)])
         row = chosen[unsigned(index + 12)]
@@ -118,7 +136,9 @@ def checked_rows(
     rows = _blank(given, chosen)
     slack = np.inf if normalize else ROW_SUM_SLACK
     work = 2.0 * len(rows.columns) + 4.0 * len(rows.starts)
-    pieces = team.map(_copy_checked, len(rows.starts) - 1, work, given, chosen, rows, n_columns, slack)
+    pieces = team.map(
+        _copy_checked, len(rows.starts) - 1, work, given, chosen, rows, n_columns, slack, steady_length(rows)
+    )
     for faulty, _, _ in pieces:
         if faulty >= 0:
             row = int(chosen[faulty]) if len(chosen) else faulty
@@ -169,7 +189,7 @@ def _copy(start: int, stop: int, source: Rows, chosen: Ints, rows: Rows) -> None
 
 @kernel
 def _copy_checked(
-    start: int, stop: int, given: Rows, chosen: Ints, rows: Rows, n_columns: int, slack: float
+    start: int, stop: int, given: Rows, chosen: Ints, rows: Rows, n_columns: int, slack: float, turns: int
 ) -> tuple[int, int, bool]:
     """Returns the first faulty row or -1, then the `RowFacts`."""
     longest, scattered, step = 0, np.uint64(0), opaque_one(given)
@@ -177,13 +197,16 @@ def _copy_checked(
         source, first = np.uint64(given.starts[listed(chosen, index)]), np.uint64(rows.starts[index])
         length = np.uint64(rows.starts[index + 1]) - first
         total, faulty = 0.0, False
-        offset = unsigned(0)
-        while offset < length:
+        if length == 0:
+            return index, longest, False
+        turn = unsigned(0)
+        while turn < max(length, unsigned(turns)):
+            offset = min(turn, length - unsigned(1))
             column, weight = np.uint64(given.columns[source + offset]), given.weights[source + offset]
             rows.columns[first + offset], rows.weights[first + offset] = column, weight
             faulty |= (column >= np.uint64(n_columns)) | (weight < 0.0)
             scattered |= (column - offset) ^ np.uint64(given.columns[source])
-            total, offset = total + weight, offset + step
+            total, turn = total + weight * (turn == offset), turn + step
         if faulty or not (0.0 < total < np.inf and abs(total - 1.0) <= slack):
             return index, longest, False
         if abs(total - 1.0) > 4 * UNIT:

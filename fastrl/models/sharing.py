@@ -103,7 +103,15 @@ def _equal(bits: Rows, first: np.uint64, length: np.uint64, row: int) -> bool:
 
 @kernel
 def _fill(
-    start: int, stop: int, bits: Rows, chosen: Ints, groups: Ints, keys: Ints, members: Ints, leaders: Ints, follower: Ints
+    start: int,
+    stop: int,
+    bits: Rows,
+    chosen: Ints,
+    groups: Ints,
+    keys: Ints,
+    members: Ints,
+    leaders: Ints,
+    follower: Ints,
 ) -> int:
     """Returns the number of distinct rows, or -1 if `leaders` has no room for them.
 

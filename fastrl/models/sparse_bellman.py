@@ -12,7 +12,17 @@ from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
 from fastrl.models.pruning import PrunedBackup
-from fastrl.models.rows import ALL, RowFacts, Rows, expectation, look_ahead, opaque_one, take_rows
+from fastrl.models.rows import (
+    ALL,
+    RowFacts,
+    Rows,
+    expectation,
+    look_ahead,
+    opaque_one,
+    steady_expectation,
+    steady_length,
+    take_rows,
+)
 
 _LONG_ROW = 12  # entries, from which a row's sum is worth vectorising
 
@@ -65,7 +75,7 @@ class SparseBellman(Bellman):
     def improve_fully(self, values: Floats, out: Floats, policy: Ints) -> Change:
         """As `improve`, reading every row."""
         if self._fused:
-            arguments = self.pairs, self.discount, values, out, policy
+            arguments = self.pairs, self.discount, values, out, policy, steady_length(self.pairs.rows)
             return Change.merge(self.team.map(_improve, self.n_states, self.work, *arguments))
         self._multiply(ALL, values, self._products)
         return self._choose(values, out, policy, self._products)
@@ -143,14 +153,17 @@ class SparseBellman(Bellman):
 
 @kernel
 def _improve(
-    start: int, stop: int, pairs: Pairs, discount: float, values: Floats, out: Floats, policy: Ints
+    start: int, stop: int, pairs: Pairs, discount: float, values: Floats, out: Floats, policy: Ints, turns: int
 ) -> tuple[float, float, float, int]:
     change, switched = NO_CHANGE, 0
     for state in range(np.uint64(start), np.uint64(stop)):
         best = -np.inf
         choice = kept = policy[state]
         for pair in range(pairs.first[state], pairs.first[state + np.uint64(1)]):
-            value = pairs.rewards[pair] + discount * expectation(pairs.rows, pair, values)
+            mean = (
+                steady_expectation(pairs.rows, pair, values, turns) if turns else expectation(pairs.rows, pair, values)
+            )
+            value = pairs.rewards[pair] + discount * mean
             choice = pair if value > best else choice
             best = value if value > best else best
         if choice != kept and beats(best, pairs.rewards[kept] + discount * expectation(pairs.rows, kept, values)):

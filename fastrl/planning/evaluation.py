@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 from fastrl.core.arrays import Floats
-from fastrl.models.rows import take_rows
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.chain_solver import ChainSolver
 from fastrl.planning.krylov import bicgstab

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Generator, Iterator
 
 import numpy as np
@@ -25,8 +26,10 @@ def steps(search: Search) -> Iterator[None]:
     bellman = search.bellman
     if search.warm and _suits_ordering(bellman):
         yield from _repair(search, share=0.25)
-    yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if isinstance(bellman, SparseBellman) else _SLOW_WITHOUT_A_MATRIX)
-    if not search.warm and _suits_ordering(bellman) and (yield from _work_outwards(search)):
+    yield from _sweep_while_fast(
+        search, 3 * SWEEPS_PER_SOLVE if isinstance(bellman, SparseBellman) else _SLOW_WITHOUT_A_MATRIX
+    )
+    if _suits_ordering(bellman) and (yield from _work_outwards(search)):
         yield from _repair(search, share=1.0)
     search.method = "policy_iteration"
     evaluate, pace = Evaluator(search, slow=True), Pace(search)
@@ -45,13 +48,20 @@ def _suits_ordering(bellman: Bellman) -> bool:
 def _sweep_while_fast(search: Search, patience: float) -> Iterator[None]:
     search.method, pace, slow_rounds = "modified_policy_iteration", Pace(search), 0
     may_substitute = isinstance(search.bellman, SparseBellman)
+    history: deque[tuple[float, int]] = deque(maxlen=5)
     while slow_rounds < 2:
+        if search.iterations > 1:  # the first change says more about the start than about the model
+            history.append((search.change.span, search.backups))
         goal = pace.goal()
         rate = sweep(search, goal, pace.limit(), _SUBSTITUTION if may_substitute else patience)
         if may_substitute and sweeps_left(search.span, goal, rate) > _SUBSTITUTION:
             may_substitute = Evaluator(search).try_substitution()
+        if len(history) == history.maxlen and history[0][0] > 0:  # policies may settle while the optimum does not
+            sweeps = (history[-1][1] - history[0][1]) / search.bellman.n_states
+            rate = max(rate, min(history[-1][0] / history[0][0], 1.0) ** (1 / sweeps))
         left = sweeps_left(search.change.span, search.judge.goal(), rate)
-        slow_rounds = slow_rounds + 1 + (left > 20 * patience) if left > patience else 0
+        unmixed = rate > search.bellman.discount**1.5 and _suits_ordering(search.bellman)  # as when value has far to go
+        slow_rounds = slow_rounds + 1 + (left > 20 * patience) if left > (patience / 4 if unmixed else patience) else 0
         yield
 
 
@@ -62,9 +72,12 @@ def _work_outwards(search: Search) -> Generator[None, None, bool]:
     if depth[order[-1]] < _DEEP:
         return False
     search.method = "gauss_seidel"
+    promising = search.values.copy() if search.warm else None
     search.values += search.judge.shortfall()  # from below, only good news has to travel
     layers = np.concatenate([[0], np.cumsum(np.bincount(depth))])
     arrived = travel(search, search.bellman, order, layers, 0.2 * search.judge.goal())
+    if promising is not None and not arrived:
+        search.values[:] = promising
     yield
     return arrived
 

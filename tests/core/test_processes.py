@@ -4,6 +4,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from threadpoolctl import threadpool_info
 
 import fastrl
 from fastrl import problems
@@ -63,9 +64,11 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 def test_two_solves_at_once():
     models = [problems.garnet(20_000), problems.car_rental(150, 10)] * 2
+    before = threadpool_info()
     with ThreadPoolExecutor(4) as pool:
         for model, solution in zip(models, pool.map(fastrl.solve, models), strict=True):
             assert (solution.values == fastrl.solve(model).values).all()
+    assert all(library in threadpool_info() for library in before)
 
 
 def test_an_error_on_any_thread_reaches_the_caller():

@@ -1,3 +1,4 @@
+import dataclasses
 from fractions import Fraction
 from functools import partial
 
@@ -7,6 +8,9 @@ from scipy import sparse
 
 import fastrl
 from fastrl import problems
+from fastrl.bench import instances
+from fastrl.bench.checks import build
+from fastrl.core.threads import Team
 from tests import exact
 from tests.cases import (
     HARD,
@@ -185,3 +189,36 @@ def test_the_result_does_not_depend_on_threads(build):
 def test_bad_options(options, message):
     with pytest.raises(fastrl.ModelError, match=message):
         fastrl.solve(problems.recycling_robot(), **options)
+
+
+def scipy_optimum(model):
+    P, R, states, _ = model.to_sparse().to_arrays()
+    first, values = np.searchsorted(states, np.arange(model.n_states)), np.zeros(model.n_states)
+    for _ in range(int(36 / (1 - model.discount))):
+        values = np.maximum.reduceat(R + model.discount * (P @ values), first)
+    return values
+
+
+@pytest.mark.parametrize("slip", [0.0, 0.2, 0.5])
+def test_deep_models_take_few_backups_and_an_edit_takes_fewer(slip):
+    listed = instances.shuffled(instances.grid(60, slip=slip, discount=0.99))
+    model = build(listed)
+    solution, truth = fastrl.solve(model), scipy_optimum(model)
+    assert_proved(solution, truth, slack=1e-13)
+    plain = fastrl.value_iteration(model).backups
+    assert solution.backups < plain / 2 and fastrl.prioritized_sweeping(model).backups < plain / 4
+    edited = build(dataclasses.replace(listed, R=listed.R - (listed.s_indices == truth.argmin())))
+    again = fastrl.solve(edited, initial=solution)
+    assert_proved(again, scipy_optimum(edited), slack=1e-13)
+    assert again.backups < 8 * model.n_states
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_skipping_actions_changes_no_backup(seed):
+    model, rng = problems.garnet(3000, 6, 8, seed=seed), np.random.default_rng(seed)
+    pruned, full, values = model.bellman(Team()), model.bellman(Team()), np.zeros(3000)
+    policies, outs = [pruned.first_policy(), full.first_policy()], np.empty((2, 3000))
+    for scale in [0, 1, 1e-3, 1e-2, 1e-9, 50, 1e-4, 0.1]:
+        values += scale * (rng.normal(size=3000) + 10 * rng.normal())
+        assert pruned.improve(values, outs[0], policies[0]) == full.improve_fully(values, outs[1], policies[1])
+        assert (outs[0] == outs[1]).all() and (policies[0] == policies[1]).all()

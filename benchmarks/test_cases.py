@@ -1,0 +1,18 @@
+"""The cases of `fastrl bench`, under pytest-benchmark: `pytest benchmarks --suite full -k yardstick`."""
+
+import importlib.util
+
+import pytest
+
+
+def test_case(benchmark, case):
+    if case.ours.needs and importlib.util.find_spec(case.ours.needs) is None:
+        pytest.skip(f"{case.ours.needs} is not installed")
+    try:
+        data = case.data()
+    except FileNotFoundError as error:
+        pytest.skip(str(error))
+    given = case.ours.setup(data)
+    case.ours.check(data, case.ours.run(given))  # which also compiles
+    benchmark.group = case.name.partition("/")[0]
+    benchmark.pedantic(case.ours.run, (given,), rounds=5 if "quick" in case.suites else 1)

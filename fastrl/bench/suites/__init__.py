@@ -1,0 +1,1 @@
+"""The built-in cases. Each module here lists its own in `CASES`."""
