@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import permutations
 
+import numba
 import numpy as np
 
 from fastrl.bench.instances import rental_site
@@ -34,3 +35,65 @@ def numpy_car_rental(
         change, values = discount / (1 - discount) * (best - values), best
         if np.ptp(change) / 2 < tol * np.abs(values).max():
             return values + (change.min() + change.max()) / 2
+
+
+def numpy_testbed(agent: str, runs: int, steps: int, arms: int = 10) -> Floats:
+    """Mean reward by step: "epsilon" (0.1) or "ucb" (c=2) on Gaussian arms, "thompson" on Bernoulli arms."""
+    rng = np.random.default_rng(0)
+    means = (rng.random if agent == "thompson" else rng.standard_normal)(runs * arms)
+    estimate, count, wins = np.zeros((3, runs * arms))
+    width = np.full(runs * arms, 1e150)  # 1 / sqrt(count), refreshed for the pulled arm only
+    first, mean_reward = np.arange(runs) * arms, np.empty(steps)
+    for t in range(steps):
+        if agent == "thompson":
+            score = rng.beta(1 + wins, 1 + count - wins)
+        else:
+            score = estimate if agent == "epsilon" else estimate + 2 * np.sqrt(np.log(t + 1)) * width
+        arm = score.reshape(runs, arms).argmax(1)
+        if agent == "epsilon":
+            u = rng.random(runs)
+            arm = np.where(u < 0.1, (u * (arms / 0.1)).astype(np.intp), arm)
+        pulled = first + arm
+        count[pulled] = n = count[pulled] + 1
+        if agent == "thompson":
+            reward = rng.random(runs) < means[pulled]
+            wins[pulled] += reward
+        else:
+            reward = means[pulled] + rng.standard_normal(runs)
+            estimate[pulled] += (reward - estimate[pulled]) / n
+            if agent == "ucb":
+                width[pulled] = 1 / np.sqrt(n)
+        mean_reward[t] = reward.mean()
+    return mean_reward
+
+
+@numba.njit(parallel=True)
+def numba_testbed(agent: int, runs: int, steps: int, arms: int) -> Floats:
+    """As `numpy_testbed`, one run at a time. `agent` indexes ("epsilon", "ucb", "thompson")."""
+    shares = min(runs, numba.get_num_threads())
+    totals = np.zeros((shares, steps))
+    for share in numba.prange(shares):
+        for run in range(share, runs, shares):
+            np.random.seed(run)
+            means = np.random.random(arms) if agent == 2 else np.random.standard_normal(arms)
+            estimate, count, width = np.zeros(arms), np.zeros(arms), np.full(arms, 1e150)
+            for t in range(steps):
+                arm, best, level = 0, -np.inf, 2 * np.sqrt(np.log(t + 1)) if agent == 1 else 0.0
+                if agent == 0 and np.random.random() < 0.1:
+                    arm = np.random.randint(arms)
+                else:
+                    for other in range(arms):
+                        if agent == 2:
+                            wins = estimate[other] * count[other]
+                            score = np.random.beta(1 + wins, 1 + count[other] - wins)
+                        else:
+                            score = estimate[other] + level * width[other] if agent else estimate[other]
+                        if score > best:
+                            arm, best = other, score
+                reward = 1.0 * (np.random.random() < means[arm]) if agent == 2 else means[arm] + np.random.standard_normal()
+                count[arm] += 1
+                estimate[arm] += (reward - estimate[arm]) / count[arm]
+                if agent == 1:
+                    width[arm] = 1 / np.sqrt(count[arm])
+                totals[share, t] += reward
+    return totals.sum(axis=0) / runs

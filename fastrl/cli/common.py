@@ -16,6 +16,7 @@ Device = Annotated[str, typer.Option(help="cpu, or cuda for an NVIDIA GPU.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
 Out = Annotated[Path | None, typer.Option(help="Write the full results to this CSV file.", metavar="FILE")]
 Plot = Annotated[Path | None, typer.Option(help="Draw the results in this PNG, SVG or PDF file.", metavar="FILE")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Threads = Annotated[int | None, typer.Option(help="Threads to use; by default, one per core.")]
 
 
@@ -57,6 +58,14 @@ def print_json(summary: Any) -> None:
 def printable(label: Any) -> str:
     """A user's label, with no character that a terminal would act on."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in str(label))
+
+
+def with_error(mean: float, error: float) -> str:
+    """To two digits of the standard error."""
+    if not 0 < error < math.inf:
+        return f"{mean:.6g}"
+    decimals = min(12, max(0, 1 - math.floor(math.log10(error))))
+    return f"{mean:.{decimals}f} ± {error:.{decimals}f}"
 
 
 def print_table(rows: list[list[Any]], left: int = 1) -> None:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
 import typer
 
 from fastrl import __version__
+from fastrl.cli.bandit import bandit
 from fastrl.cli.bench import app as bench
 from fastrl.cli.solve import app as solve
 from fastrl.core.errors import ConvergenceError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(solve, name="solve")
+app.command()(bandit)
 app.add_typer(bench, name="bench")
 
 
@@ -21,12 +25,15 @@ app.add_typer(bench, name="bench")
 def _root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
-    """Solve Markov decision processes with proved error bounds."""
+    """Solve Markov decision processes with proved error bounds, and run experiments."""
     if context.invoked_subcommand is None:
         print(f"fastrl {__version__}" if version else context.get_help())
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours: collecting among numba's many objects slows compiling and exiting
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     try:
         status = app(arguments, prog_name="fastrl", standalone_mode=False)
     except ConvergenceError as error:

@@ -17,7 +17,7 @@ from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinatio
 from fastrl.cli.summary import print_summary, summarize
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
-from fastrl.io.csv_output import write_csv
+from fastrl.core.csv_output import write_csv
 from fastrl.models.protocol import Model
 from fastrl.planning.options import Options, Progress
 from fastrl.planning.solve import METHODS, solve

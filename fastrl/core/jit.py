@@ -9,23 +9,33 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
 import pickle
 import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
+from numba.core.typing import templates
+from numba.extending import overload
 
 from fastrl.core.files import replacing
 
 F = TypeVar("F", bound=Callable[..., Any])
+C = TypeVar("C", bound=type)
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (fastrl[\w.]*) import", re.MULTILINE)
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+# The GPU simulator is Python, and calls what otherwise only kernels do.
+_CALLED = _OPTIONS | {"fastmath": False, "no_cpython_wrapper": not numba.config.ENABLE_CUDASIM}
+_serial = itertools.count()
+_methods: dict[str, dict[type, Any]] = {}
 
 
 def kernel(function: F) -> F:
@@ -40,15 +50,72 @@ def summing_kernel(function: F) -> F:
 
 def inline(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(function, forceinline=True, no_cpython_wrapper=True, fastmath=False, **_OPTIONS))
+    return cast(F, numba.njit(function, forceinline=True, **_CALLED))
+
+
+def cold(function: F) -> F:
+    """As `inline`, for a rare path that would only bloat its callers."""
+    return cast(F, numba.njit(function, **_CALLED))
+
+
+def compiled(cls: C, unique: bool = False) -> C:
+    """Let kernels call the methods of a NamedTuple. Unlike a jitclass or a function argument, it can be cached.
+
+    numba tells NamedTuples apart by name and shape alone, so one that is defined repeatedly must be `unique`.
+    """
+    if unique:
+        cls.__name__ = f"{cls.__name__}{next(_serial)}"
+    with contextlib.suppress(OSError):
+        _fingerprint(cls.__module__)
+    for name, method in vars(cls).items():
+        if isinstance(method, FunctionType) and not name.startswith("_"):
+            if name not in _methods:
+                _methods[name] = {}
+                register_method(numba.types.BaseNamedTuple, name, functools.partial(_method_of, name))
+            _methods[name][cls] = inline(method)
+    return cls
+
+
+def _method_of(name: str, owner: Any) -> Any:
+    return _methods[name].get(owner.instance_class)
+
+
+def register_method(kind: Any, name: str, find: Callable[[Any], Any]) -> None:
+    """Give the method `name` to each numba type of this kind for which `find` returns a dispatcher.
+
+    Plain `overload_method` would claim the name on all of them, and hide their fields of that name.
+    """
+
+    def select(self: Any, *arguments: Any) -> Any:
+        method = find(self)
+        return lambda self, *arguments: method(self, *arguments)
+
+    template = templates.make_overload_method_template(kind, name, select, inline="never", forceinline=True)
+    resolve = template._resolve
+    template._resolve = lambda self, owner, wanted: resolve(self, owner, wanted) if wanted == name and find(owner) else None
+    templates.infer_getattr(template)
+    overload(select, jit_options={"forceinline": True}, strict=False)(select)
+
+
+@functools.cache
+def uncached(function: F) -> F:
+    """A kernel's twin for arguments that carry users' code, which must never reach the disk cache."""
+    return cast(F, numba.njit(vars(function)["py_func"], fastmath=False, **_OPTIONS))
 
 
 def _cached(dispatcher: Any) -> Any:
     with contextlib.suppress(RuntimeError, OSError):  # no writable cache folder: compile in every process
         cache: Any = caching.FunctionCache(dispatcher.py_func)
         cache._cache_file = _CodeStore(Path(cache.cache_path), dispatcher.py_func)
+        cache.load_overload = functools.partial(_load, cache)
         dispatcher._cache = cache
     return dispatcher
+
+
+def _load(cache: Any, signature: Any, context: Any) -> Any:
+    """numba would first import its whole compiler, and SciPy with it, which takes longer than a small solve."""
+    rtsys.initialize(context)
+    return cache._load_overload(signature, context)
 
 
 class _CodeStore:
@@ -64,23 +131,30 @@ class _CodeStore:
 
     def _path(self, key: Any) -> Path:
         signature, machine = key[:2]
-        digest = hashlib.sha256(repr((self._module, signature, machine, numba.__version__)).encode())
+        digest = hashlib.sha256(repr((self._module, signature, _class_modules(signature), machine, numba.__version__)).encode())
         return self._folder / f"{self._name}-{digest.hexdigest()[:20]}.{sys.implementation.cache_tag}.nbc"
 
     def load(self, key: Any) -> Any:
         with contextlib.suppress(OSError):
             content = self._path(key).read_bytes()
-            if content[:32] == self._seal(content[32:]):
+            if content[:32] == self._seal(key, content[32:]):
                 return pickle.loads(content[32:])
         return None
 
     def save(self, key: Any, code: Any) -> None:
         content = serialize.dumps(code)
         with contextlib.suppress(OSError), replacing(self._path(key)) as draft:
-            draft.write_bytes(self._seal(content) + content)
+            draft.write_bytes(self._seal(key, content) + content)
 
-    def _seal(self, content: bytes) -> bytes:
-        return hashlib.sha256(self._sources + content).digest()
+    def _seal(self, key: Any, content: bytes) -> bytes:
+        return hashlib.sha256(b"".join([self._sources, *map(_fingerprint, _class_modules(key[0])), content])).digest()
+
+
+def _class_modules(kinds: Any) -> list[str]:
+    """Where the NamedTuples among some types are defined. Their methods are part of the kernel too."""
+    tuples = [kind for kind in kinds if isinstance(kind, numba.types.BaseTuple)]
+    own = [kind.instance_class.__module__ for kind in tuples if hasattr(kind, "instance_class")]
+    return own + [module for kind in tuples for module in _class_modules(kind)]
 
 
 @functools.cache

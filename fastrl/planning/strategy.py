@@ -91,7 +91,7 @@ def _repair(search: Search, share: float) -> Iterator[None]:
         changing = np.flatnonzero(np.abs(search.values - search.spare) > threshold)
         if not 0 < len(changing) <= share * n_states:
             return
-        size = min(n_states, max(4 * len(changing), (n_states // 48 + 64) * 2**attempt))
+        size = min(n_states, max(4 * len(changing), (n_states // 24 + 64) * 2**attempt))
         region = surroundings(search.bellman.pairs, changing, size)
         order = region[np.argsort(-search.values[region], kind="stable")]
         layers = np.append(np.arange(0, len(order), math.isqrt(len(order))), len(order))

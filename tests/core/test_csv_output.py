@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from fastrl.core.files import replacing
-from fastrl.io.csv_output import write_csv
+from fastrl.core.csv_output import write_csv
 
 
 def test_labels_cannot_become_formulas(tmp_path):

@@ -1,0 +1,90 @@
+"""Greedy and ε-greedy agents."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fastrl.bandits.estimates import Estimates, new_estimates
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Arms, Table
+from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
+from fastrl.core.jit import cold, compiled
+from fastrl.core.random import Stream, random_argmax, unit
+from fastrl.core.schedules import Rate, Schedule, as_rate, as_step_size
+
+
+@compiled
+class _EpsilonGreedy(NamedTuple):
+    """Only the pulled arm's estimate moves, so the leader is looked for again only when that could unseat it."""
+
+    estimates: Estimates
+    epsilon: Rate
+    leader: Ints
+    rival: Floats  # at least every other estimate
+
+    def reset(self, run: int, rng: Stream) -> None:
+        _find_leader(self, run, rng)
+
+    def plan(self, step: int, first: int, last: int) -> float:
+        return self.epsilon.at(step, 1.0, 1.0)
+
+    def choose(self, run: int, epsilon: float, bits: int, rng: Stream) -> int:
+        leader, uniform, count = self.leader[run], unit(bits), len(self.estimates.values)
+        return signed(min(uniform * (count / epsilon), count - 1)) if uniform < epsilon else leader
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        value, leader = self.estimates.learn(run, step, arm, reward), unsigned(self.leader[run])
+        self.rival[run] = rival = max(self.rival[run], value + (-math.inf, 0.0)[signed(arm != leader)])
+        if self.estimates.values[leader, run] <= rival:
+            _find_leader(self, run, rng)
+
+    def estimate(self, run: int, arm: int) -> float:
+        return self.estimates.values[arm, run]
+
+
+@cold
+def _find_leader(agent: _EpsilonGreedy, run: int, rng: Stream) -> None:
+    values, rival = agent.estimates.values[:, run], -math.inf
+    agent.leader[run] = leader = random_argmax(values, rng)
+    for arm in range(len(values)):
+        rival = rival if arm == leader else max(rival, values[arm])
+    agent.rival[run] = rival
+
+
+@dataclass(frozen=True)
+class EpsilonGreedy(Agent):
+    """Pull any arm with probability `epsilon`, and otherwise one with the highest estimate.
+
+    Args:
+        epsilon: A number or a schedule.
+        step_size: None for sample averages, a number, or a schedule by time or by visits.
+        initial: The first estimates. High ones make an optimistic start.
+    """
+
+    epsilon: Schedule = 0.1
+    step_size: Schedule | None = None
+    initial: float = 0.0
+
+    def __post_init__(self) -> None:
+        as_rate(self.epsilon, "epsilon", clocks=BY_TIME)
+        as_step_size(self.step_size, BY_TIME_OR_VISITS)
+        real_number(self.initial, "initial")
+
+    def build(self, arms: Arms, table: Table) -> _EpsilonGreedy:
+        estimates = new_estimates(arms, table, self.step_size, self.initial)
+        return _EpsilonGreedy(estimates, as_rate(self.epsilon, "epsilon"), table(None, 0), table(None, 0.0))
+
+
+@dataclass(frozen=True)
+class Greedy(Agent):
+    """`EpsilonGreedy` that never explores."""
+
+    step_size: Schedule | None = None
+    initial: float = 0.0
+
+    def __post_init__(self) -> None:
+        EpsilonGreedy(0.0, self.step_size, self.initial)
+
+    def build(self, arms: Arms, table: Table) -> _EpsilonGreedy:
+        return EpsilonGreedy(0.0, self.step_size, self.initial).build(arms, table)

@@ -1,0 +1,114 @@
+"""Users' own classes."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fastrl
+from fastrl import ModelError, bandits
+
+CELL = """
+import numpy as np
+ARM = {arm}
+def favourite(): return ARM
+class Stubborn:
+    def choose(self, step, rng): return favourite()
+    def update(self, arm, reward): pass
+"""
+
+
+class OwnUCB:
+    def __init__(self, c):
+        self.c, self.pulls = c, 0
+
+    def start(self, arms):
+        self.totals, self.counts = np.zeros(arms), np.zeros(arms)
+
+    def choose(self, step, rng):
+        if self.pulls < len(self.counts):
+            return self.pulls
+        return np.argmax(self.totals / self.counts + self.bonus(step))
+
+    def bonus(self, step):
+        return self.c * np.sqrt(np.log(step) / self.counts)
+
+    def update(self, arm, reward):
+        self.pulls += 1
+        self.totals[arm] += reward
+        self.counts[arm] += 1
+
+
+class Fading:
+    bounds = (0, 1)
+
+    def __init__(self):
+        self.means = np.zeros(2)
+
+    def reset(self, rng):
+        self.means[0], self.means[1] = 1.0, 0.25 + 0 * rng.random()
+
+    def advance(self, step, rng):
+        self.means[0] /= 2
+
+    def pull(self, arm, rng):
+        return self.means[arm]
+
+
+def test_an_agent_matches_the_built_in_one():
+    arms = bandits.Gaussian([0.1, 0.7, 0.4], sd=0)
+    for c in 0.5, 2.0:
+        own, built_in = (bandits.simulate(arms, agent, 5, 300) for agent in (OwnUCB(c), bandits.UCB(c)))
+        assert (own.pulls == built_in.pulls).all()
+
+
+def test_an_edit_never_runs_stale_code_and_nothing_foreign_is_cached():
+    for arm, rewards in (0, [1, 0.5, 0.25, 0.125]), (1, [0.25] * 4):
+        exec(CELL.format(arm=arm), cell := {"__name__": "notebook"})
+        result = bandits.simulate(Fading(), cell["Stubborn"](), 3, 4)
+        assert result.mean_reward.tolist() == rewards
+    assert result.regret.tolist() == [0.75, 1, 1, 1]
+    assert not any(b"Adapter" in path.read_bytes() for path in Path(fastrl.__file__).parent.rglob("*.nbc"))
+
+
+class Uncompilable(OwnUCB):
+    def choose(self, step, rng):
+        return open("arms.txt").read()  # noqa: SIM115
+
+
+class Truncating(OwnUCB):
+    def update(self, arm, reward):
+        self.pulls += reward
+
+
+class Unseeded(OwnUCB):
+    def choose(self, step, rng):
+        return np.random.randint(2)
+
+
+class Overreaching(OwnUCB):
+    def update(self, arm, reward):
+        self.totals[arm + 99] = reward
+
+
+class Lost(OwnUCB):
+    def choose(self, step, rng):
+        return step
+
+
+@pytest.mark.parametrize(
+    ("agent", "message"),
+    [
+        (Uncompilable(1), r"test_custom.py, line \d+ \(`return open"),
+        (Truncating(1), r"self.pulls \+= reward.*start it as 0.0"),
+        (Unseeded(1), "numpy.random"),
+        (Overreaching(1), "IndexError"),
+        (Lost(1), "not an arm"),
+        (OwnUCB("two"), "OwnUCB.c must be a number"),
+        (Fading(), r"needs a method choose\(self, step, rng\)"),
+    ],
+)
+def test_faults_are_short_and_clear(agent, message):
+    with pytest.raises(ModelError, match=message) as caught:
+        bandits.simulate(bandits.Gaussian(3), agent, 4, 9)
+    assert len(str(caught.value)) < 400
