@@ -99,7 +99,9 @@ class SteadyArms(Arms):
 class Gaussian(SteadyArms):
     """Normal rewards with deviation `sd`. Without `means`, each run draws its own from N(centre, spread²)."""
 
-    def __init__(self, arms: Any = None, *, means: Any = None, sd: float = 1.0, centre: float = 0.0, spread: float = 1.0) -> None:
+    def __init__(
+        self, arms: Any = None, *, means: Any = None, sd: float = 1.0, centre: float = 0.0, spread: float = 1.0
+    ) -> None:
         self.sd = real_number(sd, "sd", 0)
         super().__init__(arms, means, _Normal(self.sd), real_number(centre, "centre"), real_number(spread, "spread", 0))
 
@@ -130,8 +132,13 @@ class Empirical(SteadyArms):
         samples = [as_floats(sample, f"the rewards of arm {name!r}") for name, sample in named.items()]
         for name, sample in zip(named, samples, strict=True):
             if sample.ndim != 1 or len(sample) == 0 or not np.isfinite(sample).all():
-                raise ModelError(f"the rewards of arm {name!r} must be a list of at least one number, with no NaN or infinity")
+                raise ModelError(
+                    f"the rewards of arm {name!r} must be a list of at least one number, with no NaN or infinity"
+                )
         means = self.checked_means([sample.mean() for sample in samples])
         noise = _Resampled(offsets(np.array([len(sample) for sample in samples])), np.concatenate(samples))
         super().__init__(None, means, noise, 0.0, 0.0)
-        self.bounds, self.sd = (noise.rewards.min(), noise.rewards.max()), max(float(sample.std()) for sample in samples)
+        self.bounds, self.sd = (
+            (noise.rewards.min(), noise.rewards.max()),
+            max(float(sample.std()) for sample in samples),
+        )

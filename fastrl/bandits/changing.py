@@ -90,7 +90,9 @@ class Switching(_Changing):
     fixed means go through those in turn, and then start over.
     """
 
-    def __init__(self, arms: SteadyArms, every: int | None = None, *, probability: float | None = None, then: Any = ()) -> None:
+    def __init__(
+        self, arms: SteadyArms, every: int | None = None, *, probability: float | None = None, then: Any = ()
+    ) -> None:
         super().__init__(arms)
         if (every is None) == (probability is None):
             raise ModelError("Switching takes either every= or probability=")

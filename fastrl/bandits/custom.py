@@ -78,7 +78,9 @@ class CustomArms(Arms):
         self.instance = instance
         means = self._record().value["means"][0] if hasattr(instance, "means") else np.empty(0)
         if means.ndim != 1 or len(means) == 0:
-            raise ModelError(f"arms need an attribute `means` with each arm's expected reward, which {instance!r} lacks")
+            raise ModelError(
+                f"arms need an attribute `means` with each arm's expected reward, which {instance!r} lacks"
+            )
         low, high = getattr(instance, "bounds", self.bounds)
         self.n_arms, self.bounds, self.sd = len(means), (float(low), float(high)), float(getattr(instance, "sd", 1.0))
 

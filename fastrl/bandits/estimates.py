@@ -26,4 +26,6 @@ class Estimates(NamedTuple):
 
 
 def new_estimates(arms: Arms, table: Table, step_size: Any = None, initial: float = 0.0) -> Estimates:
-    return Estimates(table(arms.n_arms, float(initial)), table(arms.n_arms, 0.0), as_step_size(step_size, BY_TIME_OR_VISITS))
+    return Estimates(
+        table(arms.n_arms, float(initial)), table(arms.n_arms, 0.0), as_step_size(step_size, BY_TIME_OR_VISITS)
+    )

@@ -6,12 +6,17 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Arms, Table
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
+from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import cold, compiled
-from fastrl.core.random import Stream, random_argmax, unit
+from fastrl.core.random import Stream, random_argmax
 from fastrl.core.schedules import Rate, Schedule, as_rate, as_step_size
+
+_HIDDEN = np.array([0.0, -math.inf])  # looked up, because a branch on exploring cannot be predicted
 
 
 @compiled
@@ -30,13 +35,14 @@ class _EpsilonGreedy(NamedTuple):
         return self.epsilon.at(step, 1.0, 1.0)
 
     def choose(self, run: int, epsilon: float, bits: int, rng: Stream) -> int:
-        leader, uniform, count = self.leader[run], unit(bits), len(self.estimates.values)
-        return signed(min(uniform * (count / epsilon), count - 1)) if uniform < epsilon else leader
+        leader, count = self.leader[run], np.uint32(len(self.estimates.values))
+        anywhere = signed((unsigned(np.uint32(bits)) * unsigned(count)) >> unsigned(32))  # integers vectorise
+        return anywhere if signed(bits >> unsigned(32)) < signed(epsilon * 2.0**32) else leader
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
         value, leader = self.estimates.learn(run, step, arm, reward), unsigned(self.leader[run])
-        self.rival[run] = rival = max(self.rival[run], value + (-math.inf, 0.0)[signed(arm != leader)])
-        if self.estimates.values[leader, run] <= rival:
+        self.rival[run] = rival = max(self.rival[run], value + _HIDDEN[np.uint8(arm == leader)])
+        if rarely(self.estimates.values[leader, run] <= rival):
             _find_leader(self, run, rng)
 
     def estimate(self, run: int, arm: int) -> float:
@@ -45,11 +51,11 @@ class _EpsilonGreedy(NamedTuple):
 
 @cold
 def _find_leader(agent: _EpsilonGreedy, run: int, rng: Stream) -> None:
-    values, rival = agent.estimates.values[:, run], -math.inf
-    agent.leader[run] = leader = random_argmax(values, rng)
+    values, best, second, leader = agent.estimates.values, -math.inf, -math.inf, 0
     for arm in range(len(values)):
-        rival = rival if arm == leader else max(rival, values[arm])
-    agent.rival[run] = rival
+        value = values[arm, run]
+        best, second, leader = max(best, value), max(second, min(value, best)), arm if value > best else leader
+    agent.leader[run], agent.rival[run] = random_argmax(values[:, run], rng) if second == best else leader, second
 
 
 @dataclass(frozen=True)

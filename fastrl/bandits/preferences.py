@@ -102,7 +102,9 @@ class Gradient(Agent):
         return as_rate(self.step_size, "step_size", math.inf, above=True, clocks=BY_TIME)
 
     def build(self, arms: Arms, table: Table) -> _Gradient:
-        return _Gradient(table(arms.n_arms, 0.0), table(arms.n_arms, 0.0), self._rate(), bool(self.baseline), table(None, 0.0))
+        return _Gradient(
+            table(arms.n_arms, 0.0), table(arms.n_arms, 0.0), self._rate(), bool(self.baseline), table(None, 0.0)
+        )
 
 
 @compiled

@@ -61,5 +61,5 @@ class Agent(ABC):
 
 def require_unit_rewards(agent: Agent, arms: Arms) -> None:
     if arms.bounds[0] < 0 or arms.bounds[1] > 1:
-        cause = f"{agent.name} needs rewards in [0, 1], but these arms' rewards are in [{arms.bounds[0]:g}, {arms.bounds[1]:g}]"
+        cause = f"{agent.name} needs rewards in [0, 1], but these are in [{arms.bounds[0]:g}, {arms.bounds[1]:g}]"
         raise ModelError(f"{cause}; use Bernoulli or Beta arms, or another agent")

@@ -66,7 +66,9 @@ class Comparison(dict[str, Result]):
         """A row per agent."""
         import pandas
 
-        return pandas.DataFrame([{"agent": name} | self.settings.get(name, {}) | result.summary() for name, result in self.items()])
+        return pandas.DataFrame(
+            [{"agent": name} | self.settings.get(name, {}) | result.summary() for name, result in self.items()]
+        )
 
     def to_frame(self) -> pandas.DataFrame:
         """A row per agent and recorded step."""

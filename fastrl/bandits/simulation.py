@@ -54,10 +54,15 @@ def simulate(
         raise ModelError(f"trace_run is {trace_run}, but the runs are 0 to {runs - 1}")
     experiment = Experiment(arms, agent, steps, every, seed_key(whole_number(seed, "seed", 0)))
     size, recorded = experiment.bytes_per_run(), 48 * experiment.records
-    lanes = max(1, min(256, 2**23 // size, max(-(-runs // 16), min(-(-runs // 2), 8))))  # not by threads: sums would differ
-    workers, traced = min(Team(threads).threads, -(-runs // lanes)), 8 * arms.n_arms * experiment.records * (trace_run is not None)
+    lanes = _lanes(runs, arms.n_arms, size)
+    workers, traced = (
+        min(Team(threads).threads, -(-runs // lanes)),
+        8 * arms.n_arms * experiment.records * (trace_run is not None),
+    )
     needed = runs * (16 + 8 * arms.n_arms) + (2 + workers) * recorded + workers * lanes * size + traced
-    require_memory(needed, f"an experiment of {runs:,} runs and {experiment.records:,} recorded steps", "use fewer runs, or every=")
+    require_memory(
+        needed, f"an experiment of {runs:,} runs and {experiment.records:,} recorded steps", "use fewer runs, or every="
+    )
     if device == "cpu":
         blocks = run_blocks(experiment.play, runs, lanes, recorded + lanes * size, agent.name, threads, executor)
     elif executor is not None:
@@ -79,7 +84,20 @@ def simulate(
     recorded_steps = np.arange(every, steps + every, every)
     recorded_steps[-1] = steps
     (mean_reward, optimal, mean_regret), errors = moments.mean, moments.standard_error
-    return Result(agent.name, recorded_steps, mean_reward, optimal, mean_regret, errors[0], errors[1], errors[2], regret, reward, pulls, estimates)
+    return Result(
+        agent.name,
+        recorded_steps,
+        mean_reward,
+        optimal,
+        mean_regret,
+        errors[0],
+        errors[1],
+        errors[2],
+        regret,
+        reward,
+        pulls,
+        estimates,
+    )
 
 
 def compare(arms: Any, agents: Iterable[Any] | Mapping[str, Any], *arguments: Any, **options: Any) -> Comparison:
@@ -90,16 +108,29 @@ def compare(arms: Any, agents: Iterable[Any] | Mapping[str, Any], *arguments: An
     fitted = [_fitted(arms, agent)[1] for agent in given]  # so that a fault in the last stops the first
     names = list(map(str, agents)) if isinstance(agents, Mapping) else [agent.name for agent in fitted]
     names = [f"{name} #{index + 1}" if names.count(name) > 1 else name for index, name in enumerate(names)]
-    return Comparison({name: simulate(arms, agent, *arguments, **options) for name, agent in zip(names, fitted, strict=True)})
+    return Comparison(
+        {name: simulate(arms, agent, *arguments, **options) for name, agent in zip(names, fitted, strict=True)}
+    )
 
 
-def sweep(arms: Any, agent: Callable[..., Any], parameters: Mapping[str, Iterable[Any]], *arguments: Any, **options: Any) -> Comparison:
+def sweep(
+    arms: Any, agent: Callable[..., Any], parameters: Mapping[str, Iterable[Any]], *arguments: Any, **options: Any
+) -> Comparison:
     """`compare` over every combination of parameters, such as `sweep(arms, UCB, {"c": [0.5, 1, 2]})`."""
     settings = [dict(zip(parameters, values, strict=True)) for values in itertools.product(*parameters.values())]
     agents = [agent(**setting) for setting in settings]
-    named = agents if all(isinstance(one, Agent) for one in agents) else dict(zip(map(str, settings), agents, strict=True))
+    named = (
+        agents if all(isinstance(one, Agent) for one in agents) else dict(zip(map(str, settings), agents, strict=True))
+    )
     results = compare(arms, named, *arguments, **options)
     return Comparison(results, dict(zip(results, settings, strict=True)))
+
+
+def _lanes(runs: int, n_arms: int, bytes_per_run: int) -> int:
+    """Runs to a block. It cannot depend on the threads, or sums over runs would."""
+    if n_arms > 200:  # a run's own arms fill the vector units and the cache
+        return 1
+    return max(1, min(256, 2**23 // bytes_per_run, max(-(-runs // 16), min(-(-runs // 2), 32))))
 
 
 def _fitted(arms: Any, agent: Any) -> tuple[Arms, Agent]:

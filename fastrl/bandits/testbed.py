@@ -25,7 +25,7 @@ _CALL_WORK = 2**20  # pulls × arms between chances to stop
 
 
 class Block(NamedTuple):
-    """The testbed's own state. Means, rewards and the agent each have a generator, so all agents face the same problems."""
+    """The testbed's own state. Means and rewards have generators of their own, so all agents meet the same ones."""
 
     for_means: Generators
     for_rewards: Generators
@@ -83,7 +83,7 @@ class Experiment:
         stride = max(1, _CALL_WORK // (count * self.arms.n_arms))
         for done in range(0, self.steps, stride):
             stop = min(done + stride, self.steps)
-            timing = self.key, runs.start, count, done, stop, self.steps, self.every
+            timing: Any = self.key, runs.start, count, done, stop, self.steps, self.every
             (uncached(_play) if foreign else _play)(arms, agent, block, *timing, moments, trace)
             pulse(count * (stop - done) / self.steps)
         return Played(moments, block.latest[REGRET, :count], block.total_reward[:count], block.pulls[:, :count].T)
@@ -118,7 +118,7 @@ def take_step(arms: Any, agent: Any, block: Block, step: int, first: int, last: 
         block.arm[run] = agent.choose(run, planned, block.bits[0, run], Stream(block.for_agent, signed(run)))
     for run in range(first, last):
         arm = block.arm[run]
-        latest[OPTIMAL, run] = arms.means[arm, run]
+        latest[OPTIMAL, run] = arms.means[arm, run]  # for now
         latest[REWARD, run] = arms.pull(run, arm, block.bits[1, run], Stream(block.for_rewards, signed(run)))
         block.pulls[arm, run] += 1
     for run in range(first, last):
@@ -134,8 +134,18 @@ def take_step(arms: Any, agent: Any, block: Block, step: int, first: int, last: 
 
 @kernel
 def _play(
-    arms: Any, agent: Any, block: Block, key: int, first_run: int, count: int, done: int, stop: int, steps: int, every: int,
-    moments: Floats, estimates: Floats,
+    arms: Any,
+    agent: Any,
+    block: Block,
+    key: int,
+    first_run: int,
+    count: int,
+    done: int,
+    stop: int,
+    steps: int,
+    every: int,
+    moments: Floats,
+    estimates: Floats,
 ) -> None:
     if done == 0:
         for run in range(unsigned(0), unsigned(count)):
@@ -158,4 +168,7 @@ def _summarize(latest: Floats, count: int, moments: Floats, record: int) -> None
         for run in range(count):
             total += latest[kind, run] - origin
             squares += (latest[kind, run] - origin) ** 2
-        moments[0, kind, record], moments[1, kind, record] = origin + total * share, max(squares - total * total * share, 0.0)
+        moments[0, kind, record], moments[1, kind, record] = (
+            origin + total * share,
+            max(squares - total * total * share, 0.0),
+        )

@@ -65,7 +65,9 @@ class _NormalPosterior(NamedTuple):
     def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
         for arm in range(len(self.widths)):
             width = self.widths[arm, run]
-            self.scores[arm, run] = self.estimates.values[arm, run] + width * rng.normal() if width < math.inf else width
+            self.scores[arm, run] = (
+                self.estimates.values[arm, run] + width * rng.normal() if width < math.inf else width
+            )
         return random_argmax(self.scores[:, run], rng)
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:

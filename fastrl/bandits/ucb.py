@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME_OR_VISITS, Agent, Arms, Table, require_unit_rewards
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
+from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import cold, compiled, inline
 from fastrl.core.random import Stream, random_argmax
 from fastrl.core.schedules import Schedule, as_step_size
@@ -27,13 +28,21 @@ class _Bounds(NamedTuple):
     best: Floats
     second: Floats
     leader: Floats
-    scores: Floats
+    openings: Ints  # the order in which arms are first tried
 
     def reset(self, run: int, rng: Stream) -> None:
-        pass
+        for arm in range(len(self.openings)):
+            other = rng.integers(arm + 1)
+            self.openings[arm, run] = self.openings[other, run]
+            self.openings[other, run] = arm
 
     def plan(self, step: int, first: int, last: int) -> float:
+        """Returns the level, or minus the step while arms are first being tried."""
+        if step <= len(self.openings):
+            return -float(step)
         level = max(self.c * math.sqrt(math.log(self.memory.horizon(step))), 1e-150)
+        if last - first < 16:  # too few to vectorise, so leave them all looking tied
+            return level
         best, second, leader = self.best, self.second, self.leader
         for run in range(unsigned(first), unsigned(last)):
             best[run], second[run] = -math.inf, -math.inf
@@ -41,11 +50,18 @@ class _Bounds(NamedTuple):
             for run in range(unsigned(first), unsigned(last)):  # adding 0.0 keeps LLVM from slow masked stores
                 score, held, led = self.values[arm, run] + level * self.widths[arm, run], best[run], leader[run]
                 second[run] = max(second[run], min(score, held)) + 0.0
-                best[run], leader[run] = (score if score > held else held) + 0.0, (float(arm) if score > held else led) + 0.0
+                best[run], leader[run] = (
+                    (score if score > held else held) + 0.0,
+                    (float(arm) if score > held else led) + 0.0,
+                )
         return level
 
     def choose(self, run: int, level: float, bits: int, rng: Stream) -> int:
-        return signed(self.leader[run]) if self.best[run] > self.second[run] else _break_tie(self, run, level, rng)
+        if level < 0:
+            return self.openings[signed(-level) - 1, run]
+        if rarely(self.best[run] == self.second[run]):
+            return _scan(self, run, level, rng)
+        return signed(self.leader[run])
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
         self.memory.note(self.widths, run, step, arm, reward)
@@ -55,10 +71,22 @@ class _Bounds(NamedTuple):
 
 
 @cold
-def _break_tie(agent: _Bounds, run: int, level: float, rng: Stream) -> int:
-    for arm in range(len(agent.values)):
-        agent.scores[arm, run] = agent.values[arm, run] + level * agent.widths[arm, run]
-    return random_argmax(agent.scores[:, run], rng)
+def _scan(agent: _Bounds, run: int, level: float, rng: Stream) -> int:
+    """`random_argmax` of one run's bounds, without storing them."""
+    values, widths, best, choice, ties = agent.values, agent.widths, -math.inf, 0, 0
+    arm, step = unsigned(0), unsigned(agent.c >= 0)  # 1, but LLVM cannot tell, and so leaves the loop as it is
+    while arm < unsigned(len(values)):
+        score = values[arm, run] + level * widths[arm, run]
+        if rarely(score >= best):
+            if score > best:
+                best, choice, ties = score, signed(arm), 0
+            ties += 1
+        arm += step
+    remaining = rng.integers(ties) if ties > 1 else 0
+    while remaining and choice + 1 < len(values):
+        choice += 1
+        remaining -= values[choice, run] + level * widths[choice, run] == best
+    return choice
 
 
 @inline
@@ -119,8 +147,16 @@ class _Window(NamedTuple):
 
 def _bounds(memory: Any, c: float, arms: Arms, table: Table) -> _Bounds:
     best, second, leader = (table(None, 0.0) for _ in range(3))
-    widths, scores = table(arms.n_arms, _UNTRIED), table(arms.n_arms, 0.0)
-    return _Bounds(memory, memory.estimates.values, widths, float(c), best, second, leader, scores)
+    return _Bounds(
+        memory,
+        memory.estimates.values,
+        table(arms.n_arms, _UNTRIED),
+        float(c),
+        best,
+        second,
+        leader,
+        table(arms.n_arms, 0),
+    )
 
 
 @dataclass(frozen=True)
@@ -202,7 +238,12 @@ class _KLUCB(NamedTuple):
         return math.log(step) + self.c * math.log(max(math.log(step), 1.0))
 
     def choose(self, run: int, level: float, bits: int, rng: Stream) -> int:
-        values, counts, scores, best = self.estimates.values[:, run], self.estimates.counts[:, run], self.scores[:, run], 0.0
+        values, counts, scores, best = (
+            self.estimates.values[:, run],
+            self.estimates.counts[:, run],
+            self.scores[:, run],
+            0.0,
+        )
         for turn in range(len(values)):  # from the last leader, so that one divergence rules most others out
             arm = (self.leader[run] + turn) % len(values)
             if counts[arm] == 0:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import permutations
 
 import numba
@@ -10,6 +10,9 @@ import numpy as np
 
 from fastrl.bench.instances import rental_site
 from fastrl.core.arrays import Floats
+from fastrl.core.jit import F
+
+parallel: Callable[[F], F] = numba.njit(parallel=True)
 
 
 def numpy_car_rental(
@@ -67,7 +70,7 @@ def numpy_testbed(agent: str, runs: int, steps: int, arms: int = 10) -> Floats:
     return mean_reward
 
 
-@numba.njit(parallel=True)
+@parallel
 def numba_testbed(agent: int, runs: int, steps: int, arms: int) -> Floats:
     """As `numpy_testbed`, one run at a time. `agent` indexes ("epsilon", "ucb", "thompson")."""
     shares = min(runs, numba.get_num_threads())
@@ -90,7 +93,9 @@ def numba_testbed(agent: int, runs: int, steps: int, arms: int) -> Floats:
                             score = estimate[other] + level * width[other] if agent else estimate[other]
                         if score > best:
                             arm, best = other, score
-                reward = 1.0 * (np.random.random() < means[arm]) if agent == 2 else means[arm] + np.random.standard_normal()
+                reward = (
+                    1.0 * (np.random.random() < means[arm]) if agent == 2 else means[arm] + np.random.standard_normal()
+                )
                 count[arm] += 1
                 estimate[arm] += (reward - estimate[arm]) / count[arm]
                 if agent == 1:

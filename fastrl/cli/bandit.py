@@ -9,22 +9,46 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from fastrl.cli.common import Device, Json, Out, Plot, Seed, Threads, check_destinations, numbers, print_json, print_table, with_error
+from fastrl.cli.common import (
+    Device,
+    Json,
+    Out,
+    Plot,
+    Seed,
+    Threads,
+    check_destinations,
+    numbers,
+    print_json,
+    print_table,
+    with_error,
+)
 from fastrl.core.errors import ModelError
 
 _AGENTS = {
-    "greedy": "Greedy", "epsilon-greedy": "EpsilonGreedy", "ucb": "UCB", "kl-ucb": "KLUCB", "discounted-ucb": "DiscountedUCB",
-    "sliding-window-ucb": "SlidingWindowUCB", "softmax": "Softmax", "gradient": "Gradient", "thompson": "Thompson", "exp3": "EXP3",
+    "greedy": "Greedy",
+    "epsilon-greedy": "EpsilonGreedy",
+    "ucb": "UCB",
+    "kl-ucb": "KLUCB",
+    "discounted-ucb": "DiscountedUCB",
+    "sliding-window-ucb": "SlidingWindowUCB",
+    "softmax": "Softmax",
+    "gradient": "Gradient",
+    "thompson": "Thompson",
+    "exp3": "EXP3",
 }
 _AGENT_HELP = f"NAME or NAME:KEY=VALUE,...; repeat it to compare. Names: {', '.join(_AGENTS)}."
 
 
 def bandit(
     agent: Annotated[list[str] | None, Option(help=_AGENT_HELP, metavar="AGENT")] = None,
-    sweep: Annotated[str | None, Option(help="Try each agent with each value, such as c=0.5,1,2.", metavar="KEY=VALUES")] = None,
+    sweep: Annotated[
+        str | None, Option(help="Try each agent with each value, such as c=0.5,1,2.", metavar="KEY=VALUES")
+    ] = None,
     arms: Annotated[int | None, Option(help="The number of arms; by default 10.")] = None,
     rewards: Annotated[str, Option(help="gaussian, bernoulli or beta.")] = "gaussian",
-    means: Annotated[str | None, Option(help="Fixed means, such as 0.1,0.9; by default each run draws its own.")] = None,
+    means: Annotated[
+        str | None, Option(help="Fixed means, such as 0.1,0.9; by default each run draws its own.")
+    ] = None,
     drift: Annotated[float | None, Option(help="The deviation of the means' random walk.")] = None,
     switch_every: Annotated[int | None, Option(help="Change the means abruptly every so many steps.")] = None,
     runs: int = 2000,
@@ -46,12 +70,16 @@ def bandit(
         raise ModelError(f"--rewards must be one of {', '.join(families)}, not {rewards!r}")
     if drift is not None and switch_every is not None:
         raise ModelError("choose either --drift or --switch-every")
-    testbed = families[rewards](arms, means=None if means is None else numbers(means, "--means"))
+    testbed: Any = families[rewards](arms, means=None if means is None else numbers(means, "--means"))
     testbed = testbed if drift is None else bandits.Drifting(testbed, drift)
     testbed = testbed if switch_every is None else bandits.Switching(testbed, switch_every)
     key, _, values = (sweep or "").partition("=")
     variations = [{key.replace("-", "_"): value} for value in numbers(values, "--sweep")] if sweep else [{}]
-    agents = [_agent(text, vars(bandits), more) for text in agent or ["epsilon-greedy", "ucb", "thompson"] for more in variations]
+    agents = [
+        _agent(text, vars(bandits), more)
+        for text in agent or ["epsilon-greedy", "ucb", "thompson"]
+        for more in variations
+    ]
 
     started = time.perf_counter()
     results = bandits.compare(testbed, agents, runs, steps, seed=seed, every=every, threads=threads, device=device)
@@ -63,9 +91,20 @@ def bandit(
 
         draw(results, plot)
     if as_json:
-        print_json({"arms": testbed.n_arms, "runs": runs, "steps": steps, "seed": seed, "seconds": seconds, "agents": summaries})
+        print_json(
+            {
+                "arms": testbed.n_arms,
+                "runs": runs,
+                "steps": steps,
+                "seed": seed,
+                "seconds": seconds,
+                "agents": summaries,
+            }
+        )
         return
-    print(f"{testbed.n_arms:,} {rewards} arms, {runs:,} runs of {steps:,} steps, {seconds:.2f} s; ± is a standard error\n")
+    print(
+        f"{testbed.n_arms:,} {rewards} arms, {runs:,} runs of {steps:,} steps, {seconds:.2f} s; ± is a standard error\n"
+    )
     columns = {"average_reward": "Average reward", "optimal_fraction": "Optimal at the end", "regret": "Regret"}
     rows = [[name, *(with_error(found[c], found[f"{c}_se"]) for c in columns)] for name, found in summaries.items()]
     print_table([["Agent", *columns.values()], *rows])

@@ -15,9 +15,9 @@ from typer import Option
 from fastrl.cli.catalogue import PROBLEMS
 from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
 from fastrl.cli.summary import print_summary, summarize
+from fastrl.core.csv_output import write_csv
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
-from fastrl.core.csv_output import write_csv
 from fastrl.models.protocol import Model
 from fastrl.planning.options import Options, Progress
 from fastrl.planning.solve import METHODS, solve

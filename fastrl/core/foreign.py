@@ -16,7 +16,7 @@ import itertools
 import linecache
 import pickle
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -55,7 +55,9 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 def _references(function: FunctionType) -> dict[str, Any]:
     names = {step.argval for step in _instructions(function.__code__) if step.opname == "LOAD_GLOBAL"}
     found = {name: function.__globals__[name] for name in sorted(names & function.__globals__.keys())}
-    return found | dict(zip(function.__code__.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True))
+    return found | dict(
+        zip(function.__code__.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True)
+    )
 
 
 def _is_plain(value: Any) -> bool:
@@ -67,10 +69,19 @@ def _describe(value: Any, within: tuple[Any, ...], attributes: tuple[str, ...] =
         return None
     if _is_plain(value):
         code = value.__code__
-        names = tuple(sorted({step.argval for step in _instructions(code) if step.opname in ("LOAD_ATTR", "LOAD_METHOD")}))
+        names = tuple(
+            sorted({step.argval for step in _instructions(code) if step.opname in ("LOAD_ATTR", "LOAD_METHOD")})
+        )
         steps = [(step.opname, step.arg, step.argrepr.partition(" at 0x")[0]) for step in _instructions(code)]
         used = {name: _describe(item, (*within, value), names) for name, item in _references(value).items()}
-        return code.co_filename, code.co_firstlineno, code.co_argcount, steps, used, _describe(value.__defaults__, within)
+        return (
+            code.co_filename,
+            code.co_firstlineno,
+            code.co_argcount,
+            steps,
+            used,
+            _describe(value.__defaults__, within),
+        )
     if isinstance(value, ModuleType):  # numba freezes `module.name` too
         return value.__name__, [_describe(vars(value).get(name), (*within, value), attributes) for name in attributes]
     if isinstance(value, np.ndarray | tuple):
@@ -91,9 +102,14 @@ def _snapshot(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
     code, references = function.__code__, _references(function)
     _refuse_global_randomness(function, references)
     _files.add(code.co_filename)
-    names, cells = {"__builtins__": __builtins__, "__name__": function.__module__}, tuple(CellType() for _ in code.co_freevars)
+    names, cells = (
+        {"__builtins__": __builtins__, "__name__": function.__module__},
+        tuple(CellType() for _ in code.co_freevars),
+    )
     copy = FunctionType(code, names, function.__name__, function.__defaults__, cells)
-    made[function] = numba.njit(copy, nogil=True, boundscheck=True, forceinline=True, fastmath=False, error_model="python")
+    made[function] = numba.njit(
+        copy, nogil=True, boundscheck=True, forceinline=True, fastmath=False, error_model="python"
+    )
     names.update({name: frozen(value) for name, value in references.items()})
     for name, cell in zip(code.co_freevars, cells, strict=True):
         cell.cell_contents = names[name]
@@ -105,7 +121,9 @@ def _refuse_global_randomness(function: FunctionType, references: dict[str, Any]
         module = references.get(step.argval) if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
         name = f"{module.__name__}.{following.argval}" if isinstance(module, ModuleType) else ""
         if name.startswith(("numpy.random", "random.")):
-            raise ModelError(f"{function.__qualname__} uses {name}, which no seed can fix; draw only from an rng that fastrl passes in")
+            raise ModelError(
+                f"{function.__qualname__} uses {name}, which no seed can fix; draw only from the rng passed in"
+            )
 
 
 class Record(NamedTuple):
@@ -120,7 +138,11 @@ def compile_instance(instance: Any, required: dict[str, str], python_only: tuple
     kind = type(instance)
     if inspect.isclass(instance):
         raise ModelError(f"pass an instance, {instance.__name__}(), and not the class")
-    functions = {name: f for name, f in inspect.getmembers(kind, inspect.isfunction) if name[:2] != "__" and name not in python_only}
+    functions = {
+        name: f
+        for name, f in inspect.getmembers(kind, inspect.isfunction)
+        if name[:2] != "__" and name not in python_only
+    }
     for name, parameters in required.items():
         if name not in functions or functions[name].__code__.co_argcount != parameters.count(",") + 1:
             raise ModelError(f"{kind.__name__} needs a method {name}({parameters})")
@@ -139,7 +161,9 @@ def compile_instance(instance: Any, required: dict[str, str], python_only: tuple
                     fields[name] = array
             if name in used and name not in fields:
                 raise ModelError(f"{kind.__name__}.{name} must be a number or an array of numbers, not {value!r}")
-    record = np.zeros(1, np.dtype([*((name, a.dtype, a.shape) for name, a in fields.items()), (marker, np.int8)], align=True))
+    record = np.zeros(
+        1, np.dtype([*((name, a.dtype, a.shape) for name, a in fields.items()), (marker, np.int8)], align=True)
+    )
     for name, array in fields.items():
         record[name] = array
     return Record(record, methods)
@@ -162,8 +186,14 @@ def refuse_truncation(dispatchers: Any) -> None:
                     stored = notes.typemap[statement.value.name]
                     held, stored = (getattr(side, "dtype", side) for side in (held, stored))
                     whole = isinstance(held, numba.types.Integer | numba.types.Boolean)
-                    if whole and isinstance(stored, numba.types.Float) and (kind == "SetAttr" or isinstance(target, numba.types.NestedArray)):
-                        cause = "a fraction is stored in an attribute that began as whole numbers; start it as 0.0, not 0"
+                    if (
+                        whole
+                        and isinstance(stored, numba.types.Float)
+                        and (kind == "SetAttr" or isinstance(target, numba.types.NestedArray))
+                    ):
+                        cause = (
+                            "a fraction is stored in an attribute that began as whole numbers; start it as 0.0, not 0"
+                        )
                         raise ModelError(_located(statement.loc.filename, statement.loc.line, cause))
 
 
@@ -174,7 +204,7 @@ def explained(what: str) -> Iterator[None]:
         yield
     except (NumbaError, UnsupportedBytecodeError) as error:
         text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-        boilerplate = r"Failed in |No implementation|During:|File |>>>|There are \d+|- Of which|Overload |With argument|Rejected as"
+        boilerplate = r"Failed in |No implem|During:|File |>>>|There are \d|- Of which|Overload |With arg|Rejected as"
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         causes = [line for line in lines if not re.match(boilerplate, line)] or lines
         missing = re.findall(r">>> (.*)", text)
@@ -200,5 +230,3 @@ def check_methods(record: Record, what: str, calls: dict[str, tuple[Any, ...]]) 
             if name in record.methods:
                 record.methods[name].compile(tuple(map(numba.typeof, (record.value[0], *arguments))))
     refuse_truncation(record.methods.values())
-
-

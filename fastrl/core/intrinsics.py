@@ -27,3 +27,16 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 # prefetch(array, index) starts loading that entry into the cache. An index out of range is harmless.
 prefetch: Any = intrinsic(_prefetch)
+
+
+def _rarely(_: Any, condition: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bit = ir.IntType(1)
+        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1")
+        return builder.call(expect, [arguments[0], bit(0)])
+
+    return types.boolean(types.boolean), generate
+
+
+# `if rarely(condition):` keeps the registers for the usual path.
+rarely: Any = intrinsic(_rarely)

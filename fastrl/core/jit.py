@@ -92,7 +92,9 @@ def register_method(kind: Any, name: str, find: Callable[[Any], Any]) -> None:
 
     template = templates.make_overload_method_template(kind, name, select, inline="never", forceinline=True)
     resolve = template._resolve
-    template._resolve = lambda self, owner, wanted: resolve(self, owner, wanted) if wanted == name and find(owner) else None
+    template._resolve = lambda self, owner, wanted: (
+        resolve(self, owner, wanted) if wanted == name and find(owner) else None
+    )
     templates.infer_getattr(template)
     overload(select, jit_options={"forceinline": True}, strict=False)(select)
 
@@ -131,7 +133,9 @@ class _CodeStore:
 
     def _path(self, key: Any) -> Path:
         signature, machine = key[:2]
-        digest = hashlib.sha256(repr((self._module, signature, _class_modules(signature), machine, numba.__version__)).encode())
+        digest = hashlib.sha256(
+            repr((self._module, signature, _class_modules(signature), machine, numba.__version__)).encode()
+        )
         return self._folder / f"{self._name}-{digest.hexdigest()[:20]}.{sys.implementation.cache_tag}.nbc"
 
     def load(self, key: Any) -> Any:

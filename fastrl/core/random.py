@@ -12,14 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
+from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import cold, compiled, inline
 
-_TAIL, _AREA = 3.6541528853610088, 0.004928673233974658  # of the ziggurat with 256 layers
+_LAYERS, _TAIL = 1024, 4.038849846109505  # the start of the tail that makes the layers close at the top
+_AREA = _TAIL * math.exp(-(_TAIL**2) / 2) + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
 
 
 def _ziggurat() -> Floats:
     edges = [_AREA / math.exp(-(_TAIL**2) / 2), _TAIL]
-    while len(edges) < 256:
+    while len(edges) < _LAYERS:
         edges.append(math.sqrt(-2 * math.log(_AREA / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
     return np.array([*edges, 0.0])
 
@@ -88,10 +90,12 @@ class Stream(NamedTuple):
         return self.normal_from(self.bits())
 
     def normal_from(self, bits: int) -> float:
-        """Bits 8 to 19 are left unused."""
-        layer, edges = bits & unsigned(255), self.generators.edges
-        x = ((signed(bits) >> 20) * 2.0**-43) * edges[layer]
-        return x if abs(x) < edges[layer + unsigned(1)] else _normal_at_the_edge(self, signed(layer), x)
+        """Bits 10 to 21 are left unused."""
+        layer, edges = bits & unsigned(_LAYERS - 1), self.generators.edges
+        x = ((signed(bits) >> 22) * 2.0**-41) * edges[layer]
+        if rarely(abs(x) >= edges[layer + unsigned(1)]):
+            return _normal_at_the_edge(self, signed(layer), x)
+        return x
 
     def gamma(self, shape: float) -> float:
         """With scale 1."""
@@ -103,9 +107,10 @@ class Stream(NamedTuple):
         while True:
             bits = self.bits()
             w = scale * self.normal_from(bits)
-            base, leading = 1 + w, signed((bits >> unsigned(8)) & unsigned(4095))
+            base, leading = 1 + w, signed((bits >> unsigned(10)) & unsigned(4095))
             # The chance of rejection is at most 0.75 offset w^4 / min(1, base), and 12 bits nearly always clear that.
-            if 3072 * offset * (w * w) * (w * w) < leading * min(1.0, base) or _accepts(self, offset, w, leading):
+            doubtful = 3072 * offset * (w * w) * (w * w) >= leading * min(1.0, base)
+            if not rarely(doubtful) or _accepts(self, offset, w, leading):
                 return offset * base * base * base
 
     def beta(self, a: float, b: float) -> float:
@@ -131,7 +136,7 @@ def _normal_at_the_edge(rng: Stream, layer: int, x: float) -> float:
         low, high = math.exp(-edges[layer] * edges[layer] / 2), math.exp(-edges[layer + 1] * edges[layer + 1] / 2)
         if low + rng.random() * (high - low) < math.exp(-x * x / 2):
             break
-        layer = rng.integers(256)
+        layer = rng.integers(_LAYERS)
         x = (2 * rng.random() - 1) * edges[layer]
     return x
 
@@ -140,8 +145,10 @@ def _normal_at_the_edge(rng: Stream, layer: int, x: float) -> float:
 def _accepts(rng: Stream, offset: float, w: float, leading: int) -> bool:
     if w <= -1:
         return False
-    chance = math.exp(3 * offset * (math.log1p(w) - w + w * w / 2 - w * w * w / 3))
-    return (leading + rng.random()) / 4096 >= 1 - chance
+    tail = w**4 * (w / 5 - 0.25) if abs(w) < 1e-4 else math.log(1 + w) - w + w * w / 2 - w * w * w / 3
+    loss = -3 * offset * tail  # accept with chance exp(-loss)
+    uniform = (leading + rng.random()) / 4096
+    return uniform >= loss or (uniform >= loss - loss * loss / 2 and uniform >= 1 - math.exp(-loss))
 
 
 @cold

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from fastrl.core.arrays import real_number
 from fastrl.core.errors import ModelError
+from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import cold, compiled
 
 _CONSTANT, _AVERAGE, _POWER, _EXPONENTIAL, _LINEAR = range(5)
@@ -27,11 +28,9 @@ class Rate(NamedTuple):
 
     def at(self, time: float, visits: float, episode: float) -> float:
         """All three count from 1."""
-        if self.kind == _CONSTANT:
-            return self.start
-        if self.kind == _AVERAGE:
-            return 1 / visits
-        return _scheduled(self, (time if self.clock == 0 else visits if self.clock == 1 else episode) - 1.0)
+        if rarely(self.kind > _AVERAGE):
+            return _scheduled(self, (time if self.clock == 0 else visits if self.clock == 1 else episode) - 1.0)
+        return self.start if self.kind == _CONSTANT else 1 / visits
 
 
 @cold
@@ -89,7 +88,9 @@ class Linear:
 Schedule: TypeAlias = float | Decay | Exponential | Linear
 
 
-def as_rate(given: Any, name: str, most: float = 1.0, *, above: bool = False, clocks: tuple[str, ...] = _CLOCKS) -> Rate:
+def as_rate(
+    given: Any, name: str, most: float = 1.0, *, above: bool = False, clocks: tuple[str, ...] = _CLOCKS
+) -> Rate:
     """Check a number or a schedule that must stay in [0, most], and start above 0 with `above`."""
     if not isinstance(given, Decay | Exponential | Linear):
         return Rate(_CONSTANT, 0, real_number(given, name, 0, most, above=above))

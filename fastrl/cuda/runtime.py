@@ -59,13 +59,15 @@ def gpu_inline(function: Callable[..., Any]) -> Any:
 def launch(kernel: Any, blocks: int, *arguments: Any) -> None:
     """Everything runs on the default stream, in order, so nothing here waits for the card."""
     if not SIMULATED:
-        arguments = tuple(_view(argument) for argument in arguments)
+        arguments = _view(arguments)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Grid size")  # small models do not fill a card
         kernel[blocks, BLOCK](*arguments)
 
 
 def _view(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return getattr(type(argument), "_make", tuple)(map(_view, argument))
     return cuda.as_cuda_array(argument, sync=False) if hasattr(argument, "__cuda_array_interface__") else argument
 
 

@@ -21,7 +21,13 @@ def band(axes: Any, x: Any, mean: Floats, error: Floats, label: str, style: str 
     axes.fill_between(x, mean - 1.96 * error, mean + 1.96 * error, color=line.get_color(), alpha=0.25, linewidth=0)
 
 
-def bandits(results: Result | Mapping[str, Result], path: Destination = None, *, curves: Sequence[str] = CURVES, axes: Any = None) -> Any:
+def bandits(
+    results: Result | Mapping[str, Result],
+    path: Destination = None,
+    *,
+    curves: Sequence[str] = CURVES,
+    axes: Any = None,
+) -> Any:
     """A panel for each of `curves`, with a line per agent. Given `axes`, only the first is drawn."""
     if unknown := set(curves) - set(CURVES):
         raise ModelError(f"curves must be among {CURVES}, not {unknown}")
@@ -34,7 +40,9 @@ def bandits(results: Result | Mapping[str, Result], path: Destination = None, *,
     return finish(figure, path)
 
 
-def parameter_study(sweeps: Comparison | Mapping[str, Comparison], path: Destination = None, *, axes: Any = None) -> Any:
+def parameter_study(
+    sweeps: Comparison | Mapping[str, Comparison], path: Destination = None, *, axes: Any = None
+) -> Any:
     """The average reward against the first parameter of each sweep."""
     figure, (axes,) = new_figure(1, axes)
     names = []

@@ -73,7 +73,7 @@ def test_an_edit_never_runs_stale_code_and_nothing_foreign_is_cached():
 
 class Uncompilable(OwnUCB):
     def choose(self, step, rng):
-        return open("arms.txt").read()  # noqa: SIM115
+        return open("arms.txt").read()
 
 
 class Truncating(OwnUCB):

@@ -22,7 +22,9 @@ def test_ties_break_at_random():
     assert result.optimal_fraction[-1] == pytest.approx(0.9, abs=0.008)
 
 
-@pytest.mark.parametrize("agent", [b.Greedy(), b.UCB(), b.KLUCB(), b.Thompson(), b.Thompson("gaussian")], ids=lambda a: a.name)
+@pytest.mark.parametrize(
+    "agent", [b.Greedy(), b.UCB(), b.KLUCB(), b.Thompson(), b.Thompson("gaussian")], ids=lambda a: a.name
+)
 def test_equal_arms_are_treated_alike(agent):
     for steps in 1, 5:
         pulls = b.simulate(b.Bernoulli(means=[1, 1, 1]), agent, runs=3000, steps=steps).pulls
@@ -115,7 +117,9 @@ def test_update_rules():
 
 def test_exploration_rates():
     exact = b.Gaussian([0, 1], sd=0)
-    assert b.simulate(exact, b.Softmax(0.5), 9000, 60).optimal_fraction[-1] == pytest.approx(special.expit(2), abs=0.015)
+    assert b.simulate(exact, b.Softmax(0.5), 9000, 60).optimal_fraction[-1] == pytest.approx(
+        special.expit(2), abs=0.015
+    )
     decaying = b.simulate(exact, b.EpsilonGreedy(b.Decay(), initial=5), 9000, 10).optimal_fraction
     np.testing.assert_allclose(decaying[-3:], 1 - 0.5 / np.arange(8, 11), atol=0.015)
     third = b.simulate(exact, b.Thompson(sd=1), 9000, 3).optimal_fraction[2]
@@ -128,7 +132,10 @@ def test_arms():
     uniform = b.EpsilonGreedy(1.0)
     observed = b.simulate(b.Empirical({"a": [1, 2, 6], "b": [10]}), uniform, 1, 4000)
     assert set(observed.mean_reward) == {1, 2, 6, 10} and observed.regret[-1] == 7 * observed.pulls[0, 0]
-    assert stats.kstest(b.simulate(b.Beta([0.25], concentration=8), uniform, 1, 4000).mean_reward, "beta", (2, 6)).pvalue > 1e-3
+    assert (
+        stats.kstest(b.simulate(b.Beta([0.25], concentration=8), uniform, 1, 4000).mean_reward, "beta", (2, 6)).pvalue
+        > 1e-3
+    )
     phases = b.Switching(b.Gaussian([1], sd=0), 2, then=[[5], [7]])
     assert b.simulate(phases, uniform, 1, 8).mean_reward.tolist() == [1, 1, 5, 5, 7, 7, 1, 1]
     redrawn = b.simulate(b.Switching(b.Gaussian(1, sd=0), probability=0.1), uniform, 1, 9000).mean_reward

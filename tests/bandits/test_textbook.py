@@ -19,8 +19,16 @@ CASES = [
     (("fig_2_3", "Q1=5,eps=0"), TEN, Greedy(0.1, initial=5)),
     (("fig_2_3", "Q1=0,eps=0.1"), TEN, EpsilonGreedy(0.1, 0.1)),
     (("fig_2_4", "c=2"), TEN, UCB(c=2)),
-    *((("fig_2_5", f"alpha={a},baseline={b}"), RAISED, Gradient(a, bool(b))) for a in (0.1, 0.4) for b in ("incl", None)),
-    *((("fig_2_6", name, key), TEN, STUDY[name](float(key))) for name in STUDY for key in TEXTBOOK["fig_2_6"]["values"][name]),
+    *(
+        (("fig_2_5", f"alpha={a},baseline={b}"), RAISED, Gradient(a, bool(b)))
+        for a in (0.1, 0.4)
+        for b in ("incl", None)
+    ),
+    *(
+        (("fig_2_6", name, key), TEN, STUDY[name](float(key)))
+        for name in STUDY
+        for key in TEXTBOOK["fig_2_6"]["values"][name]
+    ),
     (("exercise_2_5", "sample_average"), DRIFTING, EpsilonGreedy(0.1)),
     (("exercise_2_5", "alpha=0.1"), DRIFTING, EpsilonGreedy(0.1, 0.1)),
     (("thompson_bernoulli", "thompson"), Bernoulli(10), Thompson()),
@@ -32,7 +40,9 @@ def test_within_the_stated_tolerance(path, arms, agent):
     expected = TEXTBOOK[path[0]]["values"]
     for key in path[1:]:
         expected = expected[key]
-    windows = {tuple(map(int, key.split("_")[1:])): value for key, value in expected.items() if key.startswith("steps_")}
+    windows = {
+        tuple(map(int, key.split("_")[1:])): value for key, value in expected.items() if key.startswith("steps_")
+    }
     result = simulate(arms, agent, runs=2000, steps=max(last for _, last in windows))
     for (first, last), window in windows.items():
         for name, curve in ("mean_reward", result.mean_reward), ("pct_optimal", 100 * result.optimal_fraction):

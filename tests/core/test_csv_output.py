@@ -3,8 +3,8 @@ import csv
 import pandas as pd
 import pytest
 
-from fastrl.core.files import replacing
 from fastrl.core.csv_output import write_csv
+from fastrl.core.files import replacing
 
 
 def test_labels_cannot_become_formulas(tmp_path):

@@ -26,7 +26,7 @@ def recording(path):
 
     def record(kernel, *arguments):
         if not kernel._device:
-            launches[_name(kernel.py_func)] = arguments
+            launches.setdefault(_name(kernel.py_func), {})[tuple(map(type, arguments))] = arguments
         return call(kernel, *arguments)
 
     with mock.patch.object(kind, "__call__", record):

@@ -1,13 +1,14 @@
 """The GPU against the CPU. `test_cuda.py` runs this on a card, or in the simulator with smaller models."""
 
 import os
+import sys
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
 
 import fastrl
-from fastrl import problems
+from fastrl import bandits, problems
 from fastrl.core.threads import Team
 from fastrl.cuda import open_bellman
 from tests import exact
@@ -16,6 +17,8 @@ from tests.cuda.launches import recording
 from tests.stock import post_decision_pair
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
+if SIMULATED:
+    sys.setswitchinterval(1e-5)  # it polls its threads, which starves a compilation inside one
 SCALE = 1 if SIMULATED else 30
 on_a_card = pytest.mark.skipif(SIMULATED, reason="too slow in the simulator")
 MODELS = {
@@ -73,3 +76,25 @@ def test_too_little_memory_is_refused(monkeypatch):
     monkeypatch.setattr("fastrl.cuda.runtime.free_memory", lambda: 10**7)
     with pytest.raises(fastrl.ModelError, match="of GPU memory, but only 10 MB is free"):
         fastrl.solve(problems.car_rental(20, 1, [1] * 5, [1] * 5), device="cuda")
+
+
+@pytest.mark.parametrize(
+    ("arms", "agent"),
+    [
+        (bandits.Gaussian(4), bandits.EpsilonGreedy(bandits.Decay(power=0.5))),
+        (bandits.Bernoulli(4), bandits.UCB()),
+        (bandits.Beta(3), bandits.Thompson()),
+        pytest.param(bandits.Drifting(bandits.Gaussian(3)), bandits.Thompson(), marks=on_a_card),
+    ],
+)
+def test_testbeds_play_the_same_runs(arms, agent):
+    size = {"runs": 11, "steps": 9, "every": 2} if SIMULATED else {"runs": 1001, "steps": 601, "every": 2}
+    cpu, gpu = (bandits.simulate(arms, agent, device=device, **size) for device in ("cpu", "cuda"))
+    assert (cpu.pulls == gpu.pulls).all()
+    np.testing.assert_allclose(gpu.final_regret, cpu.final_regret, atol=1e-9)
+    np.testing.assert_allclose(gpu.to_frame(), cpu.to_frame(), atol=1e-9)
+
+
+def test_an_agent_that_the_card_lacks_is_refused():
+    with pytest.raises(fastrl.ModelError, match="plays only"):
+        bandits.simulate(bandits.Gaussian(), bandits.Softmax(), device="cuda")

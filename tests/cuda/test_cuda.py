@@ -31,8 +31,8 @@ from unittest import mock
 mock.patch("numba.cuda.dispatcher.get_current_device", lambda: mock.Mock(compute_capability=(9, 0))).start()
 launches = pickle.load(open({str(launches)!r}, "rb"))
 for name, kernel in all_kernels().items():
-    ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(numba.typeof, launches[name])), cc=(9, 0))
-    print(name, ".entry" in ptx)
+    signatures = [tuple(map(numba.typeof, arguments)) for arguments in launches[name].values()]
+    print(name, all(".entry" in cuda.compile_ptx(kernel.py_func, types, cc=(9, 0))[0] for types in signatures))
 """
     compiled = dict(line.split() for line in run_python(code, ROOT).splitlines())
     assert compiled == dict.fromkeys(pickle.loads(launches.read_bytes()), "True") and compiled

@@ -12,7 +12,7 @@ from fastrl.bench.baselines import numba_testbed, numpy_testbed
 from fastrl.bench.case import Case, Entry, require
 
 AGENTS = {"epsilon": bandits.EpsilonGreedy(0.1), "ucb": bandits.UCB(c=2), "thompson": bandits.Thompson()}
-# On 10 arms over 1,000 steps, from independent simulations of 10,000 runs or more: the mean reward and its deviation by run.
+# The mean reward and its deviation by run on 10 arms over 1,000 steps, from independent simulations.
 _KNOWN = {"epsilon": (1.3055, 0.5423), "ucb": (1.3903, 0.6084), "thompson": (0.8818, 0.0942)}
 
 
@@ -30,7 +30,10 @@ def check_rewards(shape: tuple[str, int, int, int], found: Any) -> None:
     (agent, arms, runs, steps), curve = shape, getattr(found, "mean_reward", found)
     mean, deviation = _expected(agent, arms, steps)
     allowed = 5 * deviation / np.sqrt(min(runs, 10_000))
-    require(len(curve) == steps and abs(curve.mean() - mean) < allowed, f"a mean reward of {curve.mean():.4f}, not {mean:.4f}")
+    require(
+        len(curve) == steps and abs(curve.mean() - mean) < allowed,
+        f"a mean reward of {curve.mean():.4f}, not {mean:.4f}",
+    )
 
 
 def ours(**options: Any) -> Entry:
@@ -53,6 +56,11 @@ def _case(agent: str, name: str, arms: int, runs: int, steps: int) -> Case:
 
 CASES = [
     _case(agent, *shape)
-    for shape in [("10 arms", 10, 4000, 1000), ("2 arms", 2, 4000, 1000), ("1,000 arms", 1000, 64, 2000), ("a million steps", 10, 10, 10**6)]
+    for shape in [
+        ("10 arms", 10, 4000, 1000),
+        ("2 arms", 2, 4000, 1000),
+        ("1,000 arms", 1000, 64, 2000),
+        ("a million steps", 10, 10, 10**6),
+    ]
     for agent in AGENTS
 ]

@@ -32,9 +32,9 @@ def check_backup(model: instances.Instance, values: Any) -> None:
     require_close(values, scipy_backup(model, start_values(model)), 1e-12)
 
 
-def _as_many_bytes(model: instances.Instance) -> Ints:
+def touched_bytes(model: instances.Instance) -> int:
     """What a backup must touch: 12 bytes for an entry, 12 for a pair, 24 for a state."""
-    return np.ones((12 * model.P.nnz + 12 * len(model.R) + 24 * model.n_states) // 8, np.int64)
+    return 12 * model.P.nnz + 12 * len(model.R) + 24 * model.n_states
 
 
 @kernel
@@ -49,7 +49,7 @@ _OURS = Entry(_back_up, check_backup, _operands)
 _STREAM = Entry(
     lambda words: sum(Team().map(_total, len(words), len(words), words)) - len(words),
     lambda _, missed: require(missed == 0, "not every word was read"),
-    _as_many_bytes,
+    lambda model: np.ones(touched_bytes(model) // 8, np.int64),
     peer=False,
 )
 
