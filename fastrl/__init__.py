@@ -9,20 +9,25 @@ from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.models.labels import Grid
 from fastrl.models.post_decision import PostDecisionMDP
 from fastrl.models.sparse import SparseMDP
+from fastrl.planning.average import solve_average
+from fastrl.planning.distributions import markov_chain, state_distribution
+from fastrl.planning.finite import solve_finite
 from fastrl.planning.gauss_seidel import gauss_seidel
 from fastrl.planning.modified_policy_iteration import modified_policy_iteration
 from fastrl.planning.options import Progress
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.policy_iteration import policy_iteration
 from fastrl.planning.prioritized_sweeping import prioritized_sweeping
-from fastrl.planning.solution import Solution
+from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
 from fastrl.planning.solve import solve
 from fastrl.planning.value_iteration import value_iteration
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "AverageSolution",
     "ConvergenceError",
+    "FiniteSolution",
     "Grid",
     "ModelError",
     "PostDecisionMDP",
@@ -31,10 +36,14 @@ __all__ = [
     "SparseMDP",
     "evaluate_policy",
     "gauss_seidel",
+    "markov_chain",
     "modified_policy_iteration",
     "policy_iteration",
     "prioritized_sweeping",
     "solve",
+    "solve_average",
+    "solve_finite",
+    "state_distribution",
     "value_iteration",
 ]
 

@@ -65,3 +65,30 @@ def assert_between(lower, truth, upper):
     """Python compares a float with a fraction exactly."""
     for low, value, high in zip(lower.tolist(), truth, upper.tolist(), strict=True):
         assert low <= value <= high, (low, float(value), high)
+
+
+def laurent(chosen):
+    """A policy's gain and bias, as the leading terms of its discounted values near 1, exact to about 1e-60."""
+    near, nearer = (discounted(chosen, 1 - Fraction(1, 10**k)) for k in (60, 130))
+    gain = [value / 10**130 for value in nearer]
+    return gain, [value - g * 10**60 for value, g in zip(near, gain, strict=True)]
+
+
+def recurrent_classes(chosen):
+    size = len(chosen)
+    step = np.array([[p > 0 for p in row(pair, size)] for pair in chosen]) | np.eye(size, dtype=bool)
+    reach = np.linalg.matrix_power(step, size)
+    return reach, [state for state in range(size) if (reach[state] <= reach[:, state]).all()]
+
+
+def total(chosen):
+    """A policy's total reward: a fraction, ±inf, or NaN where it has no limit."""
+    size, (reach, recurrent), gain = len(chosen), recurrent_classes(chosen), laurent(chosen)[0]
+    P = [[0] * size if state in recurrent else row(pair, size) for state, pair in enumerate(chosen)]
+    finite = chain_values(P, [Fraction(pair["r"]) * (pair["s"] not in recurrent) for pair in chosen], 1)
+    drifts = {
+        s: np.nan if abs(gain[s]) < 1e-100 else np.inf if gain[s] > 0 else -np.inf for s in recurrent if chosen[s]["r"]
+    }
+    return [
+        finite[state] + sum(float(drift) for s, drift in drifts.items() if reach[state, s]) for state in range(size)
+    ]

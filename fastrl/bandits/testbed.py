@@ -81,10 +81,10 @@ class Experiment:
         foreign = isinstance(self.arms, CustomArms) or isinstance(self.agent, CustomAgent)
         moments, trace = np.empty((2, 3, self.records)), np.empty((0, 0)) if estimates is None else estimates
         stride = max(1, _CALL_WORK // (count * self.arms.n_arms))
+        play: Any = uncached(_play) if foreign else _play
         for done in range(0, self.steps, stride):
             stop = min(done + stride, self.steps)
-            timing: Any = self.key, runs.start, count, done, stop, self.steps, self.every
-            (uncached(_play) if foreign else _play)(arms, agent, block, *timing, moments, trace)
+            play(arms, agent, block, self.key, runs.start, count, done, stop, self.steps, self.every, moments, trace)
             pulse(count * (stop - done) / self.steps)
         return Played(moments, block.latest[REGRET, :count], block.total_reward[:count], block.pulls[:, :count].T)
 

@@ -88,6 +88,28 @@ def garnet(
     return problems.garnet(states, actions, branching, seed=model_seed)
 
 
+def gambler(goal: int = 100, heads: Annotated[float, Option(help="The chance of winning a bet.")] = 0.4) -> Model:
+    """The gambler's problem (Example 4.3)."""
+    return problems.gambler(goal, heads)
+
+
+def small_gridworld() -> Model:
+    """The 4 by 4 gridworld (Example 4.1)."""
+    return problems.small_gridworld()
+
+
+def blackjack() -> Model:
+    """Blackjack with an infinite deck (Example 5.1)."""
+    return problems.blackjack()
+
+
+def access_control(
+    servers: int = 10, free: Annotated[float, Option(help="The chance that a busy server comes free.")] = 0.06
+) -> Model:
+    """The access-control queue (Example 10.2); use --average."""
+    return problems.access_control(servers, free=free)
+
+
 def _read(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -96,5 +118,17 @@ def _read(path: Path) -> str:
 
 
 PROBLEMS: dict[str, Callable[..., Model]] = {
-    build.__name__.replace("_", "-"): build for build in (car_rental, recycling_robot, gridworld, maze, forest, garnet)
+    build.__name__.replace("_", "-"): build
+    for build in (
+        car_rental,
+        recycling_robot,
+        gridworld,
+        maze,
+        forest,
+        garnet,
+        gambler,
+        small_gridworld,
+        blackjack,
+        access_control,
+    )
 }

@@ -15,11 +15,15 @@ from typer import Option
 from fastrl.cli.catalogue import PROBLEMS
 from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
 from fastrl.cli.summary import print_summary, summarize
+from fastrl.core.arrays import whole_number
 from fastrl.core.csv_output import write_csv
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
 from fastrl.models.protocol import Model
+from fastrl.planning.average import solve_average
+from fastrl.planning.finite import solve_finite
 from fastrl.planning.options import Options, Progress
+from fastrl.planning.solution import Solution
 from fastrl.planning.solve import METHODS, solve
 
 app = typer.Typer(help="Solve a problem, with proved bounds.", rich_markup_mode=None, subcommand_metavar="PROBLEM")
@@ -29,7 +33,9 @@ _METHOD_HELP = f"One of auto, {', '.join(METHODS).replace('_', '-')}."
 
 def _solve(
     build: Callable[[], Model],
-    discount: Annotated[float | None, Option(help="In place of the problem's own.")] = None,
+    discount: Annotated[float | None, Option(help="In place of the problem's own; 1 means total reward.")] = None,
+    horizon: Annotated[int | None, Option(help="Plan this many steps ahead, and show the first.")] = None,
+    average: Annotated[bool, Option("--average", help="Maximise the long-run average reward.")] = False,
     method: Annotated[str, Option(help=_METHOD_HELP)] = "auto",
     tol: Annotated[float, Option(help="The relative error to prove.")] = 1e-6,
     max_iterations: Annotated[int | None, Option(help="Give up after this many iterations.")] = None,
@@ -41,13 +47,23 @@ def _solve(
     as_json: Json = False,
 ) -> None:
     check_destinations(out, plot=plot)
+    if average and (horizon is not None or discount not in (None, 1)):
+        raise ModelError("--average takes neither --horizon nor --discount")
+    if method != "auto" and (average or horizon is not None):
+        raise ModelError("--method applies to neither --average nor --horizon")
     started = time.perf_counter()
     model = build()
     model = model if discount is None else model.with_discount(discount)
     options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads, device=device)
     with progress_bar("Solving") as report:
         options["callback"] = _reporter(report)
-        solution = solve(model, method=method.replace("-", "_"), **options)
+        solution: Solution
+        if horizon is not None:
+            solution = solve_finite(model, whole_number(horizon, "--horizon"), keep="first", **options).stage(0)
+        elif average:
+            solution = solve_average(model, **options)
+        else:
+            solution = solve(model, method=method.replace("-", "_"), **options)
     seconds = time.perf_counter() - started
     if out is not None:
         write_csv(solution.to_frame(), out)
@@ -55,7 +71,7 @@ def _solve(
         from fastrl.plot import solution as draw
 
         draw(solution, plot)
-    summary = summarize(solution, seconds)
+    summary = summarize(solution, seconds, horizon)
     if as_json:
         print_json(summary)
     else:

@@ -13,19 +13,22 @@ from fastrl.cli.common import print_table, printable
 from fastrl.core.arrays import Ints
 from fastrl.models.labels import Grid
 from fastrl.models.protocol import Model
-from fastrl.planning.solution import Solution
+from fastrl.planning.solution import AverageSolution, Solution
 
 _MOST_ROWS = 45
 _ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 
 
-def summarize(solution: Solution, seconds: float) -> dict[str, Any]:
-    model = solution.model
+def summarize(solution: Solution, seconds: float, horizon: int | None) -> dict[str, Any]:
+    model, average = solution.model, isinstance(solution, AverageSolution)
+    criterion = "average" if average else "finite" if horizon else "total" if model.discount == 1 else "discounted"
     ends = {"first": model.state_labels[0], "last": model.state_labels[-1]}
     return {
         "states": model.n_states,
         "actions": model.n_actions,
-        "discount": model.discount,
+        "criterion": criterion,
+        "discount": 1.0 if average else model.discount,
+        "horizon": horizon,
         "method": solution.method,
         "iterations": solution.iterations,
         "backups": solution.backups,
@@ -36,8 +39,11 @@ def summarize(solution: Solution, seconds: float) -> dict[str, Any]:
 
 def print_summary(summary: dict[str, Any], model: Model, policy: Ints, tol: float) -> None:
     word, bound = "Cost" if model.minimize else "Value", summary["error_bound"]
+    aim = f"discount {summary['discount']:.12g}" + (f", horizon {summary['horizon']:,}" if summary["horizon"] else "")
+    if summary["criterion"] == "average":
+        word, aim = "Gain", "average cost" if model.minimize else "average reward"
     rows = [
-        ["Size", f"{summary['states']:,} states, {summary['actions']:,} actions, discount {summary['discount']}"],
+        ["Size", f"{summary['states']:,} states, {summary['actions']:,} actions, {aim}"],
         ["Method", f"{summary['method'].replace('_', ' ')}, {summary['iterations']:,} iterations"],
         ["Time", f"{summary['seconds']:.2f} s"],
         ["Error bound", f"{bound:.2g}"],

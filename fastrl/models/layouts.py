@@ -13,8 +13,8 @@ from fastrl.models.rows import is_sparse, read_matrix
 _ACTION_FIRST = {"sas": False, "quantecon": False, "ass": True, "pymdptoolbox": True}
 
 
-def pair_form(P: Any, R: Any, layout: str | None) -> tuple[Any, Floats, Ints, Ints]:
-    """`P`, `R`, `states` and `actions` as `SparseMDP` takes them."""
+def pair_form(P: Any, R: Any, layout: str | None) -> tuple[Any, Floats, Ints, Ints, bool]:
+    """`P`, `R`, `states` and `actions` as `SparseMDP` takes them, and whether `R` is by entry of `P` instead."""
     matrix, shape = _stack(P, "P")
     action_first = _is_action_first(shape, layout, _is_matrix_list(P))
     outer, inner = np.divmod(np.arange(shape[0] * shape[1]), shape[1])
@@ -24,15 +24,15 @@ def pair_form(P: Any, R: Any, layout: str | None) -> tuple[Any, Floats, Ints, In
     if not (_is_matrix_list(R) or (is_sparse(R) and R.ndim == 3)):
         R = as_floats(R.toarray() if is_sparse(R) else R, "R")  # no larger than one reward per pair
         if R.shape in ((n_states,), (n_states, 1)):
-            return matrix, R.ravel()[states], states, actions
+            return matrix, R.ravel()[states], states, actions, False
         if R.shape == (n_states, n_actions):
-            return matrix, R[states, actions], states, actions
+            return matrix, R[states, actions], states, actions, False
         if R.shape == (n_actions, n_states):
-            return matrix, R[actions, states], states, actions
+            return matrix, R[actions, states], states, actions, False
     if _is_matrix_list(R) or R.ndim == 3:
         R, found = _stack(R, "R")
         if found == shape:
-            return matrix, _expected_rewards(matrix, R), states, actions
+            return matrix, _entry_rewards(matrix, R), states, actions, True
     else:
         found = R.shape
     wanted = f"({n_states},) by state, ({n_states}, {n_actions}) by pair or {shape} by transition"
@@ -84,17 +84,10 @@ def _is_action_first(shape: tuple[int, ...], layout: str | None, matrix_list: bo
     return fits[True]
 
 
-def _expected_rewards(P: Any, R: Any) -> Floats:
-    """Average by row. A reward on a transition that cannot happen is ignored, even if it is NaN."""
+def _entry_rewards(P: Any, R: Any) -> Floats:
     rows, n_states = read_matrix(P, "P")
-    n_pairs = len(rows.starts) - 1
-    pairs = np.repeat(np.arange(n_pairs), np.diff(rows.starts))
-    columns, weights = rows.columns[: len(pairs)], rows.weights[: len(pairs)]
-    valid = (weights > 0) & (weights < np.inf) & (columns >= 0) & (columns < n_states)  # SparseMDP names the rest
-    if not valid.any():
-        return np.zeros(n_pairs)
-    pairs, columns, weights = pairs[valid], columns[valid], weights[valid]
-    rewards = as_floats((R.tocsr() if is_sparse(R) else R)[pairs, columns], "R").ravel()
-    totals = np.bincount(pairs, weights, n_pairs)
-    expected: Floats = np.bincount(pairs, weights * rewards, n_pairs) / np.where(totals > 0, totals, 1.0)
-    return expected
+    pairs = np.repeat(np.arange(len(rows.starts) - 1), np.diff(rows.starts))
+    if len(pairs) == 0:
+        return np.empty(0)
+    columns = rows.columns[: len(pairs)].clip(0, n_states - 1)  # SparseMDP names any that are out of range
+    return as_floats((R.tocsr() if is_sparse(R) else R)[pairs, columns], "R").ravel()

@@ -37,7 +37,7 @@ class Policy:
             raise ModelError(f"{where}: the policy takes this action, but it is not available")
 
     def _read_probabilities(self, given: Any) -> None:
-        view, width = read_matrix(given, "the policy")
+        view, width = read_matrix(given if is_sparse(given) else self._filled(given), "the policy")
         try:
             rows, _ = checked_rows(view, ALL, width, False, lambda s: f"the policy in {self.model.place(s)}", Team())
         except ModelError as error:  # the columns are actions here, and there is no option to normalise
@@ -45,6 +45,16 @@ class Policy:
         taken = rows.weights > 0
         self.states = np.repeat(np.arange(self.model.n_states), np.diff(rows.starts))[taken]
         self.actions, self.weights = rows.columns[taken].astype(np.int64), rows.weights[taken]
+
+    def _filled(self, given: Floats) -> Floats:
+        """A row may be left all zero where every action does the same, as in an ending state."""
+        if not (blank := ~given.any(axis=1)).any():
+            return given
+        worth = self.model.with_discount(1).action_values(np.random.default_rng(0).random(len(given)))
+        alike = ((worth == worth.max(axis=1, keepdims=True)) | (worth == -np.inf)).all(axis=1)
+        filled = given.copy()
+        filled[blank & alike, worth.argmax(axis=1)[blank & alike]] = 1.0
+        return filled
 
     @property
     def is_deterministic(self) -> bool:

@@ -42,7 +42,7 @@ class PostDecisionMDP(Model):
         discount: In [0, 1].
         post_reward: The expected reward that follows the decision: an array over the post-decision
             grid, or a list with one vector (or None) per axis, to be added.
-        minimize, normalize, action_labels: As for `SparseMDP`.
+        minimize, normalize, action_labels, start: As for `SparseMDP`.
 
     >>> def decide(stock, order):
     ...     return stock + order, np.where(stock + order <= 2, -1.0 * order, -np.inf)
@@ -65,10 +65,12 @@ class PostDecisionMDP(Model):
         minimize: bool = False,
         normalize: bool = False,
         action_labels: Iterable[Hashable] | None = None,
+        start: Any = None,
     ) -> None:
         self.discount, self.minimize = check_discount(discount), bool(minimize)
         self.state_labels = Grid(shape)
         require_room(self.n_states)
+        self.start = None if start is None else self.distribution(start)
         amounts, names = _read_actions(actions)
         self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
         self.factors = read_factors(chance, self.shape, normalize)

@@ -9,13 +9,13 @@ from __future__ import annotations
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from fastrl.core.arrays import TINY, UNIT, Floats, Ints, real_number
+from fastrl.core.arrays import TINY, UNIT, Floats, Ints, as_floats, real_number
 from fastrl.core.jit import inline
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
@@ -86,6 +86,11 @@ class Rounding(NamedTuple):
         """One figure for every state, given the largest |value|."""
         underflow = TINY if magnitude else 0.0
         return (2 * self.relative + self.spill) * (magnitude + underflow) + self.absolute
+
+    def margin(self, values: Floats, space: Space) -> Floats:
+        """By state. Move a bound outwards by this before a backup and after, and it is still a bound."""
+        sizes = abs(values)
+        return 2 * self.relative * (sizes + TINY * (sizes > 0)) + self.spill * space.max(sizes.max()) + self.absolute
 
 
 class Space:
@@ -179,6 +184,8 @@ class Model(ABC):
     action_labels: Labels
     discount: float
     minimize: bool
+    start: Floats | None = None  # the distribution of the first state, where the model has one
+    max_episode_steps: int | None = None  # a time limit for simulation; solvers ignore it
 
     @property
     def n_states(self) -> int:
@@ -199,6 +206,21 @@ class Model(ABC):
         other = copy.copy(self)
         other.discount = check_discount(discount)
         return other
+
+    def distribution(self, given: Any, name: str = "start") -> Floats:
+        """Probabilities by state, from a state's label, a mapping of labels to probabilities, or an array by state."""
+        weights = np.zeros(self.n_states)
+        try:
+            if isinstance(given, np.ndarray | list):
+                weights = as_floats(given, name).ravel()
+            else:
+                for label, weight in given.items() if isinstance(given, Mapping) else [(given, 1.0)]:
+                    weights[self.state_labels.index(label)] += weight
+        except KeyError as error:
+            raise ModelError(f"{name}: {error.args[0]}") from None
+        if len(weights) != self.n_states or not (weights >= 0).all() or not abs(weights.sum() - 1) <= 1e-5:
+            raise ModelError(f"{name} must be a state, or {self.n_states:,} probabilities that sum to 1")
+        return weights / weights.sum()
 
     def place(self, state: int, action: int | None = None) -> str:
         """A state or a pair in the user's labels, for messages."""

@@ -13,9 +13,10 @@ from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.models.labels import as_labels
 from fastrl.models.layouts import pair_form
+from fastrl.models.outcomes import Outcomes, expected_rewards, outcome_form
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.protocol import Model, check_discount
-from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix
+from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, take_rows
 from fastrl.models.sharing import share_rows
 from fastrl.models.sparse_bellman import SparseBellman
 
@@ -31,6 +32,7 @@ class SparseMDP(Model):
         discount: In [0, 1].
         normalize: Rescale rows that sum to anything positive. Rows within 1e-5 of 1 always are.
         state_labels, action_labels: Names for the ids, used in results and errors.
+        start: Where simulations begin: a state, or probabilities as a mapping or an array.
 
     The arrays are copied, so later changes to them do not reach the model.
 
@@ -41,6 +43,7 @@ class SparseMDP(Model):
     pairs: Pairs
     pair_actions: Ints
     facts: RowFacts
+    outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
 
     def __init__(
         self,
@@ -54,6 +57,7 @@ class SparseMDP(Model):
         normalize: bool = False,
         state_labels: Iterable[Hashable] | None = None,
         action_labels: Iterable[Hashable] | None = None,
+        start: Any = None,
     ) -> None:
         self.discount, self.minimize = check_discount(discount), bool(minimize)
         given, n_states = read_matrix(P, "P")
@@ -69,6 +73,7 @@ class SparseMDP(Model):
             raise ModelError(f"action {n_actions - 1} is out of range; action ids must be below {MAX_INDEX:,}")
         self.state_labels = as_labels(state_labels, n_states, "state")
         self.action_labels = as_labels(action_labels, n_actions, "action", or_more=True)
+        self.start = None if start is None else self.distribution(start)
 
         team = Team()
         first, rewards, self.pair_actions, source = list_pairs(self, rewards, states, actions, team)
@@ -94,7 +99,47 @@ class SparseMDP(Model):
             layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
             options: As for `SparseMDP`.
         """
-        return cls(*pair_form(P, R, layout), discount, **options)
+        matrix, rewards, states, actions, by_entry = pair_form(P, R, layout)
+        if by_entry:
+            return cls._from_entries(matrix, rewards, states, actions, discount, **options)
+        return cls(matrix, rewards, states, actions, discount, **options)
+
+    @classmethod
+    def from_outcomes(
+        cls,
+        states: Any,
+        actions: Any,
+        next_states: Any,
+        probabilities: Any,
+        rewards: Any,
+        discount: float,
+        *,
+        terminal: Iterable[int] = (),
+        **options: Any,
+    ) -> SparseMDP:
+        """Build a model from five arrays with an entry per transition, in any order.
+
+        States in `terminal` that have no transitions stay where they are, with reward 0. Solvers use
+        each pair's expected reward, and simulations each transition's own. `options` are as for `SparseMDP`.
+        """
+        return cls._from_entries(
+            *outcome_form(states, actions, next_states, probabilities, rewards, terminal), discount, **options
+        )
+
+    @classmethod
+    def _from_entries(
+        cls, P: Any, rewards: Floats, states: Ints, actions: Ints, discount: float, **options: Any
+    ) -> SparseMDP:
+        """`rewards` has one for each entry of `read_matrix(P)`."""
+        given = read_matrix(P, "P")[0]
+        expected, varied = expected_rewards(given, rewards)
+        model = cls(P, expected, states, actions, discount, **options)
+        if varied:
+            team, order = Team(), np.lexsort((actions, states))
+            order = order[np.isfinite(expected[order])].astype(np.uint32)
+            rows = checked_rows(given, order, model.n_states, True, str, team)[0]
+            model.outcomes = Outcomes(rows, take_rows(given._replace(weights=rewards), order, team).weights)
+        return model
 
     @classmethod
     def _assemble(cls, like: Model, pairs: Pairs, actions: Ints, facts: RowFacts) -> SparseMDP:
@@ -102,6 +147,7 @@ class SparseMDP(Model):
         model = cls.__new__(cls)
         model.state_labels, model.action_labels = like.state_labels, like.action_labels
         model.discount, model.minimize = like.discount, like.minimize
+        model.start, model.max_episode_steps = like.start, like.max_episode_steps
         model.pairs, model.pair_actions, model.facts = pairs, actions, facts
         return model
 
@@ -122,7 +168,9 @@ class SparseMDP(Model):
 
     def action_values(self, values: Floats) -> Floats:
         table = np.full((self.n_states, self.n_actions), -np.inf)
-        table[self.pairs.states, self.pair_actions] = self.bellman(Team()).pair_values(values)
+        table[self.pairs.states, self.pair_actions] = self.pairs.rewards + self.discount * self.bellman(
+            Team()
+        ).expectations(values)
         return table
 
     def offers(self, states: Ints, actions: Ints) -> Bools:

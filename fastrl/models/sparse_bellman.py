@@ -127,11 +127,11 @@ class SparseBellman(Bellman):
         self.team.map(_patch, len(changed), 5.0 * width * len(changed), pairs, changed, chosen, rows, rewards)
         return rows, rewards
 
-    def pair_values(self, values: Floats) -> Floats:
-        """The action value of every pair."""
+    def expectations(self, values: Floats) -> Floats:
+        """The expected next value of every pair."""
         products = np.empty(len(self.pairs.rows.starts) - 1)
         self._multiply(ALL, values, products)
-        return self.pairs.rewards + self.discount * (products[self.pairs.row] if len(self.pairs.row) else products)
+        return products.take(self.pairs.row) if len(self.pairs.row) else products
 
     def action_ids(self, policy: Ints) -> Ints:
         return self.actions.take(policy).astype(np.int64)

@@ -10,12 +10,13 @@ tolerance. Where values differ so much in size that it cannot, sharper bounds by
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
 
-from fastrl.core.arrays import TINY, UNIT, Floats
-from fastrl.models.protocol import Space
+from fastrl.core.arrays import UNIT, Floats
+from fastrl.models.protocol import Bellman, Space
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.residuals import bounds_by_reach
 from fastrl.planning.search import Bounds, Outcome, Search
@@ -40,7 +41,7 @@ class DiscountedJudge:
         self._measure()
         largest = change.magnitude + abs(self._offset)
         if self.width <= min(self.tol * largest, self._retry_width):
-            if self._uniform_width_suffices():
+            if width_suffices(search.bellman, search.values, self._offset, self.width, self.tol):
                 return Outcome(self.best())
             self._retry_width = 0.8 * self.width
         if change.span < 0.9 * self._least_span:
@@ -61,12 +62,6 @@ class DiscountedJudge:
         # Values that already lie within the bounds stay put, so an ending state is worth exactly 0.
         self._offset = 0.0 if self._below <= 0 <= self._above else (below + above) / 2
 
-    def _uniform_width_suffices(self) -> bool:
-        """It does if more than half of the true values are surely at least width / tol in size."""
-        level = self.width / self.tol + self.width
-        large = self.space.count_outside(self.search.values, -level - self._offset, level - self._offset)
-        return self.width == 0 or 2 * large > self.search.bellman.n_states
-
     def best(self) -> Bounds:
         candidate = self.space.fetch(self.search.values)
         values, lower, upper = (np.empty(len(candidate)) for _ in range(3))
@@ -77,6 +72,9 @@ class DiscountedJudge:
 
         self.search.bellman.team.map(shift, len(values), 3.0 * len(values))
         return Bounds(values, lower, upper, self.width)
+
+    def mend_policy(self) -> None:
+        pass
 
     def shortfall(self) -> float:
         return self._below
@@ -134,11 +132,7 @@ class DiscountedJudge:
         affordable = max(_TIGHTENING_WORK / (search.bellman.work + 1e5), search.backups / search.bellman.n_states)
         scratch, policy = space.zeros(), search.policy.copy()
 
-        def margin(values: Floats) -> Floats:
-            sizes = abs(values)
-            common = rounding.spill * space.max(sizes.max()) + rounding.absolute
-            return 2 * rounding.relative * (sizes + TINY) + common
-
+        margin = functools.partial(rounding.margin, space=space)
         for sweep in range(int(min(80 / (1 - self.discount), affordable))):
             search.bellman.improve(bounds.upper + margin(bounds.upper), scratch, policy)
             upper = scratch + margin(scratch)
@@ -151,6 +145,12 @@ class DiscountedJudge:
                 if not space.sum(shrinking.sum()) or search.expired() or within_tolerance(space, bounds, self.tol):
                     break
         return bounds
+
+
+def width_suffices(bellman: Bellman, values: Floats, offset: float, width: float, tol: float) -> bool:
+    """One width for all states does if more than half of the true values are surely at least width / tol in size."""
+    level = width / tol + width
+    return width == 0 or 2 * bellman.space.count_outside(values, -level - offset, level - offset) > bellman.n_states
 
 
 def fetched(space: Space, bounds: Bounds) -> Bounds:

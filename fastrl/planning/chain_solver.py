@@ -1,7 +1,6 @@
 """The values of one policy of a sparse model, a strongly connected component at a time.
 
-Small components are eliminated exactly. A large one goes to BiCGStab with an incomplete LU, whose
-fill is capped, and raised only while it converges slowly.
+Small components are eliminated exactly. Each large one goes to a `BlockSolver`.
 """
 
 from __future__ import annotations
@@ -10,37 +9,37 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Floats, Ints
+from fastrl.core.arrays import Floats, Ints
 from fastrl.core.jit import kernel
 from fastrl.core.threads import interruptible
-from fastrl.models.protocol import Space
 from fastrl.models.rows import Rows
-from fastrl.planning.elimination import Block, factorize, multiply, solve_dense, substitute
-from fastrl.planning.graph import Components, strong_components
-from fastrl.planning.krylov import bicgstab
+from fastrl.planning.block_solver import BlockSolver
+from fastrl.planning.elimination import Block, solve_dense
+from fastrl.planning.graph import Components, closed_components, strong_components
 
 _SMALL = 64
-_EXACT = 256  # states, up to which a complete LU is cheap whatever the graph
-# (drop, entries of the factors per entry of the matrix, steps before trying the next)
-_LADDER = ((3e-2, 3, 40), (1e-3, 10, 100), (1e-5, 30, 2000))
 
 
 class ChainSolver:
     """Solves v = rewards + discount * P v. At discount 1, the values of closed components are left as they are."""
 
     def __init__(self, rows: Rows, discount: float, expired: Callable[[], bool], rung: int = 0) -> None:
-        self.rows, self.discount, self.expired, self.rung = rows, discount, expired, rung
+        self.rows, self.discount, self.expired = rows, discount, expired
+        self.blocks = BlockSolver(expired, rung)
         self.components = strong_components(rows)
         self.all_small = np.diff(self.components.first).max() <= _SMALL
-        self.backups = 0
 
-    def solve(self, rewards: Floats, values: Floats, goal: float) -> None:
-        """Improve `values` in place, until no equation is off by more than `goal` or rounding."""
+    @property
+    def closed(self) -> int:
+        return int(np.count_nonzero(closed_components(self.rows, self.components)))
+
+    def solve(self, rewards: Floats, values: Floats, goal: float | Floats) -> None:
+        """Improve `values` in place, until no equation is off by more than `goal` (maybe by state) or rounding."""
         components, size = self.components, len(values)
         place, dense = np.empty(size, np.uint32), np.empty((_SMALL, _SMALL + 2))
         arguments = self.rows, self.discount, components, place, rewards, values
         component, count, work = 0, len(components.first) - 1, 30.0 * len(self.rows.columns)
-        self.backups += size
+        self.blocks.backups += size
         while (component := interruptible(work, _solve_small, component, *arguments, dense)) < count:
             members = components.members[components.first[component] : components.first[component + 1]]
             room = int((self.rows.starts[1:][members] - self.rows.starts[members]).sum())
@@ -48,49 +47,12 @@ class ChainSolver:
             block, right = Block(rows, np.empty(len(members))), np.empty(len(members))
             interruptible(30.0 * room, _extract, members, *arguments, block, right)
             if block.leak.any():
-                values[members] = self._solve_large(block, right, values[members], goal)
+                values[members] = self.blocks.solve(
+                    block, right, values[members], float(np.broadcast_to(goal, size)[members].min())
+                )
             if self.expired():
                 return
             component += 1
-
-    def _solve_large(self, block: Block, right: Floats, x: Floats, goal: float) -> Floats:
-        size, entries = len(x), int(block.rows.starts[-1])
-        block = block._replace(rows=Rows(block.rows.starts, block.rows.columns[:entries], block.rows.weights[:entries]))
-
-        def apply(vector: Floats) -> Floats:
-            interruptible(5.0 * entries, multiply, block, vector, out := np.empty(size))
-            self.backups += size
-            return out
-
-        def precondition(vector: Floats) -> Floats:
-            interruptible(5.0 * room, substitute, factors, vector, out := np.empty(size))
-            return out
-
-        residual, built = right - apply(x), -1
-        error = float(abs(residual).max())
-        while error > (wanted := max(goal, 2 * UNIT * float(abs(x).max()))) and not self.expired():
-            drop, fill, limit = _LADDER[self.rung]
-            if built < self.rung:
-                drop, room = (0.0, 2 * size * size + entries) if size <= _EXACT else (drop, fill * (entries + size))
-                factors, built = factorize(block, drop, room), self.rung
-
-            def go_on(steps: int, limit: int = limit) -> bool:
-                return steps < limit and not self.expired()
-
-            step, claimed, _ = bicgstab(apply, precondition, residual, Space(size), max(wanted, 1e-14 * error), go_on)
-            before, trial = error, right - apply(x + step)
-            if (after := float(abs(trial).max())) < before or claimed <= wanted:
-                x, residual, error = x + step, trial, after
-            if claimed <= max(wanted, 1e-14 * before):
-                if after > before / 8:
-                    break  # only rounding is left
-            elif self.rung + 1 < len(_LADDER):
-                self.rung += 1
-            else:  # the factors are a regular splitting, so this plain iteration cannot diverge
-                for _ in range(20):
-                    x = x + precondition(right - apply(x))
-                break
-        return x
 
 
 @kernel

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from typing import TypeVar
+
 import numpy as np
 
+from fastrl.core.arrays import Floats
 from fastrl.core.devices import back_end
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Bellman, Model
+from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.bounds import DiscountedJudge
 from fastrl.planning.evaluation import evaluate_from_scratch
 from fastrl.planning.options import Options, Settings
 from fastrl.planning.search import Method, Outcome, Search
-from fastrl.planning.solution import Solution
+from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
+from fastrl.planning.total import solve_total
+
+S = TypeVar("S", Solution, FiniteSolution, AverageSolution)
 
 
 def run(model: Model, name: str, method: Method, options: Options, policy: Policy | None = None) -> Solution:
@@ -21,7 +28,7 @@ def run(model: Model, name: str, method: Method, options: Options, policy: Polic
     settings = Settings.read(options)
     check_model(model)
     if model.discount == 1:
-        raise ModelError("discount must be below 1")
+        return conclude(*solve_total(model, listed_bellman(model, settings, policy), settings, name, method))
     bellman = open_bellman(model, settings)
     search = Search(model, policy.restrict(bellman) if policy else bellman, settings, settings.start(model), name)
     search.judge = DiscountedJudge(search)
@@ -29,6 +36,14 @@ def run(model: Model, name: str, method: Method, options: Options, policy: Polic
         search.adopt(bellman.encode(Policy(model, settings.initial_policy).likeliest()))
         evaluate_from_scratch(search)
     return conclude(search, search.run(method(search)))
+
+
+def listed_bellman(model: Model, settings: Settings, policy: Policy | None) -> SparseBellman:
+    """The undiscounted operator with its transitions listed, as graph analysis needs."""
+    if settings.device != "cpu":
+        raise ModelError(f"total and average reward need graph analysis, which device={settings.device!r} lacks")
+    bellman = model.to_sparse().with_discount(1).bellman(Team(settings.threads))
+    return policy.restrict_sparse(bellman) if policy else bellman
 
 
 def check_model(model: object) -> None:
@@ -45,13 +60,21 @@ def open_bellman(model: Model, settings: Settings) -> Bellman:
 
 def conclude(search: Search, outcome: Outcome) -> Solution:
     model, bounds = search.model, outcome.bounds
-    values, lower, upper = bounds[:3]
-    if model.minimize:
-        values, lower, upper = (np.subtract(0.0, array, out=array) for array in (values, upper, lower))
-    policy = search.bellman.action_ids(search.space.fetch(search.policy))
+    values, lower, upper = in_users_sense(model, *map(search.expand_values, bounds[:3]))
+    policy = search.expand_policy(search.space.fetch(search.policy))
     work = search.method, search.iterations, search.backups, np.array(search.trace)
-    solution = Solution(model, values, lower, upper, policy, bounds.width, *work)
-    if outcome.failure:
-        reached = f"{search.method} proved an error of {bounds.width:.3g}, short of tol={search.settings.tol:g}"
-        raise ConvergenceError(f"{reached}: {outcome.failure}", solution)
+    return proved(Solution(model, values, lower, upper, policy, bounds.width, *work), outcome.failure, search.settings)
+
+
+def in_users_sense(model: Model, values: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+    """Back to costs, in place, where the model minimises."""
+    if not model.minimize:
+        return values, lower, upper
+    return np.subtract(0.0, values, out=values), np.subtract(0.0, upper, out=upper), np.subtract(0.0, lower, out=lower)
+
+
+def proved(solution: S, failure: str, settings: Settings) -> S:
+    if failure:
+        reached = f"{solution.method} proved an error of {solution.error_bound:.3g}, short of tol={settings.tol:g}"
+        raise ConvergenceError(f"{reached}: {failure}", solution)
     return solution

@@ -140,6 +140,31 @@ def multiply(block: Block, x: Floats, out: Floats) -> None:
         out[row] = total
 
 
+@kernel
+def substitute_transposed(factors: Factors, right: Floats, out: Floats) -> None:
+    rows = factors.rows
+    for row in range(len(right)):
+        out[row] = right[row]
+    for row in range(len(right)):
+        for entry in range(factors.middle[row], rows.starts[row + 1]):
+            out[rows.columns[entry]] += rows.weights[entry] * out[row]
+    for row in range(len(right) - 1, -1, -1):
+        out[row] *= factors.inverse_pivot[row]
+        for entry in range(rows.starts[row], factors.middle[row]):
+            out[rows.columns[entry]] += rows.weights[entry] * out[row]
+
+
+@kernel
+def multiply_transposed(block: Block, x: Floats, out: Floats) -> None:
+    rows = block.rows
+    for row in range(len(x)):
+        out[row] = block.leak[row] * x[row]
+    for row in range(len(x)):
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            out[row] += rows.weights[entry] * x[row]
+            out[rows.columns[entry]] -= rows.weights[entry] * x[row]
+
+
 @inline
 def solve_dense(matrix: Floats, size: int) -> None:
     """Rows are [P | leak | b]. The solution replaces b."""

@@ -44,6 +44,7 @@ class Evaluator:
         self.search, self.slow, self._rung = search, slow, 0
 
     def __call__(self, goal: float) -> None:
+        self.search.judge.mend_policy()
         if not self.slow:
             self.slow = not self._sweeps_reach(goal)
         if self.slow and isinstance(self.search.bellman, SparseBellman):
@@ -64,10 +65,10 @@ class Evaluator:
         search = self.search
         rows, rewards = bellman.packed(search.policy)
         solver = ChainSolver(rows, bellman.discount, search.expired, self._rung)
-        if only_small and not solver.all_small:
+        if only_small and (not solver.all_small or (bellman.discount == 1 and solver.closed > 1)):
             return False
         solver.solve(rewards, search.values, goal)
-        search.backups, self._rung = search.backups + solver.backups, solver.rung
+        search.backups, self._rung = search.backups + solver.blocks.backups, solver.blocks.rung
         return True
 
     def _by_krylov(self, goal: float) -> None:

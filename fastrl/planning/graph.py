@@ -144,3 +144,10 @@ def _propagate(graph: Rows, components: Components, by_state: Floats, greatest: 
         for entry in range(graph.starts[state], graph.starts[state + 1]):
             best = max(best, greatest[components.label[graph.columns[entry]]])
         greatest[components.label[state]] = best
+
+
+def closed_components(graph: Rows, components: Components) -> Bools:
+    """By component, whether nothing leads out of it."""
+    closed, source = np.ones(len(components.first) - 1, np.bool_), np.repeat(components.label, np.diff(graph.starts))
+    closed[source[(components.label.take(graph.columns) != source) & (graph.weights > 0)]] = False
+    return closed

@@ -68,7 +68,10 @@ class Settings:
         """The warm start as values to maximise: an array by state, or an earlier solution."""
         if self.initial is None:
             return None
-        return model.sign * values_by_state(model, getattr(self.initial, "values", self.initial), "initial")
+        given = as_floats(getattr(self.initial, "bias", getattr(self.initial, "values", self.initial)), "initial")
+        if model.discount == 1:  # graph analysis finds the infinite values again
+            given = np.where(np.isinf(given), 0.0, given)
+        return model.sign * values_by_state(model, given, "initial")
 
 
 def values_by_state(model: Model, given: Any, name: str) -> Floats:

@@ -18,25 +18,28 @@ class Outward(NamedTuple):
     predecessors: Rows
     order: Ints  # states by depth
     depth: Ints  # by state: the fewest steps to a source
+    reached: int = 0  # how many states reach one of the first sources
 
 
-def outward(pairs: Pairs, values: Floats) -> Outward:
+def outward(pairs: Pairs, values: Floats, ends: Ints | None = None) -> Outward:
     """The sources are the ending states. For states that reach none, the best of them serves as one."""
     graph, size = successors(pairs), len(values)
     found = Outward(transposed(graph), np.empty(size, np.uint32), np.full(size, -1, np.int32))
-    lone = np.flatnonzero(np.diff(graph.starts) == 1)
-    ends, work = lone[graph.columns[graph.starts[lone]] == lone], 20.0 * len(graph.columns)
+    if ends is None:
+        lone = np.flatnonzero(np.diff(graph.starts) == 1)
+        ends = lone[graph.columns[graph.starts[lone]] == lone]
+    work = 20.0 * len(graph.columns)
     placed = interruptible(work, _spread, found, 0, ends if len(ends) else np.array([values.argmax()]), True)
     if placed < size:
         rest = np.flatnonzero(found.depth < 0)
         interruptible(work, _spread, found, placed, rest[np.argsort(-values[rest], kind="stable")], False)
-    return found
+    return found._replace(reached=placed)
 
 
 @kernel
 def _spread(found: Outward, placed: int, sources: Ints, together: bool) -> int:
     """Breadth-first search from all the sources together, or from each in turn that is still unplaced."""
-    graph, order, depth = found
+    graph, order, depth, _ = found
     visited = placed
     for index in range(len(sources)):
         if depth[sources[index]] < 0:

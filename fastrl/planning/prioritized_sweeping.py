@@ -43,7 +43,7 @@ def prioritized_sweeping(model: Model, **options: Unpack[Options]) -> Solution:
 
 def steps(search: Search) -> Iterator[None]:
     pairs, size, discount = listed_pairs(search), search.bellman.n_states, search.bellman.discount
-    predecessors, _, depth = outward(pairs, search.values)
+    predecessors, _, depth, _ = search.outward or outward(pairs, search.values)
     budget = backups_per_call(pairs) // 4 + 1
     while True:
         threshold, errors = search.judge.goal() / 3, search.values - search.spare

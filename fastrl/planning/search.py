@@ -12,7 +12,9 @@ from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.protocol import Bellman, Chain, Change, Model
 from fastrl.planning.options import Progress, Settings
+from fastrl.planning.outward import Outward
 
+OVERFLOW = "the values overflow float64; scale the rewards down, and use inf to forbid an action"
 _HOPELESS = 3e6  # further iterations, at the rate measured
 
 
@@ -44,6 +46,9 @@ class Judge(Protocol):
     def goal(self) -> float:
         """About how small the span of a backup's change must be for the check to pass."""
 
+    def mend_policy(self) -> None:
+        """Make the policy one whose equations have a solution."""
+
     def shortfall(self) -> float:
         """What to add to the candidate to bring it below the true values."""
 
@@ -56,6 +61,7 @@ class Search:
 
     judge: Judge
     change: Change  # of the latest greedy backup
+    outward: Outward | None = None  # if graph analysis has already found it
     span: float  # of the latest fixed-policy backup
 
     def __init__(self, model: Model, bellman: Bellman, settings: Settings, start: Floats | None, method: str) -> None:
@@ -64,6 +70,9 @@ class Search:
         self.values = self.space.zeros() if start is None else self.space.place(start)
         self.spare = self.space.zeros()  # after a sweep, the values that it started from
         self.policy = bellman.first_policy()
+        # From the operator's states and policy to the model's, where the two differ.
+        self.expand_values: Callable[[Floats], Floats] = lambda values: values
+        self.expand_policy: Callable[[Ints], Ints] = bellman.action_ids
         self.warm = start is not None
         self.iterations = self.backups = 0
         self.trace = array("d")
@@ -76,7 +85,7 @@ class Search:
         self.change = change = self.bellman.improve(self.values, self.spare, self.policy)
         self._swap()
         if not change.magnitude < 1e305:
-            raise ModelError("the values overflow float64; scale the rewards down, and use inf to forbid an action")
+            raise ModelError(OVERFLOW)
         if change.switched:
             self._chain = None
         return change
@@ -150,8 +159,8 @@ class Search:
             self.change.switched,
             self.backups,
             time.monotonic() - self._started,
-            lambda: self.model.sign * self.space.fetch(self.values),
-            lambda: self.bellman.action_ids(self.space.fetch(self.policy)),
+            lambda: self.model.sign * self.expand_values(self.space.fetch(self.values)),
+            lambda: self.expand_policy(self.space.fetch(self.policy)),
         )
 
 

@@ -68,14 +68,15 @@ def _sweep_while_fast(search: Search, patience: float) -> Iterator[None]:
 def _work_outwards(search: Search) -> Generator[None, None, bool]:
     """Returns whether a wave went all the way. Even one that does not leaves a policy that heads for the sources."""
     assert isinstance(search.bellman, SparseBellman)
-    _, order, depth = outward(search.bellman.pairs, search.values)
+    _, order, depth, _ = search.outward or outward(search.bellman.pairs, search.values)
     if depth[order[-1]] < _DEEP:
         return False
     search.method = "gauss_seidel"
     promising = search.values.copy() if search.warm else None
+    threshold = 0.2 * search.judge.goal()
     search.values += search.judge.shortfall()  # from below, only good news has to travel
     layers = np.concatenate([[0], np.cumsum(np.bincount(depth))])
-    arrived = travel(search, search.bellman, order, layers, 0.2 * search.judge.goal())
+    arrived = travel(search, search.bellman, order, layers, threshold)
     if promising is not None and not arrived:
         search.values[:] = promising
     yield

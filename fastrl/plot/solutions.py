@@ -9,7 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats
 from fastrl.models.labels import Grid
 from fastrl.models.protocol import Model
-from fastrl.planning.solution import Solution
+from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 
 _MOST_NAMES = 20
@@ -26,8 +26,10 @@ def solution(result: Solution, path: Destination = None) -> Any:
 def values(result: Solution, path: Destination = None, *, axes: Any = None) -> Any:
     """The values, as a map on a grid and as a curve otherwise."""
     figure, (axes,) = new_figure(1, axes)
-    title = "Cost" if result.model.minimize else "Value"
-    if (image := _draw(axes, result.model, result.values, title, cmap="viridis")) is not None:
+    title, shown = "Cost" if result.model.minimize else "Value", result.values
+    if isinstance(result, AverageSolution):  # the gain is mostly flat
+        title, shown = "Bias", result.bias
+    if (image := _draw(axes, result.model, shown, title, cmap="viridis")) is not None:
         figure.colorbar(image, ax=axes)
     return finish(figure, path)
 

@@ -66,9 +66,16 @@ def gridworld(
         moves[kinds == kind], earned[kinds == kind] = targets[0], reward
     ending = np.isin(kinds, list(ends))
     moves[ending], earned[ending] = here[ending], 0.0
-    chances = np.array([1 - slip, slip / 2, slip / 2])
-    expected = (earned[:, _SIDEWAYS] * chances).sum(axis=2)
-    return regular_model(moves[:, _SIDEWAYS], chances, expected, discount, state_labels=grid, action_labels=MOVES)
+    outcomes = slice(3 if slip else 1)
+    turns, chances = np.array(_SIDEWAYS)[:, outcomes], np.array([1 - slip, slip / 2, slip / 2])[outcomes]
+    starts = kinds == "S"
+    names = {"state_labels": grid, "action_labels": MOVES, "start": starts / starts.sum() if starts.any() else None}
+    return regular_model(moves[:, turns], chances, earned[:, turns], discount, **names)
+
+
+def small_gridworld() -> SparseMDP:
+    """Example 4.1: 4 by 4, ending in two corners, at -1 a step and undiscounted."""
+    return maze(["G...", "....", "....", "...G"], discount=1)
 
 
 def maze(text: str | Sequence[str], *, slip: float = 0.0, discount: float = 0.99) -> SparseMDP:

@@ -18,14 +18,18 @@ def require_outcomes(states: int, actions: int, outcomes: int) -> None:
 def regular_model(
     successors: Ints, probabilities: Floats, rewards: Floats, discount: float, **options: Any
 ) -> SparseMDP:
-    """`successors` has shape (S, A, outcomes). `probabilities` broadcasts to that, and `rewards` to (S, A)."""
+    """`successors` has shape (S, A, outcomes). `probabilities` broadcasts to that, and `rewards` to that or (S, A)."""
     from scipy.sparse import csr_array
 
     n_states, n_actions, width = successors.shape
+    if rewards.ndim == 3 and (rewards != rewards[..., :1]).any():
+        states, actions, _ = np.indices(successors.shape, sparse=True)
+        columns = [array.ravel() for array in np.broadcast_arrays(states, actions, successors, probabilities, rewards)]
+        return SparseMDP.from_outcomes(columns[0], columns[1], columns[2], columns[3], columns[4], discount, **options)
     pairs = np.arange(n_states * n_actions + 1)
     entries = np.broadcast_to(probabilities, successors.shape).flatten(), successors.flatten(), width * pairs
     P = csr_array(entries, shape=(n_states * n_actions, n_states))
     P.sum_duplicates()
     P.eliminate_zeros()
-    R = np.broadcast_to(rewards, (n_states, n_actions)).ravel()
+    R = np.broadcast_to(rewards[..., 0] if rewards.ndim == 3 else rewards, (n_states, n_actions)).ravel()
     return SparseMDP(P, R, *np.divmod(pairs[:-1], n_actions), discount, **options)

@@ -64,3 +64,20 @@ def test_an_unproved_answer_leaves_the_old_file(command):
     Path("result.csv").write_text("earlier")
     assert "max_iterations" in command("solve car-rental --max-iterations 1 --out result.csv", status=1)
     assert Path("result.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize(
+    ("line", "criterion", "last"),
+    [
+        ("maze --map map.txt --discount 1", "total", "-inf"),
+        ("forest --horizon 2 --discount 1", "finite", 7.6),
+        ("access-control --average", "average", 2.747642),
+    ],
+)
+def test_other_criteria(command, line, criterion, last):
+    Path("map.txt").write_text("G.#.")
+    summary = json.loads(command(f"solve {line} --json --out result.csv --plot result.png"))
+    assert (summary["criterion"], summary["last"]["value"]) == (criterion, pytest.approx(last))
+    assert "Policy" in command(f"solve {line}") and "--average" in command(
+        f"solve {line} --average --horizon 3", status=2
+    )

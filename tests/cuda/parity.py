@@ -18,6 +18,13 @@ from tests.stock import post_decision_pair
 
 SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 if SIMULATED:
+    from numba.cuda.simulator.kernelapi import FakeCUDAShared
+
+    def shared_array(self, shape, dtype):
+        """The simulator's own lets threads race to allocate, and each may end up with a private array."""
+        return self._allocations.setdefault(sys._getframe(1).f_lineno, np.empty(shape, dtype))
+
+    FakeCUDAShared.array = shared_array
     sys.setswitchinterval(1e-5)  # it polls its threads, which starves a compilation inside one
 SCALE = 1 if SIMULATED else 30
 on_a_card = pytest.mark.skipif(SIMULATED, reason="too slow in the simulator")
@@ -57,6 +64,8 @@ def test_solves_are_proved(name):
     model = MODELS[name]()
     reference = fastrl.solve(model, tol=1e-12)
     assert_proved(fastrl.solve(model, device="cuda"), reference.values, slack=1e-12)
+    staged = [fastrl.solve_finite(model, 3, device=device) for device in ("cpu", "cuda")]
+    np.testing.assert_allclose(staged[0].values, staged[1].values, atol=1e-12)
     assert_proved(fastrl.evaluate_policy(model, reference.policy, device="cuda"), reference.values, slack=1e-12)
 
 

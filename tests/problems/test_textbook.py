@@ -103,3 +103,50 @@ def test_maze():
 def test_bad_maps(text, message):
     with pytest.raises(fastrl.ModelError, match=message):
         problems.maze(text)
+
+
+def test_small_gridworld():
+    case, model, random = TEXTBOOK["fig_4_1"], problems.small_gridworld(), np.full((16, 4), 0.25)
+    assert_proved(fastrl.solve(model), case["v_star"])
+    sweeps = {}
+    solution = fastrl.evaluate_policy(
+        model, random, method="iterative", callback=lambda p: sweeps.update({p.iteration: p.values()})
+    )
+    assert_proved(solution, case["v"])
+    for count, values in case["synchronous_sweeps"].items():
+        np.testing.assert_allclose(sweeps[int(count)], np.ravel(values), atol=1e-7)
+
+
+@pytest.mark.parametrize("zero_stake", [False, True])
+def test_gambler(zero_stake):
+    case, solution = TEXTBOOK["fig_4_3_gambler"], fastrl.solve(problems.gambler(zero_stake=zero_stake), tol=1e-10)
+    assert_proved(solution, [0, *case["v"], 0], slack=1e-13)
+    assert all(stake in stakes for stake, stakes in zip(solution.policy[1:], case["optimal_stakes"], strict=False))
+    assert [(np.flatnonzero(mask[1:]) + 1).tolist() for mask in solution.optimal_actions()[1:-1]] == case[
+        "optimal_stakes"
+    ]
+
+
+def test_blackjack():
+    case, model = TEXTBOOK["fig_5_2_blackjack"], problems.blackjack()
+    solution = fastrl.solve(model, tol=1e-10)
+    assert model.start @ solution.values == pytest.approx(case["game_value_optimal"], abs=1e-9)
+    for usable, name in (True, "usable_ace"), (False, "no_usable_ace"):
+        sticks = [
+            [total for total in range(12, 22) if solution[total, card, usable].action == "stick"]
+            for card in range(1, 11)
+        ]
+        assert sticks == [list(range(lowest, 22)) for lowest in case["lowest_stick_sum"][name]]
+    cautious = fastrl.evaluate_policy(
+        model, [isinstance(s, tuple) and s[0] < 20 for s in model.state_labels], tol=1e-10
+    )
+    assert model.start @ cautious.values == pytest.approx(case["game_value_stick_20"], abs=1e-9)
+    assert cautious[13, 2, True].value == pytest.approx(TEXTBOOK["example_5_4_blackjack"]["value"], abs=1e-9)
+
+
+@pytest.mark.parametrize(("name", "at_once"), [("all_busy_including_new", True), ("only_previously_busy", False)])
+def test_access_control(name, at_once):
+    case = TEXTBOOK["example_10_2_access_control"]["variants"][name]
+    solution = fastrl.solve_average(problems.access_control(frees_at_once=at_once))
+    assert_proved(solution, np.full(44, case["optimal_gain"]), slack=1e-12)
+    assert solution.policy.reshape(11, 4).tolist() == case["accept_free_by_priority"]

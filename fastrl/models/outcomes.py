@@ -1,0 +1,77 @@
+"""Models listed a transition at a time, each with its own reward."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
+from fastrl.core.errors import ModelError
+from fastrl.core.jit import kernel
+from fastrl.models.rows import MAX_INDEX, Rows
+
+
+class Outcomes(NamedTuple):
+    rows: Rows  # one per pair
+    rewards: Floats  # by entry, as the user gave them
+
+
+def outcome_form(
+    states: Any, actions: Any, next_states: Any, probabilities: Any, rewards: Any, terminal: Iterable[int]
+) -> tuple[Any, Floats, Ints, Ints]:
+    """A matrix with a row per pair, the rewards of its entries, and each row's state and action."""
+    from scipy.sparse import csr_array
+
+    ids = [
+        as_integers(given, name)
+        for given, name in ((states, "states"), (actions, "actions"), (next_states, "next_states"))
+    ]
+    columns = [*ids, as_floats(probabilities, "probabilities"), as_floats(rewards, "rewards")]
+    if len({column.shape for column in columns}) > 1 or columns[0].ndim != 1:
+        raise ModelError(f"the five arrays must be flat and equally long, but have shapes {[c.shape for c in columns]}")
+    if len(ends := as_integers(list(terminal), "terminal")):
+        ends = np.unique(ends[~np.isin(ends, ids[0])])
+        added = ends, 0 * ends, ends, np.ones(len(ends)), np.zeros(len(ends))
+        columns = [np.concatenate(both) for both in zip(columns, added, strict=True)]
+    if len(columns[0]) == 0:
+        raise ModelError("there are no transitions")
+    for column, name in zip(columns, ("state", "action", "next state"), strict=False):
+        if column.min() < 0 or column.max() >= MAX_INDEX:
+            raise ModelError(
+                f"{name} {column.min() if column.min() < 0 else column.max()} is out of range; ids count from 0"
+            )
+    keys = (columns[0] << 31) | columns[1]
+    if (keys[1:] < keys[:-1]).any():
+        order = np.argsort(keys, kind="stable")
+        keys, columns[2:] = keys[order], [column[order] for column in columns[2:]]
+    starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
+    keys, size = keys[starts[:-1]], int(max(keys[-1] >> 31, columns[2].max())) + 1
+    return (
+        csr_array((columns[3], columns[2], starts), shape=(len(keys), size)),
+        columns[4],
+        keys >> 31,
+        keys & MAX_INDEX,
+    )
+
+
+def expected_rewards(rows: Rows, rewards: Floats) -> tuple[Floats, bool]:
+    """Each row's mean reward, and whether any row's rewards differ. What cannot happen is ignored, even if NaN."""
+    expected = np.zeros(len(rows.starts) - 1)
+    return expected, _average(rows.starts, rows.weights, rewards, expected)
+
+
+@kernel
+def _average(starts: Ints, weights: Floats, rewards: Floats, expected: Floats) -> bool:
+    varied = False
+    for row in range(len(expected)):
+        total = mass = last = 0.0
+        differ = False
+        for entry in range(starts[row], starts[row + 1]):
+            if 0 < weights[entry] < np.inf:
+                differ |= mass > 0 and rewards[entry] != last
+                total, mass, last = total + weights[entry] * rewards[entry], mass + weights[entry], rewards[entry]
+        expected[row] = total / mass if differ else last
+        varied |= differ
+    return varied

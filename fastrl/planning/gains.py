@@ -1,0 +1,183 @@
+"""The optimal gain of a model, or of each of its end components, with Odoni's proof.
+
+For any h, with d = Th - h undiscounted and π greedy for h:  min d ≤ gain of π ≤ optimal gain ≤ max d.
+It can close only where the optimal gain is the same throughout, as it is within an end component.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import UNIT, Floats, Ints, offsets
+from fastrl.models.protocol import Bellman, Model
+from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.bounds import ROUNDING_FAILURE
+from fastrl.planning.chain_solver import ChainSolver
+from fastrl.planning.end_components import EndComponents
+from fastrl.planning.evaluation import SWEEPS_PER_SOLVE, sweeps_left
+from fastrl.planning.options import Settings
+from fastrl.planning.quotient import quotient
+from fastrl.planning.residuals import down, residuals, up
+from fastrl.planning.search import Bounds, Outcome, Search
+
+_LEAK = 2.0**-36  # makes the equations of any policy solvable, whatever its chains; each step corrects the last
+_UNEVEN = "the gain seems to differ from state to state, which only a sparse model can have; pass model.to_sparse()"
+
+
+class Gains(NamedTuple):
+    lower: Floats  # by component
+    upper: Floats
+    bias: Floats  # by state
+    policy: Ints  # by state, in the operator's coding
+    search: Search
+    failure: str
+
+
+def component_gains(
+    model: Model, bellman: SparseBellman, ends: EndComponents, settings: Settings, start: Floats | None = None
+) -> Gains:
+    """All components are solved at once. Outside them, the bias and policy mean nothing."""
+    members = np.argsort(ends.label, kind="stable")[np.count_nonzero(ends.label < 0) :]
+    node = np.zeros(bellman.n_states, np.int64)
+    node[members] = np.arange(len(members))
+    inner = quotient(bellman, node, ends.inside, np.empty(0, np.int64))
+    search = Search(
+        model, inner.bellman, settings, None if start is None else start[members], "relative_value_iteration"
+    )
+    search.expand_values = lambda values: values[node]
+    search.expand_policy = lambda policy: bellman.action_ids(inner.origin[policy][node])
+    found = _run(search, offsets(np.bincount(ends.label[members])))
+    return found._replace(bias=found.bias[node], policy=inner.origin[found.policy][node])
+
+
+def uniform_gain(model: Model, bellman: Bellman, settings: Settings) -> Gains:
+    search = Search(model, bellman, settings, settings.start(model), "relative_value_iteration")
+    return _run(search, np.array([0, bellman.n_states]))
+
+
+def _run(search: Search, edges: Ints) -> Gains:
+    search.judge = judge = _GainJudge(search, edges.astype(np.intp))
+    (_, lower, upper, _), failure = search.run(_steps(search, judge))
+    return Gains(lower, upper, judge.centred(judge.coarse + search.spare), search.policy, search, failure)
+
+
+class _GainJudge:
+    """Components are consecutive states, from `edges[k]`.
+
+    A long queue's bias is so large that its last bit exceeds the tolerance. So where rounding stops
+    progress, the bias so far is set aside as `coarse`, its residuals become the rewards, and the search goes on from 0.
+    """
+
+    def __init__(self, search: Search, edges: Ints) -> None:
+        self.search, self.edges, self.tol, self.width = search, edges, search.settings.tol, math.inf
+        self.coarse: Floats | float = 0.0
+        self._rewards: tuple[Floats, Floats] | None = None  # bounds on the rewards in use, once they are residuals
+        self._reward_size, self._least, self._least_at = 0.0, math.inf, 0
+        self._milestone, self._earlier = 200 + 4 * sum(getattr(search.model, "shape", ())), search.values.copy()
+
+    def by_state(self, by_component: Floats) -> Floats:
+        return np.repeat(by_component, np.diff(self.edges))
+
+    def centred(self, values: Floats) -> Floats:
+        return values - self.by_state(values[self.edges[:-1]])
+
+    def examine(self) -> Outcome | None:
+        search, starts = self.search, self.edges[:-1]
+        change, allowance = search.values - search.spare, search.bellman.rounding.allowance(search.change.magnitude)
+        self.least, self.greatest = np.minimum.reduceat(change, starts), np.maximum.reduceat(change, starts)
+        self.span = float((self.greatest - self.least).max())
+        if self.span < 0.9 * self._least:
+            self._least, self._least_at = self.span, search.iterations
+        at_floor = self.span <= allowance or (search.iterations > self._least_at + 20 and self.span < 1e3 * allowance)
+        self._enclose(self.least - allowance, self.greatest + allowance, sharp=at_floor)
+        sizes = np.maximum(self.lower, -self.upper)
+        if (self.upper - self.lower <= self.tol * sizes).all():
+            return Outcome(self.best())
+        if at_floor:
+            return self._at_rounding_floor(sizes)
+        if search.iterations >= self._milestone and not isinstance(search.bellman, SparseBellman):
+            if np.abs(change - self._earlier).max() <= 1e-6 * self.span:
+                return Outcome(self.best(), _UNEVEN)
+            self._milestone, self._earlier = 2 * self._milestone, change
+        return None
+
+    def _enclose(self, lower: Floats, upper: Floats, sharp: bool) -> None:
+        search, bellman = self.search, self.search.bellman
+        if isinstance(bellman, SparseBellman) and (sharp or self._rewards):
+            low, high = residuals(bellman, search.spare, self._rewards and self._rewards[0])
+            high = residuals(bellman, search.spare, self._rewards[1])[1] if self._rewards else high
+            lower = np.minimum.reduceat(low[search.policy], self.edges[:-1])
+            upper = np.maximum.reduceat(high, bellman.pairs.first[self.edges[:-1]].astype(np.intp))
+        self.lower, self.upper = down(lower), up(upper)
+        self.width = float((self.upper - self.lower).max())
+
+    def _at_rounding_floor(self, sizes: Floats) -> Outcome | None:
+        search, old = self.search, self.search.bellman
+        if self._rewards is None:
+            search.chain()(search.space.zeros(), rewards := search.space.zeros())
+            self._reward_size = float(np.abs(rewards).max())
+            if isinstance(old, SparseBellman):
+                self.coarse, self._rewards = search.spare.copy(), residuals(old, search.spare)
+                search.bellman = SparseBellman(
+                    old.pairs._replace(rewards=self._rewards[0]), old.actions, old.facts, 1.0, old.team
+                )
+                search.values, search.spare = search.values - search.spare, search.space.zeros()
+                search.adopt(search.policy)
+                self._least = math.inf
+                return None
+        scale = float(sizes.max()) if sizes.max() > 0 else self._reward_size  # a gain of 0 has no size of its own
+        return Outcome(self.best(), "" if self.width <= self.tol * scale else ROUNDING_FAILURE)
+
+    def best(self) -> Bounds:
+        return Bounds(self.lower, self.lower, self.upper, self.width)
+
+    def target(self) -> float:
+        return self.tol * float(np.abs(self.least + self.greatest).min()) / 2
+
+    def goal(self) -> float:
+        return min(max(self.target() / 2, UNIT * self.search.change.magnitude), self.span / 2)
+
+    def shortfall(self) -> float:
+        return 0.0
+
+    def mend_policy(self) -> None:
+        pass
+
+
+def _steps(search: Search, judge: _GainJudge) -> Iterator[None]:
+    """Sweeps, damped so that periodic chains converge too; and policy iteration once they prove slow."""
+    spent = 0
+    while not isinstance(search.bellman, SparseBellman) or spent < 20 or _may_finish(search, judge, spent):
+        sweeps = int(4 + min(3 * search.bellman.work / search.bellman.chain_work, 40))
+        _damp(search)
+        for _ in range(sweeps):
+            search.follow()
+            _damp(search)
+        search.values[:] = judge.centred(search.values)
+        spent += sweeps + 1
+        yield
+    search.method, rung = "policy_iteration", 0
+    while True:
+        rows, _ = search.bellman.packed(search.policy)
+        excess = search.values - search.spare - judge.by_state(judge.least + judge.greatest) / 2
+        solver, step = ChainSolver(rows, 1 - _LEAK, search.expired, rung), np.zeros(len(excess))
+        solver.solve(excess, step, max(judge.goal() / 8, 1e-4 * judge.span))
+        search.values[:] = search.spare + judge.centred(step)
+        search.backups, rung = search.backups + solver.blocks.backups, solver.blocks.rung
+        yield
+
+
+def _damp(search: Search) -> None:
+    search.values *= 3.0
+    search.values += search.spare
+    search.values /= 4.0
+
+
+def _may_finish(search: Search, judge: _GainJudge, spent: int) -> bool:
+    back = min(2, len(search.trace) - 1)
+    rate = min(search.trace[-1] / search.trace[-1 - back], 1.0) ** (len(search.trace) / back / spent)
+    return sweeps_left(judge.span, judge.goal(), rate) < SWEEPS_PER_SOLVE and spent < 4 * SWEEPS_PER_SOLVE
