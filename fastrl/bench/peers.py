@@ -64,21 +64,22 @@ def pymdptoolbox(model: Instance, error: float, method: str) -> Floats:
 def storm(model: Instance, sign: float) -> Callable[[], Floats]:
     """The job of Storm's default sound solver. Its model is built beforehand, so unlike ours, loading is not timed."""
     import stormpy
+    from stormpy import datastructures, models
 
     P, first = model.P, model.state_ptr
-    builder = stormpy.SparseMatrixBuilder(force_dimensions=False, has_custom_row_grouping=True)
+    builder = datastructures.SparseMatrixBuilder[float](force_dimensions=False, has_custom_row_grouping=True)
     for state in range(model.n_states):
         builder.new_row_group(int(first[state]))
         for row in range(first[state], first[state + 1]):
             for entry in range(P.indptr[row], P.indptr[row + 1]):
                 builder.add_next_value(row, int(P.indices[entry]), float(P.data[entry]))
     resting = (P[np.arange(len(model.R)), model.s_indices].A1 == 1) & (model.R == 0)
-    labels = stormpy.StateLabeling(model.n_states)
+    labels = models.StateLabeling(model.n_states)
     for label, states in ("init", [0]), ("end", np.flatnonzero(np.logical_and.reduceat(resting, first[:-1])).tolist()):
         labels.add_label(label)
-        labels.set_states(label, stormpy.BitVector(model.n_states, states))
-    rewards = {"": stormpy.SparseRewardModel(optional_state_action_reward_vector=(sign * model.R).tolist())}
-    built = stormpy.SparseMdp(stormpy.SparseModelComponents(builder.build(), labels, rewards))
+        labels.set_states(label, datastructures.BitVector(model.n_states, states))
+    rewards = {"": models.SparseRewardModel[float](None, (sign * model.R).tolist())}
+    built = models.SparseMdp[float](models.SparseModelComponents[float](builder.build(), labels, rewards))
     query, sound = stormpy.parse_properties(f'R{"max" if sign > 0 else "min"}=? [F "end"]')[0], stormpy.Environment()
-    sound.solver_environment.set_force_sound()
-    return lambda: sign * np.array(stormpy.model_checking(built, query, environment=sound).get_values())
+    sound.solver().force_soundness = True
+    return lambda: sign * np.array(stormpy.model_checking(built, query, environment=sound).get_finite_value_vector())

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints, as_floats, real_number
+from fastrl.core.errors import ModelError
 from fastrl.core.jit import inline
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, Unpack
 
 import numpy as np
@@ -58,7 +59,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
 def _multichain(model: Model, bellman: SparseBellman, settings: Settings) -> Gains:
     """Every policy ends up in end components. So find each one's gain, and then which are best to head for."""
     ends = end_components(bellman.pairs, np.ones(len(bellman.actions), np.bool_))
-    inner = Settings(**vars(settings) | {"tol": settings.tol / (1 if ends.number == 1 else 8)})
+    inner = dataclasses.replace(settings, tol=settings.tol / (1 if ends.number == 1 else 8))
     found = component_gains(model, bellman, ends, inner, settings.start(model))
     if ends.number == 1:
         settled = ends.label == 0
@@ -100,7 +101,7 @@ def _choose_components(
 
 
 def _complete_bias(bellman: SparseBellman, found: Gains, settled: Bools, improve: bool) -> Gains:
-    """Extend the bias to the states that the policy leaves. With one gain for all, they may take any action, so the best."""
+    """Extend the bias to the states that the policy leaves. With one gain for all, they take the best action."""
     gain, scratch = (found.lower + found.upper) / 2, np.empty(bellman.n_states)
     bias: Floats = np.where(settled, found.bias, 0.0)
     policy: Ints = found.policy.astype(np.uint32)

@@ -133,7 +133,7 @@ def _drop_leavers(
 
 
 def steer(pairs: Pairs, entering: Arrivals, allowed: Bools, policy: Ints) -> Ints:
-    """Complete a policy that is -1 in some states: each that can reach a set state gets an allowed pair that heads there."""
+    """Complete a policy that is -1 in some states: those that can reach a set state get pairs that head there."""
     policy, queue = policy.astype(np.int64), np.empty(len(policy), np.uint32)
     queue[: (count := np.count_nonzero(policy >= 0))] = np.flatnonzero(policy >= 0)
     interruptible(20.0 * len(entering.pairs), _steer, pairs, entering, allowed, policy, queue, count, policy >= 0)

@@ -82,7 +82,8 @@ def _stages(
     space, rounding, policy = bellman.space, bellman.rounding, bellman.first_policy()
     values, spare, error = space.place(last), space.zeros(), 0.0
     lower = upper = values.copy() if by_state else values
-    yield values, *((space.zeros(),) * 2 if by_state else (0.0, 0.0)), policy, 0
+    exact = space.zeros() if by_state else 0.0
+    yield values, exact, exact, policy, 0
     for _ in range(horizon):
         change = bellman.improve(values, spare, policy)
         values, spare = spare, values

@@ -45,7 +45,7 @@ def quotient(old: SparseBellman, node: Ints, kept: Bools, stops: Ints, stop_rewa
 
 
 def merge(old: SparseBellman, ends: EndComponents, stop_rewards: Floats | float, over: Bools) -> Quotient:
-    """Each end component becomes one node that may stop, and the states that are `over` become a last node, the sink."""
+    """Each end component becomes one node that may stop, and the states that are `over` become the last, the sink."""
     states = np.arange(old.n_states)
     leader = np.full(ends.number + 1, old.n_states)
     np.minimum.at(leader, ends.label, states)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints
@@ -55,7 +57,7 @@ def down(number: Floats) -> Floats:
     return -up(-number)
 
 
-def up(number: Floats) -> Floats:
+def up(number: Any) -> Floats:
     raised: Floats = number + 8 * UNIT * (np.abs(number) + TINY * (number != 0))
     return raised
 

@@ -112,7 +112,8 @@ class FiniteSolution:
         return self.horizon
 
     def __repr__(self) -> str:
-        return f"<FiniteSolution: {self.model.n_states:,} states, horizon {self.horizon:,}, error at most {self.error_bound:.2g}>"
+        size = f"{self.model.n_states:,} states, horizon {self.horizon:,}"
+        return f"<FiniteSolution: {size}, error at most {self.error_bound:.2g}>"
 
     def stage(self, time: int = 0) -> Solution:
         """One row, to look up by label, tabulate or plot."""

@@ -82,7 +82,7 @@ class _Reduction:
         return values, np.where(policy >= 0, policy, pairs.first[:-1])
 
     def _winners(self, ends: EndComponents) -> Ints:
-        """In each end component with a positive gain, pairs that earn it once the others head for them; -1 elsewhere."""
+        """In each end component with a positive gain, pairs that earn it once the rest head for them; else -1."""
         pairs = self.bellman.pairs
         label, policy = ends.label[pairs.states], np.full(self.bellman.n_states, -1)
         paying, costing = (

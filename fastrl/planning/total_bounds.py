@@ -102,7 +102,7 @@ class TotalJudge:
         return self._bounds(values, low, high, self._accumulated_error(values, low, high))
 
     def _accumulated_error(self, values: Floats, low: Floats, high: Floats) -> Floats:
-        """The most that the residuals, each raised by a margin of its own size, can add up to on the way to the sink."""
+        """The most that the residuals, each raised by a margin of its own size, can add up to before the sink."""
         search, pairs, policy = self.search, self.bellman.pairs, self.search.policy.copy()
         greatest = np.maximum.reduceat(high, pairs.first[:-1].astype(np.intp))
         margins = 2 * np.maximum(np.abs(low[policy]), np.abs(greatest)) + UNIT * np.abs(values)

@@ -23,7 +23,7 @@ def regular_model(
 
     n_states, n_actions, width = successors.shape
     if rewards.ndim == 3 and (rewards != rewards[..., :1]).any():
-        states, actions, _ = np.indices(successors.shape, sparse=True)
+        states, actions = np.arange(n_states)[:, None, None], np.arange(n_actions)[:, None]
         columns = [array.ravel() for array in np.broadcast_arrays(states, actions, successors, probabilities, rewards)]
         return SparseMDP.from_outcomes(columns[0], columns[1], columns[2], columns[3], columns[4], discount, **options)
     pairs = np.arange(n_states * n_actions + 1)

@@ -91,7 +91,7 @@ def test_against_exact_fractions(seed):
 
 @pytest.mark.parametrize("rung", [1, 2, 40])
 def test_graph_analysis_takes_few_rounds_on_a_chain(rung, monkeypatch):
-    """A random walk on groups of states that can each circle for free: the textbook algorithm needs a round per group."""
+    """A random walk on groups of states that can each circle for free: the textbook way takes a round each."""
     rounds, find = [], analysis.strong_components
     monkeypatch.setattr(analysis, "strong_components", lambda graph: rounds.append(1) or find(graph))
     size = 2000 * rung
