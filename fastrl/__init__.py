@@ -6,6 +6,9 @@ import importlib
 from typing import Any
 
 from fastrl.core.errors import ConvergenceError, ModelError
+from fastrl.io.loading import load
+from fastrl.io.saving import save
+from fastrl.models.function import FunctionMDP
 from fastrl.models.labels import Grid
 from fastrl.models.post_decision import PostDecisionMDP
 from fastrl.models.sparse import SparseMDP
@@ -28,6 +31,7 @@ __all__ = [
     "AverageSolution",
     "ConvergenceError",
     "FiniteSolution",
+    "FunctionMDP",
     "Grid",
     "ModelError",
     "PostDecisionMDP",
@@ -36,10 +40,12 @@ __all__ = [
     "SparseMDP",
     "evaluate_policy",
     "gauss_seidel",
+    "load",
     "markov_chain",
     "modified_policy_iteration",
     "policy_iteration",
     "prioritized_sweeping",
+    "save",
     "solve",
     "solve_average",
     "solve_finite",

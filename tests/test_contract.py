@@ -5,6 +5,7 @@ import pytest
 
 import fastrl
 from fastrl import problems
+from fastrl.bench.suites.stating import as_function
 from tests.cases import SOLVERS, assert_encloses, assert_proved, dense_optimum, dense_worth
 from tests.stock import post_decision_pair
 
@@ -14,6 +15,7 @@ MODELS = {
     "shared rows": lambda: problems.car_rental(6, 2).to_sparse(),
     "post-decision": lambda: problems.car_rental(4, 2, (1, 2, 3), (3, 2, 1)),
     "post-decision costs": lambda: post_decision_pair(5)[0],
+    "function": lambda: as_function(1, 2, "fifo"),
     "maze": lambda: problems.maze(["." * 14 + "G"] + [".#." * 5] * 9, slip=0.2),
 }
 

@@ -61,7 +61,7 @@ def pymdptoolbox(model: Instance, error: float, method: str) -> Floats:
     return values + (change.min() + change.max()) / 2 / (1 - model.discount)
 
 
-def storm(model: Instance, sign: float) -> Callable[[], Floats]:
+def storm(model: Instance, sign: float, until: str) -> Callable[[], Floats]:
     """The job of Storm's default sound solver. Its model is built beforehand, so unlike ours, loading is not timed."""
     import stormpy
     from stormpy import datastructures, models
@@ -80,6 +80,6 @@ def storm(model: Instance, sign: float) -> Callable[[], Floats]:
         labels.set_states(label, datastructures.BitVector(model.n_states, states))
     rewards = {"": models.SparseRewardModel[float](None, (sign * model.R).tolist())}
     built = models.SparseMdp[float](models.SparseModelComponents[float](builder.build(), labels, rewards))
-    query, sound = stormpy.parse_properties(f'R{"max" if sign > 0 else "min"}=? [F "end"]')[0], stormpy.Environment()
+    query, sound = stormpy.parse_properties(f"R{'max' if sign > 0 else 'min'}=? [{until}]")[0], stormpy.Environment()
     sound.solver().force_soundness = True
     return lambda: sign * np.array(stormpy.model_checking(built, query, environment=sound).get_finite_value_vector())

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from fastrl import problems
 from fastrl.cli.common import numbers
 from fastrl.core.errors import ModelError
+from fastrl.io.loading import load
+from fastrl.models.environments import make_environment
 from fastrl.models.protocol import Model
+from fastrl.models.sparse import SparseMDP
 
 Slip = Annotated[float, Option(help="The chance of moving at right angles to the intended direction.")]
 MAP_HELP = "A text file: # wall, . open, S start, G goal."
@@ -110,6 +113,35 @@ def access_control(
     return problems.access_control(servers, free=free)
 
 
+def perishable_inventory(
+    shelf_life: int = 2, lead_time: int = 1, issue: Annotated[str, Option(help="fifo or lifo.")] = "fifo"
+) -> Model:
+    """Perishable inventory (De Moor et al., 2022)."""
+    return problems.perishable_inventory(shelf_life, lead_time, issue)
+
+
+def model(
+    source: Annotated[Path, Argument(metavar="FILE|gym:ID")],
+    rewards: Annotated[Path | None, Option(help="A second table: state, action, reward.", metavar="FILE")] = None,
+    terminal: Annotated[list[str] | None, Option(help="A state that ends the process; repeatable.")] = None,
+    normalize: Annotated[bool, Option("--normalize", help="Rescale probabilities to sum to 1.")] = False,
+    *,
+    discount: float | None,
+) -> Model:
+    """Your own table or saved model, or a Gymnasium environment. The word "model" may be left out."""
+    if str(source).startswith("gym:"):
+        return SparseMDP.from_gymnasium(make_environment(str(source)[4:]), 0.99 if discount is None else discount)
+    if discount is None and source.suffix.lower() != ".npz" and source.exists():
+        raise ModelError("a table does not say how to discount; add --discount 0.9, --discount 1 or --average")
+    options = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
+    loaded = load(
+        source,
+        **{name: value for name, value in options.items() if value},
+        **({} if source.suffix.lower() == ".npz" else {"discount": discount}),
+    )
+    return loaded if isinstance(loaded, Model) else loaded.model
+
+
 def _read(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
@@ -130,5 +162,7 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         small_gridworld,
         blackjack,
         access_control,
+        perishable_inventory,
+        model,
     )
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import gc
+import re
 import sys
 from typing import Annotated
 
@@ -34,6 +35,9 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours: collecting among numba's many objects slows compiling and exiting
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if len(arguments) > 1 and arguments[0] in ("solve", "learn") and re.match(r"gym:|[^-].*\.", arguments[1]):
+        arguments = [arguments[0], "model", *arguments[1:]]
     try:
         status = app(arguments, prog_name="fastrl", standalone_mode=False)
     except ConvergenceError as error:

@@ -19,6 +19,7 @@ from fastrl.core.arrays import whole_number
 from fastrl.core.csv_output import write_csv
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
+from fastrl.io.saving import save as save_file
 from fastrl.models.protocol import Model
 from fastrl.planning.average import solve_average
 from fastrl.planning.finite import solve_finite
@@ -32,7 +33,7 @@ _METHOD_HELP = f"One of auto, {', '.join(METHODS).replace('_', '-')}."
 
 
 def _solve(
-    build: Callable[[], Model],
+    build: Callable[[float | None], Model],
     discount: Annotated[float | None, Option(help="In place of the problem's own; 1 means total reward.")] = None,
     horizon: Annotated[int | None, Option(help="Plan this many steps ahead, and show the first.")] = None,
     average: Annotated[bool, Option("--average", help="Maximise the long-run average reward.")] = False,
@@ -44,17 +45,22 @@ def _solve(
     device: Device = "cpu",
     out: Out = None,
     plot: Plot = None,
+    save: Annotated[Path | None, Option(help="Save the model and its solution as .npz.", metavar="FILE")] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Save progress here every minute, and resume from it.", metavar="FILE")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    check_destinations(out, plot=plot)
+    check_destinations(out, save, checkpoint, plot=plot)
     if average and (horizon is not None or discount not in (None, 1)):
         raise ModelError("--average takes neither --horizon nor --discount")
     if method != "auto" and (average or horizon is not None):
         raise ModelError("--method applies to neither --average nor --horizon")
     started = time.perf_counter()
-    model = build()
+    model = build(1.0 if discount is None and (average or horizon is not None) else discount)
     model = model if discount is None else model.with_discount(discount)
     options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads, device=device)
+    options["checkpoint"] = checkpoint
     with progress_bar("Solving") as report:
         options["callback"] = _reporter(report)
         solution: Solution
@@ -67,6 +73,8 @@ def _solve(
     seconds = time.perf_counter() - started
     if out is not None:
         write_csv(solution.to_frame(), out)
+    if save is not None:
+        save_file(solution, save)
     if plot is not None:
         from fastrl.plot import solution as draw
 
@@ -95,7 +103,8 @@ def _reporter(report: Callable[[float | None, str], None]) -> Callable[[Progress
 
 def add_problem(to: typer.Typer, name: str, build: Callable[..., Any], action: Callable[..., None]) -> None:
     """Add a command with the options of `build` and then those of `action`, whose first argument builds the problem."""
-    own = inspect.signature(build, eval_str=True).parameters
+    own = dict(inspect.signature(build, eval_str=True).parameters)
+    needs_discount = own.pop("discount", None) is not None
     shared = list(inspect.signature(action, eval_str=True).parameters.values())[1:]
 
     def command(**options: Any) -> None:
@@ -103,7 +112,7 @@ def add_problem(to: typer.Typer, name: str, build: Callable[..., Any], action: C
         for source in (value.resolve() for value in chosen.values() if isinstance(value, Path)):
             if source in (value.resolve() for value in options.values() if isinstance(value, Path)):
                 raise ModelError(f"{source.name} is an input, so it will not be overwritten; choose another name")
-        action(lambda: build(**chosen), **options)
+        action(lambda discount: build(**chosen, **({"discount": discount} if needs_discount else {})), **options)
 
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own.values(), *shared)]
     vars(command)["__signature__"] = inspect.Signature(parameters)

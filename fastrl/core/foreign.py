@@ -34,14 +34,17 @@ _method_names: set[str] = set()
 _files: set[str] = set()
 
 
-def compile_function(function: Any) -> Any:
-    """A numba dispatcher for a plain function and the plain functions that it calls."""
+def compile_function(function: Any, checked: bool = True) -> Any:
+    """A numba dispatcher for a plain function and the plain functions that it calls.
+
+    Checks may be left off only for arguments on which the checked version has already run.
+    """
     function = function.py_func if is_jitted(function) else function
     if not isinstance(function, FunctionType):
         raise ModelError(f"expected a plain function, written with def or lambda, not {function!r}")
-    key = hashlib.sha256(repr(_describe(function, ())).encode()).hexdigest()
+    key = hashlib.sha256(repr((_describe(function, ()), checked)).encode()).hexdigest()
     if key not in _functions:
-        _functions[key] = _snapshot(function, {})
+        _functions[key] = _snapshot(function, {}, checked)
     return _functions[key]
 
 
@@ -90,10 +93,10 @@ def _describe(value: Any, within: tuple[Any, ...], attributes: tuple[str, ...] =
     return repr(value)
 
 
-def _snapshot(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
+def _snapshot(function: FunctionType, made: dict[FunctionType, Any], checked: bool) -> Any:
     def frozen(value: Any) -> Any:
         if _is_plain(value):
-            return made[value] if value in made else _snapshot(value, made)
+            return made[value] if value in made else _snapshot(value, made, checked)
         if isinstance(value, list | range) and np.asarray(value, object).ndim:  # numba takes no global lists
             with contextlib.suppress(ValueError):
                 return np.array(value)
@@ -108,7 +111,12 @@ def _snapshot(function: FunctionType, made: dict[FunctionType, Any]) -> Any:
     )
     copy = FunctionType(code, names, function.__name__, function.__defaults__, cells)
     made[function] = numba.njit(
-        copy, nogil=True, boundscheck=True, forceinline=True, fastmath=False, error_model="python"
+        copy,
+        nogil=True,
+        boundscheck=checked,
+        forceinline=True,
+        fastmath=False,
+        error_model="python" if checked else "numpy",
     )
     names.update({name: frozen(value) for name, value in references.items()})
     for name, cell in zip(code.co_freevars, cells, strict=True):

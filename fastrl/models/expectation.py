@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
-from fastrl.core.jit import kernel
+from fastrl.core.arrays import Floats, unsigned
+from fastrl.core.jit import kernel, summing_kernel
 from fastrl.core.threads import Team, serial_blas
 from fastrl.models.factors import NEGLIGIBLE, Factor
-from fastrl.models.rows import Rows
+from fastrl.models.rows import Rows, opaque_one
 
 _TASK = 2**22  # multiplications in one call to BLAS
 _ROUGH = 1e-7
@@ -110,10 +110,34 @@ class _SparseStep:
     def __init__(self, stage: Stage, team: Team) -> None:
         assert stage.factor.rows is not None
         self.stage, self.team, self.rows = stage, team, stage.factor.rows
-        self.work = 0.5 * stage.outer * stage.inner * len(self.rows.columns) + stage.size
+        self.work = 0.3 * stage.outer * stage.inner * len(self.rows.columns) + stage.size
 
     def __call__(self, values: Floats, out: Floats) -> None:
-        self.team.map(_combine, len(out) * out.shape[1], self.work, self.rows, values, out)
+        if self.stage.inner == 1 and len(out) >= 4:
+            values, out = values.reshape(len(out), -1), out.reshape(len(out), -1)
+            self.team.map(_combine_eights, -(-len(out) // 8) * out.shape[1], self.work, self.rows, values, out)
+        else:
+            self.team.map(_combine, len(out) * out.shape[1], self.work, self.rows, values, out)
+
+
+@summing_kernel
+def _combine_eights(start: int, stop: int, rows: Rows, values: Floats, out: Floats) -> None:
+    """On the last axis nothing lies side by side, so eight lines share each entry's index and weight instead."""
+    count, last, step = out.shape[1], len(out) - 1, opaque_one(rows)
+    for group in range(start // count, (stop - 1) // count + 1):
+        at = 8 * group
+        a, b, c, d = values[at], values[min(at + 1, last)], values[min(at + 2, last)], values[min(at + 3, last)]
+        e, f = values[min(at + 4, last)], values[min(at + 5, last)]
+        g, h = values[min(at + 6, last)], values[min(at + 7, last)]
+        for row in range(max(start - group * count, 0), min(stop - group * count, count)):
+            s = t = u = v = w = x = y = z = 0.0
+            entry = unsigned(rows.starts[row])
+            while entry < rows.starts[row + 1]:
+                p, j, entry = rows.weights[entry], rows.columns[entry], entry + step
+                s, t, u, v = s + p * a[j], t + p * b[j], u + p * c[j], v + p * d[j]
+                w, x, y, z = w + p * e[j], x + p * f[j], y + p * g[j], z + p * h[j]
+            for line, total in enumerate((s, t, u, v, w, x, y, z)):
+                out[min(at + line, last), row] = total
 
 
 @kernel

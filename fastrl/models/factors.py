@@ -72,7 +72,7 @@ def read_factors(chance: Sequence[Any], shape: tuple[int, ...], normalize: bool)
         name = f"chance[{position}]"
         if given is None and axis == len(shape):
             raise ModelError(f"{name} is None, but the grid {shape} has no axis left for it")
-        factor = Factor(shape[axis], shape[axis]) if given is None else _read_factor(given, name, normalize)
+        factor = Factor(shape[axis], shape[axis]) if given is None else read_factor(given, name, normalize)
         ends = [end for end in range(axis + 1, len(shape) + 1) if math.prod(shape[axis:end]) == factor.n_columns]
         if not ends and factor.n_columns > 1:
             wanted = f"the size of the next axis of the grid {shape}, or the product of the next few"
@@ -84,7 +84,7 @@ def read_factors(chance: Sequence[Any], shape: tuple[int, ...], normalize: bool)
     return tuple(factors)
 
 
-def _read_factor(given: Any, name: str, normalize: bool) -> Factor:
+def read_factor(given: Any, name: str, normalize: bool) -> Factor:
     if not is_sparse(given):
         given = as_floats(given, name)
         if given.ndim == 2 and given.size and given.min() >= 0:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import Ints, whole_number
+from fastrl.core.arrays import Floats, Ints, whole_number
 from fastrl.core.errors import ModelError
 
 
@@ -45,7 +45,8 @@ class Labels:
 
     def _find(self, label: Any) -> int | None:
         if self.names is not None:
-            return self._ids.get(label)
+            found = self._ids.get(label)
+            return self._ids.get(str(label)) if found is None and isinstance(label, int) else found  # files give text
         return int(label) if isinstance(label, int | np.integer) and 0 <= label < self.size else None
 
     @cached_property
@@ -126,3 +127,22 @@ def as_labels(given: Iterable[Hashable] | None, size: int, kind: str, *, or_more
     if labels.size < size or (labels.size > size and not or_more):
         raise ModelError(f"there are {size:,} {kind}s but {labels.size:,} {kind} labels")
     return labels
+
+
+def read_amounts(given: int | Iterable[Any], name: str) -> tuple[Floats, list[Any] | None]:
+    """What a user's function is given for each action or event, and the labels that this implies."""
+    if not isinstance(given, Iterable):
+        return np.arange(whole_number(given, name)), None
+    fault = ModelError(f"{name} must be a count, a list of numbers, or a list of equally long tuples of numbers")
+    try:
+        amounts = np.array(list(given))
+    except ValueError:
+        raise fault from None
+    if amounts.dtype.kind not in "biuf" or amounts.ndim > 2 or amounts.size == 0:
+        raise fault
+    return amounts, list(map(tuple, amounts.tolist())) if amounts.ndim == 2 else amounts.tolist()
+
+
+def as_collection(given: Any) -> list[Any]:
+    """Several labels, or one that is text or a number."""
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.jit import kernel
 from fastrl.models.rows import MAX_INDEX, Rows
+
+# states, actions, next states, probabilities and rewards
+Columns: TypeAlias = tuple[Any, Any, Any, Any, Any]
 
 
 class Outcomes(NamedTuple):

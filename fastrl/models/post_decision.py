@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Bools, Floats, Ints, whole_number
+from fastrl.core.arrays import UNIT, Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.models.decisions import read_bonus, tabulate
 from fastrl.models.factors import NEGLIGIBLE, read_factors
-from fastrl.models.labels import Grid, as_labels
+from fastrl.models.labels import Grid, as_labels, read_amounts
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.post_decision_bellman import PostDecisionBellman
 from fastrl.models.protocol import Model, Rounding, check_discount, require_room
@@ -71,7 +71,7 @@ class PostDecisionMDP(Model):
         self.state_labels = Grid(shape)
         require_room(self.n_states)
         self.start = None if start is None else self.distribution(start)
-        amounts, names = _read_actions(actions)
+        amounts, names = read_amounts(actions, "actions")
         self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
         self.factors = read_factors(chance, self.shape, normalize)
         require_memory(8 * math.prod(self.post_shape), f"the post-decision grid {self.post_shape}")
@@ -127,20 +127,6 @@ class PostDecisionMDP(Model):
         product = functools.reduce(functools.partial(sparse.kron, format="csr"), (f.to_scipy() for f in self.factors))
         rows, facts = checked_rows(read_matrix(product, "chance")[0], ALL, self.n_states, False, str, team)
         return SparseMDP._assemble(self, Pairs(first, rewards, index.astype(np.uint32), rows), actions, facts)
-
-
-def _read_actions(actions: int | Iterable[Any]) -> tuple[Floats, list[Any] | None]:
-    """What `decide` is given for each action, and the labels that this implies."""
-    if not isinstance(actions, Iterable):
-        return np.arange(whole_number(actions, "actions")), None
-    fault = ModelError("actions must be a count, a list of numbers, or a list of equally long tuples of numbers")
-    try:
-        amounts = np.array(list(actions))
-    except ValueError:
-        raise fault from None
-    if amounts.dtype.kind not in "biuf" or amounts.ndim > 2 or amounts.size == 0:
-        raise fault
-    return amounts, list(map(tuple, amounts.tolist())) if amounts.ndim == 2 else amounts.tolist()
 
 
 def _cancellation(terms: Sequence[Floats]) -> float:

@@ -98,6 +98,7 @@ class Space:
     """Where vectors by state live: here, in this process's memory. Back ends override it."""
 
     xp: Any = np
+    leads = True  # whether this is the process that writes files
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -239,6 +240,11 @@ class Model(ABC):
     @abstractmethod
     def offers(self, states: Ints, actions: Ints) -> Any:
         """Whether each of these actions is available in its state."""
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its transitions are held as a matrix, so that `to_sparse` costs nothing more."""
+        return False
 
     def expanded_bytes(self) -> int:
         """Roughly the memory that `to_sparse` takes."""

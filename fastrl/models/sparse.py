@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,8 @@ from fastrl.core.arrays import Bools, Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
+from fastrl.models.environments import read_environment
+from fastrl.models.exploration import explore
 from fastrl.models.labels import as_labels
 from fastrl.models.layouts import pair_form
 from fastrl.models.outcomes import Outcomes, expected_rewards, outcome_form
@@ -19,6 +21,7 @@ from fastrl.models.protocol import Model, check_discount
 from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, take_rows
 from fastrl.models.sharing import share_rows
 from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.models.tables import model_from_table
 
 
 class SparseMDP(Model):
@@ -127,6 +130,56 @@ class SparseMDP(Model):
         )
 
     @classmethod
+    def from_table(
+        cls, table: Any, discount: float, *, rewards: Any = None, terminal: Any = (), **options: Any
+    ) -> SparseMDP:
+        """Build a model from a DataFrame with columns state, action, next_state, probability, and reward or cost.
+
+        Args:
+            rewards: Instead of the last column, a second table with state, action, and reward or cost.
+            terminal: The states that end the process, and so need no rows.
+            options: `normalize` and `start`, as for `SparseMDP`.
+        """
+        return model_from_table(cls, table, rewards, terminal, discount, options)
+
+    @classmethod
+    def from_function(
+        cls,
+        actions: Callable[[Any], Iterable[Any]],
+        transitions: Callable[[Any, Any], Iterable[tuple[Any, float, float]]],
+        start: Any,
+        discount: float,
+        *,
+        terminal: Any = (),
+        max_states: int = 1_000_000,
+        **options: Any,
+    ) -> SparseMDP:
+        """Build a model by exploring from the start. States and actions may be anything hashable.
+
+        Args:
+            actions: `actions(state)` lists what can be done there.
+            transitions: `transitions(state, action)` lists or yields (next state, probability, reward).
+            start: A state, a list of equally likely states, or a mapping from states to probabilities.
+            terminal: The states that end the process, as a collection or a function. They are not expanded.
+            max_states: Exploring stops with an error beyond this many.
+            options: `minimize` and `normalize`, as for `SparseMDP`.
+        """
+        check_discount(discount)
+        columns, found = explore(actions, transitions, start, terminal, max_states)
+        return cls.from_outcomes(*columns, discount, **found, **options)
+
+    @classmethod
+    def from_gymnasium(cls, env: Any, discount: float) -> SparseMDP:
+        """Build a model from an environment that lists its transitions in `P`, as the toy-text ones do.
+
+        Its states keep their numbers. Outcomes that terminate lead to one more, labelled "terminated".
+        """
+        columns, found, limit = read_environment(env)
+        model = cls.from_outcomes(*columns, discount, **found)
+        model.max_episode_steps = limit
+        return model
+
+    @classmethod
     def _from_entries(
         cls, P: Any, rewards: Floats, states: Ints, actions: Ints, discount: float, **options: Any
     ) -> SparseMDP:
@@ -150,6 +203,10 @@ class SparseMDP(Model):
         model.start, model.max_episode_steps = like.start, like.max_episode_steps
         model.pairs, model.pair_actions, model.facts = pairs, actions, facts
         return model
+
+    @property
+    def is_listed(self) -> bool:
+        return True
 
     @property
     def n_pairs(self) -> int:

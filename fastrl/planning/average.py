@@ -11,7 +11,6 @@ from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model
-from fastrl.models.sparse import SparseMDP
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning import strategy
 from fastrl.planning.chain_solver import ChainSolver
@@ -39,7 +38,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
     if settings.initial_policy is not None:
         raise ModelError("solve_average takes no initial_policy; pass an earlier solution as initial=")
     given = None if policy is None else Policy(model, policy)
-    if isinstance(model, SparseMDP) or settings.device != "cpu":
+    if model.is_listed or settings.device != "cpu":
         bellman = listed_bellman(model, settings, given)
         found = _multichain(model, bellman, settings)
         actions = bellman.action_ids(found.policy)

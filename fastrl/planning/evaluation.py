@@ -44,8 +44,8 @@ class Evaluator:
         self.search, self.slow, self._rung = search, slow, 0
 
     def __call__(self, goal: float) -> None:
-        self.search.judge.mend_policy()
         if not self.slow:
+            self.search.judge.mend_policy()
             self.slow = not self._sweeps_reach(goal)
         if self.slow and isinstance(self.search.bellman, SparseBellman):
             self._by_components(self.search.bellman, goal / 2)
@@ -65,8 +65,12 @@ class Evaluator:
         search = self.search
         rows, rewards = bellman.packed(search.policy)
         solver = ChainSolver(rows, bellman.discount, search.expired, self._rung)
-        if only_small and (not solver.all_small or (bellman.discount == 1 and solver.closed > 1)):
+        endless = bellman.discount == 1 and solver.closed > 1
+        if only_small and (endless or not solver.all_small):
             return False
+        if endless:
+            search.judge.mend_policy()
+            return self._by_components(bellman, goal)
         solver.solve(rewards, search.values, goal)
         search.backups, self._rung = search.backups + solver.blocks.backups, solver.blocks.rung
         return True

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, TypedDict
@@ -11,6 +12,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats, real_number, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.models.protocol import Model
+from fastrl.planning.checkpoints import read_checkpoint
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Options(TypedDict, total=False):
     callback: Callable[[Progress], object] | None
     threads: int | None
     device: str
+    checkpoint: str | os.PathLike[str] | None
+    checkpoint_every: float
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Settings:
     callback: Callable[[Progress], object] | None = None
     threads: int | None = None
     device: str = "cpu"
+    checkpoint: str | os.PathLike[str] | None = None
+    checkpoint_every: float = 60.0
 
     @staticmethod
     def read(options: Options) -> Settings:
@@ -62,10 +68,13 @@ class Settings:
             whole_number(settings.max_iterations, "max_iterations")
         if settings.time_limit not in (None, np.inf):
             real_number(settings.time_limit, "time_limit", 0.0)
+        real_number(settings.checkpoint_every, "checkpoint_every", 0.0)
         return settings
 
     def start(self, model: Model) -> Floats | None:
         """The warm start as values to maximise: an array by state, or an earlier solution."""
+        if self.checkpoint is not None and (saved := read_checkpoint(self.checkpoint, model)) is not None:
+            return saved
         if self.initial is None:
             return None
         given = as_floats(getattr(self.initial, "bias", getattr(self.initial, "values", self.initial)), "initial")

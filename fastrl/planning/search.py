@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.protocol import Bellman, Chain, Change, Model
+from fastrl.planning.checkpoints import write_checkpoint
 from fastrl.planning.options import Progress, Settings
 from fastrl.planning.outward import Outward
 
@@ -76,7 +77,7 @@ class Search:
         self.warm = start is not None
         self.iterations = self.backups = 0
         self.trace = array("d")
-        self._started = time.monotonic()
+        self._started = self._saved = time.monotonic()
         self._chain: Chain | None = None
         self._milestone = 8192 + bellman.n_states, math.inf
 
@@ -129,9 +130,21 @@ class Search:
                 self.settings.callback(self._progress())
             if outcome:
                 return outcome
-            if reason := self._reason_to_stop():
+            reason = self._reason_to_stop()
+            self._save_checkpoint(now=bool(reason) or self.iterations == 1)  # a path that fails should fail early
+            if reason:
                 return Outcome(self.judge.best(), reason)
             next(steps)
+
+    def _save_checkpoint(self, now: bool) -> None:
+        path = self.settings.checkpoint
+        if path is not None and (
+            now or self.space.max(time.monotonic() - self._saved) >= self.settings.checkpoint_every
+        ):
+            values = self.expand_values(self.space.collect(self.values))
+            if self.space.leads:
+                write_checkpoint(path, self.model, values)
+            self._saved = time.monotonic()
 
     def _reason_to_stop(self) -> str:
         limit = self.settings.max_iterations

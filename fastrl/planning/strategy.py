@@ -18,6 +18,7 @@ from fastrl.planning.wave import travel
 
 _DEEP = 32  # layers, from which the order of updates matters
 _REPAIRS = 6
+_SMALL_WORK = 5e5
 _SUBSTITUTION = 30  # sweeps that finding the components of a policy and substituting may replace
 _SLOW_WITHOUT_A_MATRIX = 2000  # sweeps; unpreconditioned BiCGStab takes many steps itself
 
@@ -26,9 +27,10 @@ def steps(search: Search) -> Iterator[None]:
     bellman = search.bellman
     if search.warm and _suits_ordering(bellman):
         yield from _repair(search, share=0.25)
-    yield from _sweep_while_fast(
-        search, 3 * SWEEPS_PER_SOLVE if isinstance(bellman, SparseBellman) else _SLOW_WITHOUT_A_MATRIX
-    )
+    sparse = isinstance(bellman, SparseBellman)
+    # Undiscounted, the rate of sweeps says little, and a small model's equations cost less than finding that out.
+    if not (sparse and bellman.discount == 1 and bellman.work < _SMALL_WORK):
+        yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if sparse else _SLOW_WITHOUT_A_MATRIX)
     if _suits_ordering(bellman) and (yield from _work_outwards(search)):
         yield from _repair(search, share=1.0)
     search.method = "policy_iteration"

@@ -7,6 +7,7 @@ from fastrl.problems.forest import forest
 from fastrl.problems.gambler import gambler
 from fastrl.problems.garnet import garnet
 from fastrl.problems.gridworld import gridworld, maze, small_gridworld
+from fastrl.problems.perishable_inventory import perishable_inventory
 from fastrl.problems.recycling_robot import recycling_robot
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "garnet",
     "gridworld",
     "maze",
+    "perishable_inventory",
     "recycling_robot",
     "small_gridworld",
 ]

@@ -26,7 +26,10 @@ def recording(path):
 
     def record(kernel, *arguments):
         if not kernel._device:
-            launches.setdefault(_name(kernel.py_func), {})[tuple(map(type, arguments))] = arguments
+            portable = [
+                "user's function" if hasattr(item, "outcome") else item for item in arguments
+            ]  # it cannot be pickled
+            launches.setdefault(_name(kernel.py_func), {})[tuple(map(type, arguments))] = portable
         return call(kernel, *arguments)
 
     with mock.patch.object(kind, "__call__", record):

@@ -9,6 +9,7 @@ import pytest
 
 import fastrl
 from fastrl import bandits, problems
+from fastrl.bench.suites.stating import as_function
 from fastrl.core.threads import Team
 from fastrl.cuda import open_bellman
 from tests import exact
@@ -29,6 +30,7 @@ if SIMULATED:
 SCALE = 1 if SIMULATED else 30
 on_a_card = pytest.mark.skipif(SIMULATED, reason="too slow in the simulator")
 MODELS = {
+    "function": lambda: as_function(1 if SIMULATED else 2, 1 if SIMULATED else 2, "lifo"),
     "short rows": lambda: problems.garnet(11 * SCALE, 3, 3, discount=0.5),
     "long rows": lambda: problems.garnet(35 * SCALE, 1, 35 * SCALE, discount=0.5),
     "many actions": lambda: problems.garnet(3 * SCALE, 21 * SCALE, 2, discount=0.5),

@@ -29,9 +29,12 @@ from tests.cuda.launches import all_kernels
 from unittest import mock
 # A device function asks the driver which card it is compiled for.
 mock.patch("numba.cuda.dispatcher.get_current_device", lambda: mock.Mock(compute_capability=(9, 0))).start()
+from fastrl.bench.suites.stating import as_function
+step = as_function(2, 2, "fifo").dynamics
 launches = pickle.load(open({str(launches)!r}, "rb"))
 for name, kernel in all_kernels().items():
-    signatures = [tuple(map(numba.typeof, arguments)) for arguments in launches[name].values()]
+    signatures = [tuple(numba.typeof(step if isinstance(a, str) else a) for a in arguments)
+                   for arguments in launches[name].values()]
     print(name, all(".entry" in cuda.compile_ptx(kernel.py_func, types, cc=(9, 0))[0] for types in signatures))
 """
     compiled = dict(line.split() for line in run_python(code, ROOT).splitlines())

@@ -33,14 +33,17 @@ def _qvbs(name: str) -> Case:
         return Instance(sign * file["R"], P, file["s_indices"], file["a_indices"], 1.0), sign * file["v_star"], sign
 
     ours = Entry(lambda given: solve(build(given[0])), lambda given, found: require_close(found.values, given[1]))
-    storm = Entry(
-        lambda job: job(),
-        lambda given, values: require_close(values, given[1], 2e-6),
-        lambda given: peers.storm(given[0], given[2]),
-        "stormpy",
-    )
+    storm = {  # reward until the end is infinite where the end is not certain, so the total is tried too
+        f"Storm: {until}": Entry(
+            lambda job: job(),
+            lambda given, values: require_close(values, given[1], 2e-6),
+            partial(lambda until, given: peers.storm(given[0], given[2], until), until),
+            "stormpy",
+        )
+        for until in ('F "end"', "C")
+    }
     suites = ("quick", "full") if name.startswith("csma") else ("full",)
-    return Case(f"total reward/{name}", data, ours, {"Storm": storm}, suites=suites)
+    return Case(f"total reward/{name}", data, ours, storm, suites=suites)
 
 
 def _check_maze(model: Instance, solution: Any) -> None:

@@ -15,6 +15,7 @@ from fastrl.bench.checks import build
 from fastrl.bench.suites import bandits
 from fastrl.bench.suites.car_rental import factored, many_sites
 from fastrl.bench.suites.kernels import check_backup, start_values, touched_bytes
+from fastrl.bench.suites.stating import inventory_case
 from fastrl.core.devices import back_end
 from fastrl.core.threads import Team
 
@@ -104,6 +105,7 @@ CASES = [
             {"cuSPARSE": 1.3},
         ),
         *(factored(f"GPU/car rental, {sites} sites", many_sites(sites), "", device="cuda") for sites in (6, 7)),
+        inventory_case("GPU/inventory (5, 2) as a function, compiling included", (5, 2), 5, device="cuda"),
         Case(
             "GPU/ε-greedy, a million runs",
             lambda: ("epsilon", 10, 10**6, 1000),

@@ -1,0 +1,66 @@
+"""Bellman backups of a function model on the card: the user's same function, with a thread to each state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.errors import ModelError
+from fastrl.core.threads import Team
+from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_memory, to_card
+from fastrl.cuda.space import CardSpace, add_count
+from fastrl.models.dynamics import best_action, policy_value
+from fastrl.models.function import FunctionMDP
+from fastrl.models.protocol import TIE, Bellman, Chain, Change, policy_type
+
+
+class FunctionOnCard(Bellman):
+    space: CardSpace
+
+    def __init__(self, model: FunctionMDP, team: Team) -> None:
+        self.n_states, self.discount, self.rounding, self.team = model.n_states, model.discount, model.rounding, team
+        require_card_memory(24 * self.n_states, f"solving {self.n_states:,} states")
+        self.space, host = CardSpace(self.n_states), model.dynamics
+        self._dynamics = host._replace(actions=to_card(host.actions), events=to_card(host.events))
+        self.chain_work = 0.01 * self.n_states * len(host.events)
+        self.work = self.chain_work * model.n_actions
+
+    def first_policy(self) -> Ints:
+        return self.space.xp.zeros(self.n_states, policy_type(len(self._dynamics.actions)))
+
+    def _launch(self, kernel: Any, *arguments: Any) -> None:
+        try:
+            launch(kernel, -(-self.n_states // BLOCK), self._dynamics, self.discount, *arguments)
+        except Exception as error:
+            if "Typing" not in type(error).__name__ and "NRT" not in str(error):
+                raise
+            raise ModelError("step cannot be compiled for the GPU; there it can make no arrays or lists") from error
+
+    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+        self._launch(_improve, values, out, policy, self.space.counters)
+        return self.space.change(values, out, greedy=True)
+
+    def fix(self, policy: Ints) -> Chain:
+        def chain(values: Floats, out: Floats) -> Change:
+            self._launch(_follow, values, out, policy)
+            return self.space.change(values, out)
+
+        return chain
+
+
+@gpu_kernel
+def _improve(dynamics: Any, discount: float, values: Floats, out: Floats, policy: Ints, counters: Ints) -> None:
+    state = cuda.grid(1)
+    if state < len(out):
+        best, held, choice = best_action(dynamics, state, policy[state], discount, values)
+        out[state] = best
+        if best - held > TIE * abs(best):
+            policy[state] = choice
+            add_count(counters, 1)
+
+
+@gpu_kernel
+def _follow(dynamics: Any, discount: float, values: Floats, out: Floats, policy: Ints) -> None:
+    state = cuda.grid(1)
+    if state < len(out):
+        out[state] = policy_value(dynamics, state, policy[state], discount, values)

@@ -1,0 +1,41 @@
+"""Labels as JSON, so that they come back with the same types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.errors import ModelError
+from fastrl.models.labels import Grid, Labels, as_labels
+
+
+def encode_labels(labels: Labels, key: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Anything large is added to `arrays` under `key`."""
+    if isinstance(labels, Grid):
+        arrays.update({} if labels.cells is None else {key: labels.cells})
+        return {"grid": dict(zip(labels.axes, labels.shape, strict=True))}
+    return {"size": labels.size, "names": None if labels.names is None else list(map(_encode, labels.names))}
+
+
+def decode_labels(saved: dict[str, Any], key: str, arrays: dict[str, Any]) -> Labels:
+    if "grid" in saved:
+        return Grid(saved["grid"], arrays.get(key))
+    return as_labels(None if saved["names"] is None else map(_decode, saved["names"]), int(saved["size"]), key)
+
+
+def _encode(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, tuple):  # a named tuple comes back as a plain one, which equals it
+        return list(map(_encode, label))
+    if isinstance(label, frozenset):
+        return {"set": list(map(_encode, label))}
+    if label is None or isinstance(label, str | int | float):
+        return label
+    raise ModelError(f"the label {label!r} cannot be saved; use text, numbers, None, or tuples and frozensets of them")
+
+
+def _decode(saved: Any) -> Any:
+    if isinstance(saved, dict):
+        return frozenset(map(_decode, saved["set"]))
+    return tuple(map(_decode, saved)) if isinstance(saved, list) else saved

@@ -1,0 +1,250 @@
+"""A model stated as one plain function, which fastrl compiles."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import UNIT, Bools, Floats, Ints, offsets
+from fastrl.core.errors import ModelError
+from fastrl.core.foreign import compile_function
+from fastrl.core.jit import kernel, uncached
+from fastrl.core.memory import available_memory, require_memory
+from fastrl.core.threads import Team
+from fastrl.models.dynamics import wrap_step
+from fastrl.models.function_bellman import CALL_WORK, FunctionBellman
+from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
+from fastrl.models.pairs import no_action, reward_fault
+from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, policy_type, require_room
+from fastrl.models.rows import MAX_INDEX, ROW_SUM_SLACK, Rows
+from fastrl.models.sparse import SparseMDP
+
+_SOUND, _PROBABILITY, _OFF_GRID, _REWARD, _SUM, _STUCK = range(6)
+
+
+class FunctionMDP(Model):
+    """An MDP on a grid, given by `step(state, action, event) -> (next state, probability, reward)`.
+
+    Args:
+        shape: As for `PostDecisionMDP`. `step` gets a state as a tuple of whole numbers (one number,
+            for one axis), and returns the next likewise, or as its number in C order.
+        actions, events: Each a count, a list of numbers, or a list of equally long tuples of numbers.
+        step: Plain Python on numbers, tuples and NumPy arrays. It may call other such functions. The
+            probabilities of a pair's events add up to 1. A reward of -inf marks the action as unavailable.
+        store: Whether to tabulate the transitions, or to recompute them in each sweep. By default
+            they are tabulated if that takes little memory, or takes under a third of it and saves work.
+        minimize, normalize, action_labels, start: As for `SparseMDP`.
+
+    Every state, action and event is tried once here. Later changes to `step`, or to what it refers
+    to, do not reach the model.
+    """
+
+    state_labels: Grid
+
+    def __init__(
+        self,
+        shape: int | Sequence[int] | Mapping[str, int],
+        actions: int | Iterable[Any],
+        events: int | Iterable[Any],
+        step: Callable[[Any, Any, Any], tuple[Any, float, float]],
+        discount: float,
+        *,
+        store: bool | None = None,
+        minimize: bool = False,
+        normalize: bool = False,
+        action_labels: Iterable[Hashable] | None = None,
+        start: Any = None,
+    ) -> None:
+        self.discount, self.minimize, self.state_labels = check_discount(discount), bool(minimize), Grid(shape)
+        require_room(self.n_states)
+        (amounts, names), (chances, event_names) = read_amounts(actions, "actions"), read_amounts(events, "events")
+        self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
+        self.event_labels = Labels(len(chances), event_names)
+        self.start = None if start is None else self.distribution(start)
+        careful, self.dynamics = wrap_step(step, self.shape, amounts, chances, self.sign)
+        self._calls = self.n_states * len(amounts) * len(chances)
+        self._counts = np.zeros((2, self.n_states), np.uint32)  # pairs and entries by state
+        cancelled = self._check(step, careful, math.inf if normalize else ROW_SUM_SLACK)
+        self.rounding = Rounding.of_sums(len(chances) + 2, absolute=4 * (len(chances) + 4) * UNIT * cancelled)
+        size = self.expanded_bytes()
+        pays = 2 * int(self._counts[1].sum(dtype=np.int64)) < self._calls
+        self.store = size < 2**27 or (pays and 3 * size < available_memory()) if store is None else bool(store)
+        self._table: list[SparseMDP] = []  # shared with copies under other discounts
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.state_labels.shape
+
+    @property
+    def is_listed(self) -> bool:
+        return self.store
+
+    def _check(self, step: Any, careful: Any, slack: float) -> float:
+        """Raise at the first fault. Returns the most by which rewards of opposite sign cancel in one pair."""
+        faults: list[tuple[int, ...]] = []
+
+        def check(start: int, stop: int) -> float:
+            at, cancelled = np.zeros(4, np.int64), 0.0
+            if not faults:
+                with contextlib.suppress(IndexError, ArithmeticError, ValueError, AssertionError):
+                    at[3] = -1
+                    cancelled = uncached(_survey)(start, stop, careful, slack, self._counts, at)
+                faults.extend([tuple(at.tolist())] if at[3] != _SOUND else [])
+            return cancelled
+
+        cancelled = max(Team().map(check, self.n_states, 2 * CALL_WORK * self._calls))
+        if faults:
+            raise self._fault(compile_function(step), *min(faults))
+        return cancelled
+
+    def _fault(self, step: Any, state: int, action: int, event: int, kind: int) -> ModelError:
+        def call(event: int) -> Any:
+            tables = (self.dynamics.actions[action], self.dynamics.events[event])
+            return step(self.state_labels[state], *(tuple(item) if item.ndim else item for item in tables))
+
+        if kind == _STUCK:
+            return no_action(self, state)
+        if kind == _SUM:
+            total = sum(call(event)[1] for event in range(self.event_labels.size))
+            events = f"events {self.event_labels[0]!r} to {self.event_labels[-1]!r}"
+            return ModelError(
+                f"{self.place(state, action)}: the probabilities of {events} sum to {total:.10g}, not 1; correct them, or pass normalize=True"
+            )
+        where = f"{self.place(state, action)}, event {self.event_labels[event]!r}"
+        try:
+            after, probability, reward = call(event)
+        except Exception as error:
+            return ModelError(f"{where}: step raised {error!r}")
+        causes = {
+            _PROBABILITY: f"the probability is {probability}",
+            _OFF_GRID: f"the next state {after} is off the grid {self.shape}",
+        }
+        return ModelError(f"{where}: {causes.get(kind) or reward_fault(self, reward)}")
+
+    def bellman(self, team: Team) -> Bellman:
+        return self.to_sparse().bellman(team) if self.store else self.recomputing(team)
+
+    def recomputing(self, team: Team) -> FunctionBellman:
+        return FunctionBellman(self.dynamics, self.n_states, self.discount, self.rounding, team)
+
+    def action_values(self, values: Floats) -> Floats:
+        bellman, table = self.recomputing(Team()), np.empty((self.n_actions, self.n_states))
+        for action, row in enumerate(table):
+            bellman.fix(np.full(self.n_states, action, policy_type(self.n_actions)))(values, row)
+        return table.T.copy()
+
+    def offers(self, states: Ints, actions: Ints) -> Bools:
+        if len(states) != self.n_states:
+            return self.action_values(np.zeros(self.n_states))[states, actions] > -np.inf
+        self.recomputing(Team()).fix(actions.astype(policy_type(self.n_actions)))(
+            np.zeros(len(states)), out := np.empty(len(states))
+        )
+        return out > -np.inf
+
+    def expanded_bytes(self) -> int:
+        pairs, entries = self._counts.sum(axis=1, dtype=np.int64).tolist()
+        return int(56 * pairs + 28 * entries)
+
+    def to_sparse(self) -> SparseMDP:
+        """Tabulate the model, on all cores."""
+        from scipy.sparse import csr_array
+
+        if not self._table:
+            require_memory(self.expanded_bytes(), "tabulating this model", "pass store=False, with a discount below 1")
+            first, starts = (offsets(counts).astype(np.int64) for counts in self._counts)
+            if max(first[-1], starts[-1]) > MAX_INDEX:
+                raise ModelError(
+                    f"this model has over {MAX_INDEX:,} transitions, too many to tabulate; pass store=False"
+                )
+            rows = Rows(np.zeros(first[-1] + 1, np.int32), np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+            rewards, actions = np.empty(first[-1]), np.empty(first[-1], np.int64)
+            Team().map(
+                uncached(_tabulate),
+                self.n_states,
+                CALL_WORK * self._calls,
+                self.dynamics,
+                first,
+                starts,
+                rows,
+                rewards,
+                actions,
+            )
+            P = csr_array((rows.weights, rows.columns, rows.starts), shape=(len(rewards), self.n_states))
+            names: dict[str, Any] = {
+                "state_labels": self.state_labels,
+                "action_labels": self.action_labels,
+                "start": self.start,
+            }
+            states = np.repeat(np.arange(self.n_states), self._counts[0])
+            self._table.append(
+                SparseMDP(P, rewards, states, actions, self.discount, minimize=self.minimize, normalize=True, **names)
+            )
+        return self._table[0].with_discount(self.discount)
+
+
+@kernel
+def _survey(start: int, stop: int, dynamics: Any, slack: float, counts: Ints, at: Ints) -> float:
+    """`at` follows the (state, action, event) being tried, and ends with the kind of fault."""
+    cancelled = 0.0
+    for state in range(start, stop):
+        place, at[0] = dynamics.locate(state), state
+        for action in range(len(dynamics.actions)):
+            mass = gains = losses = 0.0
+            entries, previous, at[1], barred = 0, -1, action, False
+            for event in range(len(dynamics.events)):
+                at[2] = event
+                after, probability, reward, on_grid = dynamics.outcome(place, action, event)
+                if reward == -math.inf:
+                    barred = True
+                    if probability != 0:
+                        mass = 0.0
+                        break
+                elif probability != 0:
+                    if not (0 < probability < math.inf and on_grid and reward < math.inf):
+                        at[3] = _PROBABILITY if not 0 < probability < math.inf else _REWARD if on_grid else _OFF_GRID
+                        return cancelled
+                    mass, entries, previous = mass + probability, entries + (after != previous), after
+                    gains, losses = gains + probability * max(reward, 0.0), losses - probability * min(reward, 0.0)
+            if mass == 0 and barred:
+                continue
+            if mass == 0 or not abs(mass - 1) <= slack:
+                at[3] = _SUM
+                return cancelled
+            counts[0, state] += 1
+            counts[1, state] += entries
+            cancelled = max(cancelled, min(gains, losses) / mass)
+        if counts[0, state] == 0:
+            at[3] = _STUCK
+            return cancelled
+    at[3] = _SOUND
+    return cancelled
+
+
+@kernel
+def _tabulate(
+    start: int, stop: int, dynamics: Any, first: Ints, starts: Ints, rows: Rows, rewards: Floats, actions: Ints
+) -> None:
+    """Consecutive events with the same next state share an entry."""
+    for state in range(start, stop):
+        place, pair, count = dynamics.locate(state), first[state], starts[state]
+        for action in range(len(dynamics.actions)):
+            mass = total = 0.0
+            previous, end = -1, count
+            for event in range(len(dynamics.events)):
+                after, probability, reward, _ = dynamics.outcome(place, action, event)
+                if reward == -math.inf and probability != 0:
+                    mass = 0.0
+                    break
+                if probability > 0:
+                    if after != previous and end < starts[state + 1]:  # an unavailable pair may run out of room
+                        rows.columns[end], rows.weights[end], previous, end = after, 0.0, after, end + 1
+                    if end > count:
+                        rows.weights[end - 1] += probability
+                    mass, total = mass + probability, total + probability * reward
+            if mass > 0 and pair < first[state + 1]:
+                rewards[pair], actions[pair], rows.starts[pair + 1] = dynamics.sign * total / mass, action, end
+                pair, count = pair + 1, end

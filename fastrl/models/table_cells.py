@@ -1,0 +1,145 @@
+"""The headers, labels and numbers of a table, as people type them. Messages name rows by the table's index."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.core.errors import ModelError
+
+LABELS, NUMBERS = ("state", "action", "next_state"), ("probability", "reward", "cost")
+_COLUMNS = {name.replace("_", ""): name for name in (*LABELS, *NUMBERS)}
+_ABBREVIATIONS = {
+    "r": "reward",
+    "p": "probability",
+    "prob": "probability",
+    "rewards": "reward",
+    "costs": "cost",
+    "probabilities": "probability",
+}
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+(\{other}\d*)?") for mark, other in (".,", ",.")}
+
+
+def column_name(header: Any) -> str | None:
+    """The column that a header means, whatever its case and spacing."""
+    return (_COLUMNS | _ABBREVIATIONS).get(re.sub(r"[\W_]", "", str(header).lower()))
+
+
+class Table:
+    """The columns that we know, less the empty rows."""
+
+    def __init__(self, given: Any, required: tuple[str, ...], title: str) -> None:
+        import pandas
+
+        frame = given if isinstance(given, pandas.DataFrame) else pandas.DataFrame(given)
+        self.title, self.decimal = frame.attrs.get("file", title), frame.attrs.get("decimal")
+        if any(map(column_name, frame.index.names)):
+            frame = frame.reset_index()
+        self.columns = {}
+        for position, header in enumerate(frame.columns):
+            if (name := column_name(header)) in self.columns:
+                raise ModelError(f"{self.title} has two columns that mean {name}")
+            if name is not None:
+                self.columns[name] = frame.iloc[:, position]
+        for name in (name for name in required if name not in self.columns):
+            raise ModelError(f"{self.title} has no column {name}; its columns are {', '.join(map(str, frame.columns))}")
+        if {"reward", "cost"} <= self.columns.keys():
+            raise ModelError(f"{self.title} has both a reward and a cost column; keep one")
+        self.gain = next((name for name in ("reward", "cost") if name in self.columns), None)
+        self._labels = {name: _factorized(self.columns[name]) for name in LABELS if name in self.columns}
+        unlabelled = np.flatnonzero(np.logical_and.reduce([codes < 0 for codes, _ in self._labels.values()]))
+        filled = np.ones(len(frame), np.bool_)
+        filled[unlabelled] = np.logical_or.reduce(
+            [_factorized(c.iloc[unlabelled])[0] >= 0 for c in self.columns.values()]
+        )
+        self._kept: Any = slice(None) if filled.all() else filled
+        self.rows = frame.index[self._kept]
+        if len(self.rows) == 0:
+            raise ModelError(f"{self.title} has no rows")
+
+    def fault(self, position: Any, cause: str) -> ModelError:
+        return ModelError(f"{self.title}, row {self.rows[int(position)]}: {cause}")
+
+    def labels(self, name: str) -> tuple[Ints, list[Any]]:
+        """Each row's code, and the labels in order of appearance."""
+        codes, labels = self._labels[name]
+        for position in np.flatnonzero((codes := codes[self._kept]) < 0)[:1]:
+            raise self.fault(position, f"the {name} is empty")
+        return codes, labels
+
+    def numbers(self, name: str) -> Floats:
+        column = self.columns[name]
+        if column.dtype.kind in "iuf":
+            values = column.to_numpy(np.float64, na_value=np.nan)[self._kept]
+        else:
+            codes, cells = _factorized(column)
+            codes, parsed, mark = codes[self._kept], np.full(len(cells) + 1, np.nan), self._decimal_mark()
+            for code, cell in enumerate(cells):
+                try:
+                    parsed[code] = _number(cell, mark)
+                except (ValueError, TypeError, ZeroDivisionError) as error:
+                    cause = error.args[0] if isinstance(error, ModelError) else "is not a number"
+                    raise self.fault(np.argmax(codes == code), f"the {name} {str(cell)!r} {cause}") from None
+            values = parsed[codes]
+        for position in np.flatnonzero(np.isnan(values))[:1]:
+            raise self.fault(position, f"the {name} is empty or NaN")
+        return values
+
+    def _decimal_mark(self) -> str | None:
+        """The one that the numbers themselves show, where they show just one."""
+        texts = (
+            self.columns[name]
+            for name in NUMBERS
+            if name in self.columns and self.columns[name].dtype.kind not in "iuf"
+        )
+        marks = {self.decimal} - {None}
+        for cell in (_bare(cell) for column in texts for cell in _factorized(column)[1] if isinstance(cell, str)):
+            if (found := re.findall("[.,]", cell)) and not _GROUPED[found[-1]].fullmatch(cell):
+                marks.add(found[-1])
+        return marks.pop() if len(marks) == 1 else None
+
+
+def _factorized(column: Any) -> tuple[Ints, list[Any]]:
+    """Text loses its outer spaces and whole floats their fraction. Empty cells get -1."""
+    codes, cells = column.factorize()
+    merged: dict[Any, int] = {}
+    numbers = []
+    for cell in cells.tolist():
+        cell = (
+            cell.strip()
+            if isinstance(cell, str)
+            else int(cell)
+            if isinstance(cell, float) and cell.is_integer()
+            else cell
+        )
+        numbers.append(-1 if cell == "" else merged.setdefault(cell, len(merged)))
+    return codes if len(merged) == len(numbers) else np.array([*numbers, -1])[codes], list(merged)
+
+
+def _bare(text: str) -> str:
+    return (
+        re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?![\d/]))", "", text.replace("\u2212", "-"))
+        .strip()
+        .removesuffix("%")
+        .strip()
+    )
+
+
+def _number(cell: Any, mark: str | None) -> float:
+    if not isinstance(cell, str):
+        return float(cell)
+    if "/" in cell:
+        above, below = cell.split("/")
+        return _number(above, mark) / _number(below, mark)
+    text = _bare(cell)
+    for grouping, pattern in _GROUPED.items():
+        if pattern.fullmatch(text) and (mark != grouping or len(re.findall("[.,]", text)) > 1):
+            if mark is None and len(re.findall("[.,]", text)) == 1:
+                raise ModelError(
+                    "could have a decimal mark or a thousands separator; write it with neither, or with a fourth decimal"
+                )
+            text = text.replace(grouping, "")
+    return float(text.replace(",", ".").replace("_", "?")) / (100 if cell.endswith("%") else 1)
