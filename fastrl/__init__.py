@@ -56,6 +56,6 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Subpackages load on first use."""
-    if name in ("bandits", "plot", "problems"):
+    if name in ("bandits", "learning", "mpi", "plot", "problems"):
         return importlib.import_module(f"fastrl.{name}")
     raise AttributeError(f"module 'fastrl' has no attribute {name!r}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import permutations
+from typing import Any
 
 import numba
 import numpy as np
@@ -102,3 +103,52 @@ def numba_testbed(agent: int, runs: int, steps: int, arms: int) -> Floats:
                     width[arm] = 1 / np.sqrt(count[arm])
                 totals[share, t] += reward
     return totals.sum(axis=0) / runs
+
+
+def numba_taxi(env: Any, runs: int, steps: int) -> Floats:
+    """Q-learning on Gymnasium's Taxi as a plain parallel numba loop: each run's mean reward."""
+    taxi = env.unwrapped
+    table = np.array([[taxi.P[s][a][0][1:] for a in range(6)] for s in range(500)], dtype=np.int32)
+    successor, reward, done = table.transpose(2, 0, 1).copy()
+    return _q_learning(successor, reward, done, np.flatnonzero(taxi.initial_state_distrib), runs, steps)
+
+
+@parallel
+def _q_learning(successor: Any, reward: Any, done: Any, starts: Any, runs: int, steps: int) -> Floats:
+    mean_reward = np.zeros(runs)
+    for run in numba.prange(runs):
+        np.random.seed(run)
+        q = np.zeros(reward.shape)
+        s, age, total = starts[np.random.randint(len(starts))], 0, 0.0
+        for _ in range(steps):
+            a = 0
+            if np.random.random() < 0.1:
+                a = np.random.randint(q.shape[1])
+            else:
+                for other in range(1, q.shape[1]):
+                    if q[s, other] > q[s, a]:
+                        a = other
+            after, r, end = successor[s, a], reward[s, a], done[s, a]
+            best = q[after, 0]
+            for other in range(1, q.shape[1]):
+                best = max(best, q[after, other])
+            q[s, a] += 0.1 * (r + (0.0 if end else 0.99 * best) - q[s, a])
+            s, age, total = after, age + 1, total + r
+            if end or age == 200:
+                s, age = starts[np.random.randint(len(starts))], 0
+        mean_reward[run] = total / steps
+    return mean_reward
+
+
+def gymnasium_loop(env: Any, runs: int, steps: int) -> Floats:
+    """The same in Python, through the environment's own `step`."""
+    mean_reward, rng = np.zeros(runs), np.random.default_rng(0)
+    for run in range(runs):
+        q, s = np.zeros((500, 6)), env.reset(seed=run)[0]
+        for _ in range(steps):
+            a = int(rng.integers(6) if rng.random() < 0.1 else q[s].argmax())
+            after, reward, ended, cut, _ = env.step(a)
+            q[s, a] += 0.1 * (reward + (0.0 if ended else 0.99 * q[after].max()) - q[s, a])
+            s = env.reset()[0] if ended or cut else after
+            mean_reward[run] += reward / steps
+    return mean_reward

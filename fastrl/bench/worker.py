@@ -43,7 +43,12 @@ class _Contestant:
             self.result = self.entry.run(self.given)
             seconds = time.perf_counter() - started
         work = {name: int(getattr(self.result, name)) for name in COUNTERS if hasattr(self.result, name)}
-        return {"seconds": seconds, "compile": sum(compiling), "peak_bytes": _resident("VmHWM") - before, "work": work}
+        return {
+            "seconds": seconds,
+            "compile": sum(compiling),
+            "peak_bytes": getattr(self.result, "peak_bytes", _resident("VmHWM") - before),
+            "work": work,
+        }
 
 
 def _resident(field: str) -> int:

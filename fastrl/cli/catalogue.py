@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -85,7 +85,7 @@ def garnet(
     states: int = 1000,
     actions: int = 10,
     branching: Annotated[int, Option(help="Successors of each pair.")] = 10,
-    model_seed: Annotated[int, Option("--seed", help="Fixes the model.")] = 0,
+    model_seed: Annotated[int, Option(help="Fixes the model.")] = 0,
 ) -> Model:
     """A random model."""
     return problems.garnet(states, actions, branching, seed=model_seed)
@@ -113,6 +113,26 @@ def access_control(
     return problems.access_control(servers, free=free)
 
 
+def cliff_walking() -> Model:
+    """Cliff walking (Example 6.6)."""
+    return problems.cliff_walking()
+
+
+def windy_gridworld(moves: Annotated[int, Option(help="4, 8 for king's moves, or 9 to allow staying.")] = 4) -> Model:
+    """The windy gridworld (Example 6.5)."""
+    return problems.windy_gridworld(moves)
+
+
+def dyna_maze() -> Model:
+    """The Dyna maze (Example 8.1)."""
+    return problems.dyna_maze()
+
+
+def random_walk(states: Annotated[int, Option(help="5 for Example 6.2, 19 for Example 7.1.")] = 5) -> Model:
+    """A random walk."""
+    return problems.random_walk(states)
+
+
 def perishable_inventory(
     shelf_life: int = 2, lead_time: int = 1, issue: Annotated[str, Option(help="fifo or lifo.")] = "fifo"
 ) -> Model:
@@ -133,12 +153,9 @@ def model(
         return SparseMDP.from_gymnasium(make_environment(str(source)[4:]), 0.99 if discount is None else discount)
     if discount is None and source.suffix.lower() != ".npz" and source.exists():
         raise ModelError("a table does not say how to discount; add --discount 0.9, --discount 1 or --average")
-    options = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
-    loaded = load(
-        source,
-        **{name: value for name, value in options.items() if value},
-        **({} if source.suffix.lower() == ".npz" else {"discount": discount}),
-    )
+    options: dict[str, Any] = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
+    given = {name: value for name, value in options.items() if value}
+    loaded = load(source, None if source.suffix.lower() == ".npz" else discount, **given)
     return loaded if isinstance(loaded, Model) else loaded.model
 
 
@@ -162,6 +179,10 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         small_gridworld,
         blackjack,
         access_control,
+        cliff_walking,
+        windy_gridworld,
+        dyna_maze,
+        random_walk,
         perishable_inventory,
         model,
     )

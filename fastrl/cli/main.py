@@ -13,12 +13,15 @@ import typer
 from fastrl import __version__
 from fastrl.cli.bandit import bandit
 from fastrl.cli.bench import app as bench
+from fastrl.cli.learn import app as learn
 from fastrl.cli.solve import app as solve
+from fastrl.core.devices import back_end
 from fastrl.core.errors import ConvergenceError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(solve, name="solve")
 app.command()(bandit)
+app.add_typer(learn, name="learn")
 app.add_typer(bench, name="bench")
 
 
@@ -39,6 +42,8 @@ def main(arguments: list[str] | None = None) -> None:
     if len(arguments) > 1 and arguments[0] in ("solve", "learn") and re.match(r"gym:|[^-].*\.", arguments[1]):
         arguments = [arguments[0], "model", *arguments[1:]]
     try:
+        if "--mpi" in arguments:  # first, so that even a mistyped option is reported only once
+            back_end("mpi")
         status = app(arguments, prog_name="fastrl", standalone_mode=False)
     except ConvergenceError as error:
         status = _complain(str(error), 1)
@@ -58,5 +63,11 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _complain(message: str, status: int) -> int:
-    print("fastrl:", " ".join(message.split()), file=sys.stderr)
+    def report() -> None:
+        print("fastrl:", " ".join(message.split()), file=sys.stderr)
+
+    if world := sys.modules.get("fastrl.mpi.world"):
+        world.fail_together(report, status)
+    else:
+        report()
     return status

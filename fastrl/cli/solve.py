@@ -14,9 +14,10 @@ from typer import Option
 
 from fastrl.cli.catalogue import PROBLEMS
 from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
-from fastrl.cli.summary import print_summary, summarize
+from fastrl.cli.summary import MOST_STATES_SHOWN, print_summary, summarize
 from fastrl.core.arrays import whole_number
 from fastrl.core.csv_output import write_csv
+from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
 from fastrl.io.saving import save as save_file
@@ -43,6 +44,7 @@ def _solve(
     time_limit: Annotated[float | None, Option(help="Give up after this many seconds.")] = None,
     threads: Threads = None,
     device: Device = "cpu",
+    mpi: Annotated[bool, Option("--mpi", help="Split the states among the ranks of mpiexec.")] = False,
     out: Out = None,
     plot: Plot = None,
     save: Annotated[Path | None, Option(help="Save the model and its solution as .npz.", metavar="FILE")] = None,
@@ -51,6 +53,10 @@ def _solve(
     ] = None,
     as_json: Json = False,
 ) -> None:
+    if mpi and device != "cpu":
+        raise ModelError("choose either --mpi or --device")
+    device = "mpi" if mpi else device
+    leads = device != "mpi" or back_end(device).world.RANK == 0
     check_destinations(out, save, checkpoint, plot=plot)
     if average and (horizon is not None or discount not in (None, 1)):
         raise ModelError("--average takes neither --horizon nor --discount")
@@ -61,7 +67,7 @@ def _solve(
     model = model if discount is None else model.with_discount(discount)
     options = Options(tol=tol, max_iterations=max_iterations, time_limit=time_limit, threads=threads, device=device)
     options["checkpoint"] = checkpoint
-    with progress_bar("Solving") as report:
+    with progress_bar("Solving", leads) as report:
         options["callback"] = _reporter(report)
         solution: Solution
         if horizon is not None:
@@ -70,7 +76,11 @@ def _solve(
             solution = solve_average(model, **options)
         else:
             solution = solve(model, method=method.replace("-", "_"), **options)
-    seconds = time.perf_counter() - started
+    summary = summarize(solution, time.perf_counter() - started, horizon)
+    if hasattr(solution, "gather") and (out or plot or save or model.n_states <= MOST_STATES_SHOWN):
+        solution = solution.gather()
+    if not leads:
+        return
     if out is not None:
         write_csv(solution.to_frame(), out)
     if save is not None:
@@ -79,7 +89,6 @@ def _solve(
         from fastrl.plot import solution as draw
 
         draw(solution, plot)
-    summary = summarize(solution, seconds, horizon)
     if as_json:
         print_json(summary)
     else:

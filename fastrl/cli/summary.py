@@ -16,6 +16,7 @@ from fastrl.models.protocol import Model
 from fastrl.planning.solution import AverageSolution, Solution
 
 _MOST_ROWS = 45
+MOST_STATES_SHOWN = 200 * _MOST_ROWS
 _ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 
 
@@ -65,7 +66,7 @@ def _policy_picture(model: Model, policy: Ints) -> str:
     """The policy as a grid or a list, or nothing where it does not fit."""
     grid = model.state_labels
     plane = isinstance(grid, Grid) and len(grid.shape) == 2
-    if model.n_states > (_MOST_ROWS * 200 if plane else _MOST_ROWS // 2):
+    if model.n_states > (MOST_STATES_SHOWN if plane else _MOST_ROWS // 2):
         return ""
     names = [printable(model.action_labels[int(action)]) for action in policy]
     if not (plane and isinstance(grid, Grid)):

@@ -9,6 +9,7 @@ from fastrl.core.errors import ModelError
 
 
 def back_end(device: str, part: str = "") -> Any:
-    if device != "cuda":
-        raise ModelError(f'device must be "cpu" or "cuda", not {device!r}')
+    if device != "cuda" and (part or device != "mpi"):
+        known = '"cpu" or "cuda"' if part else '"cpu", "cuda" or "mpi"'
+        raise ModelError(f"device must be {known}, not {device!r}")
     return importlib.import_module(f"fastrl.{device}{part}")

@@ -163,11 +163,15 @@ def compile_instance(instance: Any, required: dict[str, str], python_only: tuple
     used = {step.argval for function in functions.values() for step in _instructions(function.__code__)}
     fields = {}
     for name in dir(instance):
-        if name[:2] != "__" and not callable(value := getattr(instance, name)):
+        if name in used | {"means"} and not callable(value := getattr(instance, name)):
             with contextlib.suppress(ValueError):
                 if (array := np.asarray(value)).dtype.kind in "biuf":
                     fields[name] = array
-            if name in used and name not in fields:
+            if name in fields and fields[name].dtype == np.bool_ and fields[name].ndim:
+                raise ModelError(
+                    f"{kind.__name__}.{name} is an array of booleans, which numba cannot hold there; use 0 and 1"
+                )
+            if name not in fields:
                 raise ModelError(f"{kind.__name__}.{name} must be a number or an array of numbers, not {value!r}")
     record = np.zeros(
         1, np.dtype([*((name, a.dtype, a.shape) for name, a in fields.items()), (marker, np.int8)], align=True)

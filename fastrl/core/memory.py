@@ -12,6 +12,10 @@ _ALWAYS_FITS = 2**27
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
+class Sharing:
+    ranks = 1  # the processes among which vectors by state may be split
+
+
 def available_memory() -> int:
     """The bytes that this process can still take, within its container's limit."""
     import psutil

@@ -7,7 +7,7 @@ SFC64 is Chris Doty-Humphrey's, from PractRand. Its counter keeps different seed
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def new_generators(lanes: int) -> Generators:
     return Generators(np.zeros((4, lanes), np.uint64), EDGES)
 
 
-def seed_key(seed: int) -> np.uint64:
+def seed_key(seed: int) -> Any:
     """Any whole number from 0 up, as 64 well-mixed bits."""
     return np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
 
@@ -161,26 +161,37 @@ def _log_gamma(rng: Stream, shape: float) -> float:
 
 
 @inline
+def _one(scores: Floats) -> int:
+    """A step of 1 that LLVM cannot see, or it would unroll these short loops and slow them down."""
+    return unsigned(1 + (scores.strides[0] & 1))
+
+
+@inline
+def greatest(scores: Floats) -> float:
+    best, index = -math.inf, unsigned(0)
+    while index < unsigned(len(scores)):
+        best, index = scores[index] if scores[index] > best else best, index + _one(scores)
+    return best
+
+
+@inline
 def random_argmax(scores: Floats, rng: Stream) -> int:
     """Ties break at random."""
-    best, choice, ties = -math.inf, 0, 0
-    for index in range(len(scores)):
-        if scores[index] > best:
-            best, choice, ties = scores[index], index, 0
-        ties += scores[index] == best
+    best, choice, ties, index = greatest(scores), 0, 0, unsigned(0)
+    while index < unsigned(len(scores)):
+        choice, ties = signed(index) if scores[index] == best else choice, ties + (scores[index] == best)
+        index += _one(scores)
     if ties > 1:
-        for _ in range(rng.integers(ties)):
-            choice += 1
-            while scores[choice] != best:
-                choice += 1
+        left, choice, index = rng.integers(ties), 0, unsigned(0)
+        while index < unsigned(len(scores)):  # with no branch to mispredict
+            left -= scores[index] == best
+            choice, index = choice + (left >= 0), index + _one(scores)
     return choice
 
 
 @inline
 def softmax(scores: Floats, scale: float, out: Floats) -> None:
-    best, total = -math.inf, 0.0
-    for index in range(len(scores)):
-        best = max(best, scores[index])
+    best, total = greatest(scores), 0.0
     for index in range(len(scores)):
         out[index] = 1.0 if scores[index] == best else math.exp(scale * (scores[index] - best))
         total += out[index]

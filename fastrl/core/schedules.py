@@ -26,6 +26,9 @@ class Rate(NamedTuple):
     pace: float = 0.0
     scale: float = 1.0
 
+    def counts_visits(self) -> bool:
+        return self.clock == 1
+
     def at(self, time: float, visits: float, episode: float) -> float:
         """All three count from 1."""
         if rarely(self.kind > _AVERAGE):

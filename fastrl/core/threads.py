@@ -89,6 +89,7 @@ class Team:
 
     def __init__(self, threads: int | None = None) -> None:
         cores = vars(numba.config)["NUMBA_NUM_THREADS"]
+        self.is_default = threads is None
         self.threads: int = cores if threads is None else whole_number(threads, "threads")
 
     def map(self, function: Callable[..., T], size: int, work: float, *arguments: Any) -> list[T]:

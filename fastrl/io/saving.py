@@ -32,7 +32,7 @@ _CODE = "a FunctionMDP is code, which is not saved"
 class Outline(Model):
     """The labels of a function model, which are all that a saved solution keeps of it."""
 
-    def _refuse(self, *_: Any) -> NoReturn:
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ModelError(f"{_CODE}; build it again, and pass this solution as initial=")
 
     bellman = action_values = offers = to_sparse = _refuse
@@ -47,6 +47,8 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
             if model
             else f"expected a model or a solution, not {type(item).__name__}"
         )
+    if hasattr(item, "gather") or hasattr(model, "ghosts"):
+        raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
     if Path(path).suffix.lower() != ".npz":
         raise ModelError(f"the name {os.fspath(path)!r} must end in .npz")
     header: dict[str, Any] = {

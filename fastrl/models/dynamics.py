@@ -74,7 +74,7 @@ def _dynamics_type(
             return locate(unsigned(state))
 
         def outcome(self, place: Any, action: int, event: int) -> tuple[int, float, float, bool]:
-            """The next state's number, the probability, the reward to maximise, and whether that state is on the grid."""
+            """The next state's number, the probability, the reward to maximise, and whether it is on the grid."""
             after, probability, reward = step(place, action_at(self.actions, action), event_at(self.events, event))
             return number(after), np.float64(probability), self.sign * reward, on_grid(after)
 

@@ -67,8 +67,8 @@ class Expectation:
 
     def __call__(self, values: Floats) -> Floats:
         if not self._steps:
-            self._buffers[0][:] = values
-            return self._buffers[0]
+            self._buffers[0][: len(values)] = values
+            return self._buffers[0][: len(values)]
         with serial_blas() if self.work > 2e4 else contextlib.nullcontext():
             for index, step in enumerate(self._steps):
                 (factor, outer, inner), buffer = step.stage, self._buffers[(len(self._steps) - 1 - index) % 2]

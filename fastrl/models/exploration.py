@@ -40,7 +40,8 @@ def explore(
     if not [states[state] for state in start]:
         raise ModelError("start lists no state")
     is_terminal = terminal if callable(terminal) else set(as_collection(terminal)).__contains__
-    columns, ends = (array("q"), array("q"), array("q"), array("d"), array("d")), []
+    columns: Columns = array("q"), array("q"), array("q"), array("d"), array("d")
+    ends = []
     with progress_bar("Exploring") as report:
         for number, state in enumerate(states.labels):
             if number % 1024 == 0:
@@ -71,9 +72,8 @@ def explore(
                             if len(states) > max_states
                             else f"{_MOST_OUTCOMES:,} outcomes of one state"
                         )
-                        raise ModelError(
-                            f"exploring passed {limit}, last finding {after!r}; bound the states, or raise max_states"
-                        )
+                        advice = "bound the states, or raise max_states"
+                        raise ModelError(f"exploring passed {limit}, last finding {after!r}; {advice}")
                 if len(columns[0]) == listed or action in tried:
                     raise ModelError(
                         f"state {state!r}, action {action!r} {'is repeated' if action in tried else 'has no transitions'}"

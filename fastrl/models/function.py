@@ -111,9 +111,8 @@ class FunctionMDP(Model):
         if kind == _SUM:
             total = sum(call(event)[1] for event in range(self.event_labels.size))
             events = f"events {self.event_labels[0]!r} to {self.event_labels[-1]!r}"
-            return ModelError(
-                f"{self.place(state, action)}: the probabilities of {events} sum to {total:.10g}, not 1; correct them, or pass normalize=True"
-            )
+            cause = f"the probabilities of {events} sum to {total:.10g}, not 1; correct them, or pass normalize=True"
+            return ModelError(f"{self.place(state, action)}: {cause}")
         where = f"{self.place(state, action)}, event {self.event_labels[event]!r}"
         try:
             after, probability, reward = call(event)

@@ -11,7 +11,7 @@ import numpy as np
 
 from fastrl.core.arrays import UNIT, Bools, Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.core.memory import require_memory
+from fastrl.core.memory import Sharing, require_memory
 from fastrl.core.threads import Team
 from fastrl.models.decisions import read_bonus, tabulate
 from fastrl.models.factors import NEGLIGIBLE, read_factors
@@ -74,7 +74,7 @@ class PostDecisionMDP(Model):
         amounts, names = read_amounts(actions, "actions")
         self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
         self.factors = read_factors(chance, self.shape, normalize)
-        require_memory(8 * math.prod(self.post_shape), f"the post-decision grid {self.post_shape}")
+        require_memory(8 * math.prod(self.post_shape) // Sharing.ranks, f"the post-decision grid {self.post_shape}")
         self.decisions, terms = tabulate(self, decide, amounts, self.shape, self.post_shape)
         self.bonus, bonus_terms = read_bonus(self, post_reward, self.post_shape)
         terms += bonus_terms

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,17 +46,29 @@ class PostDecisionBellman(Bellman):
     ) -> None:
         self.decisions, self.bonus, self.discount, self.rounding, self.team = decisions, bonus, discount, rounding, team
         (n_outer, self._n_actions), n_inner = decisions.outer_index.shape, decisions.inner_index.shape[1]
-        self.n_states, self._n_post = n_outer * n_inner, math.prod(factor.n_rows for factor in factors)
-        scratch = 8 * sum(buffer_sizes(plan_stages(factors), self._n_post))
+        self.n_states, self._n_post = n_outer * n_inner, len(bonus.outer) * len(bonus.inner)
+        share = self.n_states / math.prod(factor.n_columns for factor in factors)
+        scratch = 8 * share * sum(buffer_sizes(plan_stages(factors), math.prod(factor.n_rows for factor in factors)))
         require_memory(66 * self.n_states + scratch, f"solving {self.n_states:,} states")
         self.space = Space(self.n_states)
-        self._factors, self._expect = factors, Expectation(factors, team)
+        self._factors = factors
+        self._expect = self._new_expectation()
         self._runs = _find_runs(decisions)
         self._n_tiles = n_outer * math.ceil(n_inner / _TILE)
         self._choice_work = self.n_states * (4 + 0.3 * self._n_actions)
         self.work = self._expect.work + self._n_post + self._choice_work
         self.chain_work = self._expect.work + 2.0 * self.n_states
         self._fixed: tuple[Ints, Floats] | None = None
+
+    def _new_expectation(self, exact: Expectation | None = None) -> Expectation:
+        return Expectation(self._factors, self.team, exact)
+
+    def _agree(self, change: Change) -> Change:
+        """The change over all states, where these are only some."""
+        return change
+
+    def _merged(self, pieces: list[Any]) -> Change:
+        return self._agree(Change.merge(pieces))
 
     def first_policy(self) -> Ints:
         return np.zeros(self.n_states, policy_type(self._n_actions))
@@ -72,13 +84,13 @@ class PostDecisionBellman(Bellman):
             best, choice = np.empty(_TILE), np.empty(_TILE)
             return _choose(start, stop, self.decisions, self._runs, after, values, out, policy, best, choice)
 
-        return Change.merge(self.team.map(choose, self._n_tiles, self._choice_work, self.post_values(values)))
+        return self._merged(self.team.map(choose, self._n_tiles, self._choice_work, self.post_values(values)))
 
     def fix(self, policy: Ints) -> Chain:
         size = self.n_states
         index, rewards = self._fixed = self._fixed or (np.empty(size, index_type(self._n_post)), np.empty(size))
         self.team.map(_fix, size, 5.0 * size, self.decisions, self.bonus, policy, index, rewards)
-        return lambda values, out: Change.merge(
+        return lambda values, out: self._merged(
             self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
         )
 
@@ -98,17 +110,17 @@ class PostDecisionBellman(Bellman):
                 self.team.map(_start_steps, size, size, values, out, level, scale, steps)
                 return change
             expected = expect(steps)
-            centre = expected[index[size // 2]]
+            centre = np.float32(self._agree(Change(float(expected[index[size // 2]]), 0.0)).least)
             level, scale = self.discount * (level + scale * float(centre)), self.discount * scale
             arguments = index, expected, centre, level, scale, steps, values, out
-            least, greatest, *_ = Change.merge(self.team.map(_next_steps, size, 2.0 * size, *arguments))
+            least, greatest, *_ = self._merged(self.team.map(_next_steps, size, 2.0 * size, *arguments))
             return Change(level + scale * least, level + scale * greatest)
 
         return rough
 
     @cached_property
     def _rough(self) -> tuple[Expectation, Floats]:
-        return Expectation(self._factors, self.team, self._expect), np.empty(self.n_states, np.float32)
+        return self._new_expectation(self._expect), np.empty(self.n_states, np.float32)
 
 
 def _find_runs(decisions: Decisions) -> Runs:

@@ -18,7 +18,7 @@ import numpy as np
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints, as_floats, real_number
 from fastrl.core.errors import ModelError
 from fastrl.core.jit import inline
-from fastrl.core.memory import require_memory
+from fastrl.core.memory import Sharing, require_memory
 from fastrl.core.threads import Team
 from fastrl.models.labels import Labels
 
@@ -131,6 +131,10 @@ class Space:
 
     def dot(self, left: Floats, right: Floats) -> float:
         return self.sum(self.xp.einsum("i,i", left, right))  # not BLAS, whose threads would spin
+
+    def finish(self, solution: Any) -> Any:
+        """What the user is given for a solution made of fetched arrays."""
+        return solution
 
     def sample(self, array: Floats) -> Floats:
         """A few hundred entries, evenly spread."""
@@ -270,4 +274,4 @@ def check_discount(discount: Any) -> float:
 
 def require_room(n_states: int) -> None:
     """Refuse at once a model whose very solution would not fit in memory."""
-    require_memory(32 * n_states, f"the solution for {Decimal(n_states):,.15g} states alone")
+    require_memory(32 * n_states // Sharing.ranks, f"the solution for {Decimal(n_states):,.15g} states alone")

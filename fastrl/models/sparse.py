@@ -166,7 +166,7 @@ class SparseMDP(Model):
         """
         check_discount(discount)
         columns, found = explore(actions, transitions, start, terminal, max_states)
-        return cls.from_outcomes(*columns, discount, **found, **options)
+        return cls.from_outcomes(*columns, discount, **dict(found, **options))
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float) -> SparseMDP:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Table:
         self.title, self.decimal = frame.attrs.get("file", title), frame.attrs.get("decimal")
         if any(map(column_name, frame.index.names)):
             frame = frame.reset_index()
-        self.columns = {}
+        self.columns: dict[str, Any] = {}
         for position, header in enumerate(frame.columns):
             if (name := column_name(header)) in self.columns:
                 raise ModelError(f"{self.title} has two columns that mean {name}")
@@ -103,13 +104,13 @@ class Table:
 
 
 def _factorized(column: Any) -> tuple[Ints, list[Any]]:
-    """Text loses its outer spaces and whole floats their fraction. Empty cells get -1."""
+    """Text is trimmed and its accents composed, and whole floats become integers. Empty cells get -1."""
     codes, cells = column.factorize()
     merged: dict[Any, int] = {}
     numbers = []
     for cell in cells.tolist():
         cell = (
-            cell.strip()
+            unicodedata.normalize("NFC", cell.strip())
             if isinstance(cell, str)
             else int(cell)
             if isinstance(cell, float) and cell.is_integer()
@@ -139,7 +140,7 @@ def _number(cell: Any, mark: str | None) -> float:
         if pattern.fullmatch(text) and (mark != grouping or len(re.findall("[.,]", text)) > 1):
             if mark is None and len(re.findall("[.,]", text)) == 1:
                 raise ModelError(
-                    "could have a decimal mark or a thousands separator; write it with neither, or with a fourth decimal"
+                    "could have a decimal mark or a thousands separator; drop the mark, or add a fourth decimal"
                 )
             text = text.replace(grouping, "")
     return float(text.replace(",", ".").replace("_", "?")) / (100 if cell.endswith("%") else 1)

@@ -1,4 +1,4 @@
-"""Checkpoints hold only the candidate values. The proof trusts no candidate, so resuming cannot make an answer wrong."""
+"""Checkpoints hold only the candidate values. The proof trusts no candidate, so resuming is always safe."""
 
 from __future__ import annotations
 

@@ -63,7 +63,11 @@ def conclude(search: Search, outcome: Outcome) -> Solution:
     values, lower, upper = in_users_sense(model, *map(search.expand_values, bounds[:3]))
     policy = search.expand_policy(search.space.fetch(search.policy))
     work = search.method, search.iterations, search.backups, np.array(search.trace)
-    return proved(Solution(model, values, lower, upper, policy, bounds.width, *work), outcome.failure, search.settings)
+    return proved(
+        search.space.finish(Solution(model, values, lower, upper, policy, bounds.width, *work)),
+        outcome.failure,
+        search.settings,
+    )
 
 
 def in_users_sense(model: Model, values: Floats, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

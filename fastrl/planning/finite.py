@@ -34,6 +34,8 @@ def solve_finite(
         raise ModelError(f'keep must be "all" or "first", not {keep!r}')
     for name in options.keys() & {"initial", "initial_policy"}:
         raise ModelError(f"backward induction takes no {name}; for the values at the end, pass terminal=")
+    if settings.device == "mpi":
+        raise ModelError('device="mpi" solves only infinite-horizon, discounted models')
     if settings.checkpoint is not None:
         raise ModelError("backward induction takes no checkpoint; solve in parts, passing values[0] on as terminal=")
     kept, size = horizon + 1 if keep == "all" else 1, model.n_states

@@ -77,7 +77,8 @@ class Settings:
             return saved
         if self.initial is None:
             return None
-        given = as_floats(getattr(self.initial, "bias", getattr(self.initial, "values", self.initial)), "initial")
+        initial = self.initial.whole_values() if hasattr(self.initial, "whole_values") else self.initial
+        given = as_floats(getattr(initial, "bias", getattr(initial, "values", initial)), "initial")
         if model.discount == 1:  # graph analysis finds the infinite values again
             given = np.where(np.isinf(given), 0.0, given)
         return model.sign * values_by_state(model, given, "initial")

@@ -49,7 +49,9 @@ class Solution:
 
     def __getitem__(self, label: Any) -> StateResult:
         """Look a state up by its label."""
-        state = self.model.state_labels.index(label)
+        return self._result(self.model.state_labels.index(label))
+
+    def _result(self, state: int) -> StateResult:
         action = self.model.action_labels[int(self.policy[state])]
         return StateResult(action, float(self.values[state]), float(self.lower[state]), float(self.upper[state]))
 

@@ -1,6 +1,6 @@
 """Figures. Each function returns a matplotlib `Figure`, and writes it to `path` if one is given."""
 
-from fastrl.plot.curves import bandits, parameter_study
+from fastrl.plot.curves import bandits, learning, parameter_study
 from fastrl.plot.solutions import policy, solution, values
 
-__all__ = ["bandits", "parameter_study", "policy", "solution", "values"]
+__all__ = ["bandits", "learning", "parameter_study", "policy", "solution", "values"]

@@ -5,17 +5,21 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastrl.bandits.results import CURVES, Comparison, Result
 from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
+from fastrl.learning.results import Fit
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 
 _TITLES = {"mean_reward": "Mean reward", "optimal_fraction": "Share of optimal pulls", "regret": "Cumulative regret"}
+_TITLES |= {"returns": "Return", "lengths": "Steps", "errors": "RMS error of the values", "rewards": "Reward per step"}
 _MOST_POINTS = 4000
 
 
 def band(axes: Any, x: Any, mean: Floats, error: Floats, label: str, style: str = "-") -> None:
-    shown = slice(None, None, -(-len(x) // _MOST_POINTS))
+    shown = slice(None, None, -(-max(len(x), 1) // _MOST_POINTS))
     x, mean, error = x[shown], mean[shown], error[shown]
     (line,) = axes.plot(x, mean, style, linewidth=1.1, label=plain(label))
     axes.fill_between(x, mean - 1.96 * error, mean + 1.96 * error, color=line.get_color(), alpha=0.25, linewidth=0)
@@ -36,6 +40,26 @@ def bandits(
         for name, result in ({results.agent: results} if isinstance(results, Result) else results).items():
             band(panel, result.steps, getattr(result, curve), getattr(result, f"{curve}_se"), name)
         panel.set(xlabel="Step", ylabel=_TITLES[curve])
+    panels[-1].legend(fontsize="small")
+    return finish(figure, path)
+
+
+def learning(
+    fits: Fit | Mapping[str, Fit], path: Destination = None, *, curves: Sequence[str] | None = None, axes: Any = None
+) -> Any:
+    """A panel for each of `curves` ("returns", "lengths", "errors"), with a line per fit."""
+    named = {fits.method: fits} if isinstance(fits, Fit) else fits
+    curves = (
+        curves
+        or [name for name in ("returns", "errors") if all(np.size(getattr(fit, name)) > 1 for fit in named.values())]
+        or ["rewards"]
+    )
+    figure, panels = new_figure(len(curves), axes)
+    for panel, curve in zip(panels, curves, strict=False):
+        for name, fit in named.items():
+            x, mean, error = fit.curve(curve)
+            band(panel, x, mean, error, name)
+        panel.set(xlabel="Episode" if curve in ("returns", "lengths") else fit.unit.capitalize(), ylabel=_TITLES[curve])
     panels[-1].legend(fontsize="small")
     return finish(figure, path)
 

@@ -39,6 +39,9 @@ def as_function(shelf_life: int, lead_time: int, issue: str, store: bool | None 
 
 def _mdpax(size: tuple[int, int]) -> Any:
     """It stops on the span, and leaves out the offset that this implies."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)  # before the problem is built, or its span test is never met
     from mdpax.problems import DeMoorSingleProductPerishable
     from mdpax.solvers import ValueIteration
 
@@ -59,7 +62,7 @@ def inventory_case(name: str, size: tuple[int, int], target: float, **options: A
     """Compilation is on the clock for both sides."""
     ours = Entry(lambda _: solve(as_function(*size, "fifo"), **options), _check_inventory)
     rivals = {"mdpax": Entry(_mdpax, _check_mdpax, needs="mdpax")}
-    return Case(name, lambda: size, ours, rivals, {"mdpax": target}, ("full",), cold=True, patience=900)
+    return Case(name, lambda: size, ours, rivals, {"mdpax": target}, ("full",), cold=True, patience=400)
 
 
 def _table() -> Any:
@@ -96,10 +99,10 @@ CASES = [
     Case(
         "stating/inventory (4, 2) factored",
         _FUNCTION.data,
-        Entry(lambda size: solve(perishable_inventory(*size, "fifo")), _check_inventory),
+        Entry(lambda size: solve(perishable_inventory(*size)), _check_inventory),
         _FUNCTION.rivals,
         {"mdpax": 200},
-        patience=900,
+        patience=400,
     ),
     Case(
         "stating/CSV of ten million rows",

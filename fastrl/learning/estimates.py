@@ -1,0 +1,123 @@
+"""What a learner adjusts: a table, or weights on features. Update rules see only these methods, and serve both.
+
+`see(state, point, slot)` returns a handle by which the state can be referred to, for as long as
+that slot is not used again, and `recall(state, slot)` returns it again. State values are action values with one column.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from fastrl.core.arrays import Floats, Ints, unsigned
+from fastrl.core.intrinsics import rarely
+from fastrl.core.jit import compiled, inline
+from fastrl.core.schedules import Rate
+
+
+class Scores(NamedTuple):
+    """Without reference counting, numba returns a view only inside a tuple."""
+
+    by_action: Floats
+
+
+@compiled
+class Table(NamedTuple):
+    weights: Floats  # -inf where an action is unavailable
+    visits: Floats
+    step_size: Rate
+
+    def see(self, state: int, point: Floats, slot: int) -> int:
+        return unsigned(state)
+
+    def recall(self, state: int, slot: int) -> int:
+        return unsigned(state)
+
+    def spare_slot(self) -> int:
+        return 0
+
+    def scores(self, seen: int) -> Scores:
+        return Scores(self.weights[seen])
+
+    def value(self, seen: int, action: int) -> float:
+        return self.weights[seen, action]
+
+    def terms(self, seen: int) -> int:
+        return 1
+
+    def term(self, seen: int, term: int) -> tuple[int, float]:
+        return unsigned(seen), 1.0
+
+
+@compiled
+class LinearValues(NamedTuple):
+    weights: Floats
+    visits: Floats
+    step_size: Rate
+    encoder: Any
+    barred: Floats  # by state and action, 0 or -inf; empty if all actions are available
+    states: Ints  # by slot, as are the next three
+    counts: Ints
+    indices: Ints
+    amounts: Floats
+    scratch: Floats
+
+    def see(self, state: int, point: Floats, slot: int) -> int:
+        self.states[slot], self.counts[slot] = (
+            state,
+            self.encoder.encode(state, point, self.indices[slot], self.amounts[slot]),
+        )
+        return unsigned(slot)
+
+    def recall(self, state: int, slot: int) -> int:
+        return unsigned(slot)
+
+    def spare_slot(self) -> int:
+        return len(self.states) - 1
+
+    def scores(self, seen: int) -> Scores:
+        for action in range(len(self.scratch)):
+            self.scratch[action] = self.value(seen, action) + (
+                self.barred[self.states[seen], action] if len(self.barred) else 0.0
+            )
+        return Scores(self.scratch)
+
+    def value(self, seen: int, action: int) -> float:
+        total = 0.0
+        for term in range(self.counts[seen]):
+            total += self.amounts[seen, term] * self.weights[self.indices[seen, term], action]
+        return total
+
+    def terms(self, seen: int) -> int:
+        return self.counts[seen]
+
+    def term(self, seen: int, term: int) -> tuple[int, float]:
+        return self.indices[seen, term], self.amounts[seen, term]
+
+
+@inline
+def add(estimates: Any, seen: int, action: int, amount: float) -> None:
+    """weights += amount × the gradient of this value."""
+    for term in range(estimates.terms(seen)):
+        index, feature = estimates.term(seen, term)
+        estimates.weights[index, action] += amount * feature
+
+
+@inline
+def step_size(estimates: Any, seen: int, action: int, clock: tuple[int, int], weight: float) -> float:
+    """Counts a visit of this `weight`. With features, visits are those of the state's first feature."""
+    visits = 1.0
+    if rarely(estimates.step_size.counts_visits()) and estimates.terms(seen):
+        index = estimates.term(seen, 0)[0]
+        estimates.visits[index, action] = visits = estimates.visits[index, action] + weight
+    return estimates.step_size.at(clock[0], visits, clock[1])
+
+
+@inline
+def move_towards(estimates: Any, seen: int, action: int, target: float, clock: tuple[int, int], ratio: float) -> None:
+    """The update of nearly every learner: value += step size × ratio × (target - value)."""
+    add(
+        estimates,
+        seen,
+        action,
+        step_size(estimates, seen, action, clock, 1.0) * ratio * (target - estimates.value(seen, action)),
+    )

@@ -1,0 +1,92 @@
+"""The TD fixed point by linear algebra: from samples, and from the model."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, as_floats, real_number, whole_number
+from fastrl.core.errors import ConvergenceError, ModelError
+from fastrl.core.jit import compiled
+from fastrl.core.random import Stream
+from fastrl.core.schedules import as_step_size
+from fastrl.learning.actors import Following
+from fastrl.learning.estimates import add
+from fastrl.learning.loop import Step
+from fastrl.learning.results import STATE_VALUES, Fit
+from fastrl.learning.temporal_difference import first_action
+from fastrl.learning.training import train
+from fastrl.learning.workshop import Options, Workshop
+from fastrl.models.policies import Policy
+from fastrl.models.protocol import Model
+from fastrl.planning.distributions import markov_chain
+
+
+@compiled
+class _Sums(NamedTuple):
+    """The "weights" are [A | b], with A = Σ x (x - γx')ᵀ and b = Σ x r."""
+
+    estimates: Any
+    actor: Following
+    discount: float
+
+    def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
+        return first_action(self, state, point, clock, rng)
+
+    def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
+        sums, ratio = self.estimates, self.actor.ratio(now.state, now.action)
+        seen, ahead = sums.recall(now.state, now.age & 1), sums.see(now.after, now.point, ~now.age & 1)
+        for state, factor in (seen, ratio), (ahead, 0.0 if now.ended else -ratio * self.discount):
+            for term in range(sums.terms(state)):
+                index, feature = sums.term(state, term)
+                add(sums, seen, index, factor * feature)
+        add(sums, seen, len(sums.weights), ratio * now.reward)
+        return self.actor.act(sums, ahead, now.after, clock, rng)
+
+
+def _recipe(actor: Following, shop: Workshop) -> _Sums:
+    size = shop.features.number if shop.features else shop.task.n_states
+    return _Sums(shop.estimates(shop.weights(size + 1, initial=0.0), as_step_size(1.0)), actor, shop.discount)
+
+
+def lstd(
+    env: Any, policy: Any = None, *, regularization: float = 1e-3, behavior: Any = None, **options: Unpack[Options]
+) -> Fit:
+    """Least-squares TD: solve (A + regularization × I) w = b once, at the end. It has no errors along the way."""
+    shop, ridge = Workshop(env, options), real_number(regularization, "regularization", 0, above=True)
+    size = shop.features.most_active if shop.features else 1
+    fit = train(
+        "lstd",
+        shop,
+        partial(_recipe, shop.following(policy, behavior)),
+        STATE_VALUES,
+        size**2,
+        compared=False,
+        bounded=False,
+    )
+    sums = fit.tables[0]
+    return dataclasses.replace(
+        fit, tables=[np.linalg.solve(sums[..., :-1] + ridge * np.eye(sums.shape[1]), sums[..., -1:])]
+    )
+
+
+def semi_gradient_dp(model: Model, policy: Any, features: Any, initial: Any, step_size: float, sweeps: int) -> Floats:
+    """The weights after each sweep of the expected TD update, with all states weighted alike."""
+    P, checked, x = markov_chain(model, policy), Policy(model, policy), as_floats(features, "features")
+    rewards = model.sign * checked.average(
+        model.action_values(np.zeros(model.n_states))[checked.states, checked.actions]
+    )
+    weights, size = [as_floats(initial, "initial")], real_number(step_size, "step_size", 0, 1, above=True)
+    if x.ndim != 2 or len(x) != model.n_states or weights[0].shape != x.shape[1:]:
+        raise ModelError(
+            f"features needs a row for each of the {model.n_states} states, and initial a weight for each column"
+        )
+    for _ in range(whole_number(sweeps, "sweeps")):
+        values = x @ weights[-1]
+        weights.append(weights[-1] + size / len(x) * (rewards + model.discount * (P @ values) - values) @ x)
+        if not np.abs(weights[-1]).max() < 1e100:
+            raise ConvergenceError(f"semi_gradient_dp diverged by sweep {len(weights) - 1:,}", np.array(weights[1:]))
+    return np.array(weights[1:])

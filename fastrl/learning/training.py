@@ -1,0 +1,123 @@
+"""Running a learner many times."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, whole_number
+from fastrl.core.batches import Pulse, run_blocks
+from fastrl.core.errors import ConvergenceError
+from fastrl.core.foreign import explained
+from fastrl.core.jit import uncached
+from fastrl.core.memory import require_memory
+from fastrl.core.random import new_generators, seed_key
+from fastrl.core.threads import Team
+from fastrl.learning.loop import CUT, DISCOUNTED_RETURN, LENGTH, RETURN, Cursor, Log, Memory, Plan, experience
+from fastrl.learning.results import Fit
+from fastrl.learning.workshop import Workshop
+
+Recipe: TypeAlias = Callable[[Workshop], Any]
+_CALL_STEPS = 2**19
+
+
+def train(
+    method: str, shop: Workshop, recipe: Recipe, kind: str, effort: int = 1, compared: bool = True, bounded: bool = True
+) -> Fit:
+    """`kind` says what the weights are, as `Fit` reads them. `effort` is roughly the updates in one step.
+
+    Weights that are not `bounded` by the rewards, as under importance sampling, diverge only by overflowing.
+    """
+    settings, task = shop.settings, shop.task
+    runs, key = whole_number(settings.runs, "runs"), seed_key(whole_number(settings.seed, "seed", 0))
+    recipe(shop)
+    by_episode, length = settings.steps is None, min(shop.episodes, shop.steps)
+    cost = max(
+        shop.n_weights, task.n_states * compared
+    )  # of a checkpoint, which should be small beside the steps between two
+    every = (
+        whole_number(settings.every, "every")
+        if settings.every is not None
+        else -(-cost // 1000)
+        if by_episode
+        else max(length // 100, cost)
+    )
+    checkpoints, threads = -(-length // max(every, 1)), Team(settings.threads).threads
+    size = 8 * shop.n_weights + 16 * checkpoints + 64 * (length if by_episode else 1)
+    advice = "use fewer runs, or features="
+    require_memory(
+        2 * runs * size + 16 * min(threads, runs) * sum(shop.used),
+        f"{runs:,} runs with {shop.n_weights:,} weights each",
+        advice,
+    )
+    start = 1 + float(np.abs(settings.initial).max())
+    blow_up = 1e6 * start / min(1.0, shop.features.largest if shop.features else 1.0) if bounded else 1e280
+    truth = task.exact_values(shop.target) if compared else np.empty(0)
+    plan = Plan(
+        key, 0, shop.episodes, shop.steps, shop.episode_steps, shop.discount, by_episode, max(every, 1), truth, blow_up
+    )
+    job = functools.partial(
+        _train_block, shop, recipe, plan, checkpoints, max(1, _CALL_STEPS // effort // (1 + task.n_actions // 8))
+    )
+    lanes = max(1, min(-(-runs // (8 * threads)), 2**26 // size))
+    with explained("the simulator") if task.foreign else contextlib.nullcontext():
+        logs = list(run_blocks(job, runs, lanes, lanes * size, method, settings.threads, shop.executor))
+    log = Log(*map(np.concatenate, zip(*logs, strict=True)))
+    held = np.arange(log.counts.max()) < log.counts[:, None]
+
+    def by_run(column: int) -> Floats:
+        table = np.full(held.shape, np.nan)
+        table[held] = log.episodes[:, column]
+        return table
+
+    tables = np.split(log.weights, np.cumsum([rows * columns for rows, columns in shop.layout])[:-1], axis=1)
+    fit = Fit(
+        method=method,
+        returns=task.sign * by_run(RETURN),
+        discounted_returns=task.sign * by_run(DISCOUNTED_RETURN),
+        lengths=by_run(LENGTH),
+        truncated=by_run(CUT) == 1,
+        unit="episode" if by_episode else "step",
+        checkpoints=np.minimum(plan.every * np.arange(1, checkpoints + 1), length),
+        rewards=task.sign * log.rewards,
+        errors=log.errors if len(truth) else None,
+        diverged=log.diverged,
+        kind=kind,
+        tables=[table.reshape(runs, *shape) for table, shape in zip(tables, shop.layout, strict=False)],
+        shop=shop,
+    )
+    if count := np.count_nonzero(log.diverged):
+        cause = "lower the step size, or avoid learning off-policy while bootstrapping on features"
+        raise ConvergenceError(
+            f"{method} diverged in {count:,} of {runs:,} runs, by step {log.diverged.max():,}; {cause}", fit
+        )
+    return fit
+
+
+def _train_block(
+    shop: Workshop, recipe: Recipe, plan: Plan, checkpoints: int, budget: int, runs: range, pulse: Pulse
+) -> Log:
+    memory = Memory(np.empty(shop.used[0]), np.empty(shop.used[0]), np.empty(shop.used[1], np.int64), shop.n_weights)
+    (shop := copy.copy(shop)).open(memory)
+    count, plan = len(runs), plan._replace(first_run=runs.start)
+    curves, tallies = np.full((2, count, checkpoints), np.nan), np.zeros((2, count), np.int64)
+    room = count * plan.episodes if plan.by_episode else 1024 * count
+    log = Log(
+        np.empty((room + 1, 4)), tallies[0], np.empty((count, memory.n_weights)), curves[0], curves[1], tallies[1]
+    )
+    cursor, done = Cursor(np.zeros(9, np.int64), np.zeros(5)), 0.0
+    arguments, loop = (shop.task.environment(), recipe(shop), new_generators(1), plan, memory, cursor), experience
+    while cursor.counts[0] < count:
+        if cursor.counts[7] == len(log.episodes):
+            require_memory(2 * log.episodes.nbytes, "the record of episodes", "use fewer runs or steps")
+            log = log._replace(episodes=np.concatenate([log.episodes, log.episodes]))
+        (uncached(loop) if shop.task.foreign else loop)(*arguments, log, budget)
+        run, time, episode = cursor.counts[:3].tolist()
+        done, before = run + max(time / plan.steps, episode / plan.episodes), done
+        pulse(done - before)
+    return log._replace(episodes=log.episodes[: cursor.counts[7]])

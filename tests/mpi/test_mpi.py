@@ -1,0 +1,71 @@
+"""Real ranks and a real Dask cluster, on loopback."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fastrl import bandits, learning, problems
+from tests.cases import ROOT, TEXTBOOK
+
+MPIEXEC = Path(sys.executable).with_name("mpiexec")
+LOOPBACK = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-iface", "lo"]
+
+
+def launch(ranks, *arguments):
+    if not MPIEXEC.exists():
+        pytest.skip("the mpich wheel is not installed")
+    command = [MPIEXEC, *LOOPBACK, "-n", str(ranks), sys.executable, "-m", *arguments]
+    return subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=400)
+
+
+@pytest.mark.parametrize(("ranks", "scenario"), [(2, "agree"), (3, "agree"), (3, "sharded")])
+def test_ranks_agree_with_one_process(ranks, scenario):
+    done = launch(ranks, "tests.mpi.ranks", scenario)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_command_writes_once_and_resumes_a_killed_job(tmp_path):
+    assert launch(2, "tests.mpi.ranks", "killed", tmp_path / "progress.npz").returncode != 0
+    options = [
+        "--method",
+        "value-iteration",
+        "--checkpoint",
+        tmp_path / "progress.npz",
+        "--out",
+        tmp_path / "out.csv",
+        "--json",
+    ]
+    summary = json.loads(launch(3, "fastrl", "solve", "car-rental", "--mpi", *options).stdout)
+    assert summary["iterations"] < 30 and summary["last"]["value"] == pytest.approx(636.9896)
+    assert pd.read_csv(tmp_path / "out.csv")["action"].tolist() == np.ravel(TEXTBOOK["fig_4_2"]["policy"]).tolist()
+
+
+def test_an_error_ends_every_rank_with_one_message():
+    done = launch(3, "tests.mpi.ranks", "one_fails")
+    assert done.returncode != 0 and done.stderr.count("OSError: the disk of one rank is full") == 1
+    done = launch(2, "fastrl", "solve", "car-rental", "--mpi", "--capacity", "-1")
+    assert done.returncode == 2 and done.stderr.splitlines() == [
+        "fastrl: capacity must be a whole number of at least 1, not -1"
+    ]
+
+
+def test_dask_gives_the_same_bits():
+    distributed = pytest.importorskip("distributed")
+
+    def experiments(executor):
+        played = bandits.simulate(bandits.Gaussian(), bandits.UCB(), 300, 50, executor=executor)
+        fit = learning.q_learning(problems.cliff_walking(), episodes=20, runs=30, executor=executor)
+        return played.to_frame(), played.pulls, fit.returns, fit.q
+
+    local = experiments(None)
+    cluster = distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    )
+    with cluster, distributed.Client(cluster) as client:
+        for remote, expected in zip(experiments(client.get_executor()), local, strict=True):
+            np.testing.assert_array_equal(remote, expected)
