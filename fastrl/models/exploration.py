@@ -75,9 +75,8 @@ def explore(
                         advice = "bound the states, or raise max_states"
                         raise ModelError(f"exploring passed {limit}, last finding {after!r}; {advice}")
                 if len(columns[0]) == listed or action in tried:
-                    raise ModelError(
-                        f"state {state!r}, action {action!r} {'is repeated' if action in tried else 'has no transitions'}"
-                    )
+                    fault = "is repeated" if action in tried else "has no transitions"
+                    raise ModelError(f"state {state!r}, action {action!r} {fault}")
                 tried.add(action)
             if not tried:
                 raise ModelError(f"state {state!r} has no action; if it ends the process, say so with terminal=")
