@@ -16,7 +16,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
@@ -36,6 +36,18 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 _CALLED = _OPTIONS | {"fastmath": False, "no_cpython_wrapper": not numba.config.ENABLE_CUDASIM}
 _serial = itertools.count()
 _methods: dict[str, dict[type, Any]] = {}
+
+
+class Target(NamedTuple):
+    """A compiler's means of extension."""
+
+    templates: Any
+    overload: Any
+    options: dict[str, str]
+
+
+_CPU = Target(templates, overload, {"target": "cpu"})
+_targets = [_CPU]
 
 
 def kernel(function: F) -> F:
@@ -71,16 +83,28 @@ def compiled(cls: C, unique: bool = False) -> C:
         if isinstance(method, FunctionType) and not name.startswith("_"):
             if name not in _methods:
                 _methods[name] = {}
-                register_method(numba.types.BaseNamedTuple, name, functools.partial(_method_of, name))
+                for target in _targets:
+                    _register_tuple_method(name, target)
             _methods[name][cls] = inline(method)
     return cls
+
+
+def add_target(target: Target) -> None:
+    """Make the methods of `compiled` classes, present and future, known to another compiler."""
+    _targets.append(target)
+    for name in _methods:
+        _register_tuple_method(name, target)
+
+
+def _register_tuple_method(name: str, target: Target) -> None:
+    register_method(numba.types.BaseNamedTuple, name, functools.partial(_method_of, name), target)
 
 
 def _method_of(name: str, owner: Any) -> Any:
     return _methods[name].get(owner.instance_class)
 
 
-def register_method(kind: Any, name: str, find: Callable[[Any], Any]) -> None:
+def register_method(kind: Any, name: str, find: Callable[[Any], Any], target: Target = _CPU) -> None:
     """Give the method `name` to each numba type of this kind for which `find` returns a dispatcher.
 
     Plain `overload_method` would claim the name on all of them, and hide their fields of that name.
@@ -90,13 +114,13 @@ def register_method(kind: Any, name: str, find: Callable[[Any], Any]) -> None:
         method = find(self)
         return lambda self, *arguments: method(self, *arguments)
 
-    template = templates.make_overload_method_template(kind, name, select, inline="never", forceinline=True)
+    template = target.templates.make_overload_method_template(kind, name, select, inline="never", **target.options)
     resolve = template._resolve
     template._resolve = lambda self, owner, wanted: (
         resolve(self, owner, wanted) if wanted == name and find(owner) else None
     )
-    templates.infer_getattr(template)
-    overload(select, jit_options={"forceinline": True}, strict=False)(select)
+    target.templates.infer_getattr(template)
+    target.overload(select, jit_options={"forceinline": True}, strict=False, **target.options)(select)
 
 
 @functools.cache

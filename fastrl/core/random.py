@@ -177,16 +177,20 @@ def greatest(scores: Floats) -> float:
 @inline
 def random_argmax(scores: Floats, rng: Stream) -> int:
     """Ties break at random."""
-    best, choice, ties, index = greatest(scores), 0, 0, unsigned(0)
+    best, second, choice, index = -math.inf, -math.inf, 0, unsigned(0)
     while index < unsigned(len(scores)):
-        choice, ties = signed(index) if scores[index] == best else choice, ties + (scores[index] == best)
-        index += _one(scores)
-    if ties > 1:
+        score = scores[index]
+        second, choice = max(second, min(score, best)), signed(index) if score > best else choice
+        best, index = score if score > best else best, index + _one(scores)
+    if second == best:  # these loops have no branch to mispredict
+        ties, index = 0, unsigned(0)
+        while index < unsigned(len(scores)):
+            ties, index = ties + (scores[index] == best), index + _one(scores)
         left, choice, index = rng.integers(ties), 0, unsigned(0)
-        while index < unsigned(len(scores)):  # with no branch to mispredict
+        while index < unsigned(len(scores)):
             left -= scores[index] == best
             choice, index = choice + (left >= 0), index + _one(scores)
-    return choice
+    return min(choice, len(scores) - 1)  # even if every score is NaN
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
@@ -12,6 +12,12 @@ from fastrl.cuda.space import CardSpace, add_count
 from fastrl.models.dynamics import best_action, policy_value
 from fastrl.models.function import FunctionMDP
 from fastrl.models.protocol import TIE, Bellman, Chain, Change, policy_type
+
+
+class _Operand(NamedTuple):
+    """The simulator wraps a bare array in a way that compiled functions cannot read."""
+
+    values: Floats
 
 
 class FunctionOnCard(Bellman):
@@ -37,22 +43,22 @@ class FunctionOnCard(Bellman):
             raise ModelError("step cannot be compiled for the GPU; there it can make no arrays or lists") from error
 
     def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
-        self._launch(_improve, values, out, policy, self.space.counters)
+        self._launch(_improve, _Operand(values), out, policy, self.space.counters)
         return self.space.change(values, out, greedy=True)
 
     def fix(self, policy: Ints) -> Chain:
         def chain(values: Floats, out: Floats) -> Change:
-            self._launch(_follow, values, out, policy)
+            self._launch(_follow, _Operand(values), out, policy)
             return self.space.change(values, out)
 
         return chain
 
 
 @gpu_kernel
-def _improve(dynamics: Any, discount: float, values: Floats, out: Floats, policy: Ints, counters: Ints) -> None:
+def _improve(dynamics: Any, discount: float, operand: _Operand, out: Floats, policy: Ints, counters: Ints) -> None:
     state = cuda.grid(1)
     if state < len(out):
-        best, held, choice = best_action(dynamics, state, policy[state], discount, values)
+        best, held, choice = best_action(dynamics, state, policy[state], discount, operand.values)
         out[state] = best
         if best - held > TIE * abs(best):
             policy[state] = choice
@@ -60,7 +66,7 @@ def _improve(dynamics: Any, discount: float, values: Floats, out: Floats, policy
 
 
 @gpu_kernel
-def _follow(dynamics: Any, discount: float, values: Floats, out: Floats, policy: Ints) -> None:
+def _follow(dynamics: Any, discount: float, operand: _Operand, out: Floats, policy: Ints) -> None:
     state = cuda.grid(1)
     if state < len(out):
-        out[state] = policy_value(dynamics, state, policy[state], discount, values)
+        out[state] = policy_value(dynamics, state, policy[state], discount, operand.values)

@@ -16,6 +16,7 @@ import numba
 import numpy as np
 
 from fastrl.core.errors import ModelError
+from fastrl.core.jit import Target, add_target
 from fastrl.core.memory import format_bytes
 
 _INSTALL = 'install the extra with: pip install ".[cuda]"'
@@ -30,6 +31,9 @@ SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 BLOCK = 8 if SIMULATED else 128  # the simulator starts a Python thread for each
 MOST_BLOCKS = 2 if SIMULATED else 2**14  # for kernels that stride over their work
 KERNELS: list[Any] = []
+if not SIMULATED:  # numba-cuda does not see methods added to numba's own types
+    _templates, _extending = map(importlib.import_module, ("numba.cuda.typing.templates", "numba.cuda.extending"))
+    add_target(Target(_templates, _extending.overload, {"target": "cuda"}))
 
 
 @functools.cache

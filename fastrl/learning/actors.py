@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fastrl.core.arrays import Floats, signed, unsigned
 from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import cold, compiled, inline
-from fastrl.core.random import Stream, greatest, random_argmax
+from fastrl.core.random import Stream, greatest
 from fastrl.core.schedules import Rate
 from fastrl.learning.samplers import draw_entry
 from fastrl.models.rows import Rows
@@ -22,10 +22,12 @@ class Exploring(NamedTuple):
     visits: Floats  # by state
 
     def act(self, estimates: Any, seen: int, state: int, clock: tuple[int, int], rng: Stream) -> int:
-        scores, epsilon = estimates.scores(seen).by_action, self.rate(state, clock)
+        epsilon = self.rate(state, clock)
         if rarely(self.epsilon.counts_visits()):
             self.visits[state] += 1
-        return unsigned(any_action(scores, rng) if rarely(rng.random() < epsilon) else random_argmax(scores, rng))
+        if rarely(rng.random() < epsilon):
+            return unsigned(any_action(estimates.scores(seen).by_action, rng))
+        return unsigned(estimates.greedy(seen, rng))
 
     def rate(self, state: int, clock: tuple[int, int]) -> float:
         return self.epsilon.at(clock[0], self.visits[state] + 1 if self.epsilon.counts_visits() else 1.0, clock[1])

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
 from fastrl.core.jit import compiled
-from fastrl.core.random import Stream, greatest
+from fastrl.core.random import Stream
 from fastrl.core.schedules import Schedule
 from fastrl.learning.estimates import Table, move_towards
 from fastrl.learning.loop import Step
@@ -36,9 +36,7 @@ class _Remembered(NamedTuple):
         self.after[pair], self.rewards[pair] = 1 if ended else signed(after) + 2, reward
 
     def target(self, pair: int, q: Table, discount: float) -> float:
-        return self.rewards[pair] + (
-            discount * greatest(q.scores(self.after[pair] - 2).by_action) if self.after[pair] > 1 else 0.0
-        )
+        return self.rewards[pair] + (discount * q.best(self.after[pair] - 2) if self.after[pair] > 1 else 0.0)
 
 
 @compiled

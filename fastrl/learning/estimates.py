@@ -8,9 +8,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from fastrl.core.arrays import Floats, Ints, unsigned
+from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import compiled, inline
+from fastrl.core.random import Stream, greatest, random_argmax
 from fastrl.core.schedules import Rate
 
 
@@ -25,6 +26,22 @@ class Table(NamedTuple):
     weights: Floats  # -inf where an action is unavailable
     visits: Floats
     step_size: Rate
+    # By state, its best value and a best action (-1 until needed), for a learner that calls `changed`
+    # after each update. One scan a step then does for three. Otherwise empty.
+    ranks: Floats
+
+    def best(self, seen: int) -> float:
+        return self.ranks[seen, 0] if len(self.ranks) else greatest(self.weights[seen])
+
+    def greedy(self, seen: int, rng: Stream) -> int:
+        if rarely(len(self.ranks) == 0 or self.ranks[seen, 1] < 0):
+            return random_argmax(self.weights[seen], rng)
+        return signed(self.ranks[seen, 1])
+
+    def changed(self, seen: int, rng: Stream) -> None:
+        if len(self.ranks):
+            choice = unsigned(random_argmax(self.weights[seen], rng))
+            self.ranks[seen, 0], self.ranks[seen, 1] = self.weights[seen, choice], signed(choice)
 
     def see(self, state: int, point: Floats, slot: int) -> int:
         return unsigned(state)
@@ -60,6 +77,15 @@ class LinearValues(NamedTuple):
     indices: Ints
     amounts: Floats
     scratch: Floats
+
+    def best(self, seen: int) -> float:
+        return greatest(self.scores(seen).by_action)
+
+    def greedy(self, seen: int, rng: Stream) -> int:
+        return random_argmax(self.scores(seen).by_action, rng)
+
+    def changed(self, seen: int, rng: Stream) -> None:
+        pass
 
     def see(self, state: int, point: Floats, slot: int) -> int:
         self.states[slot], self.counts[slot] = (

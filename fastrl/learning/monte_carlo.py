@@ -82,9 +82,7 @@ class _MonteCarlo(NamedTuple):
         ahead = q.see(now.after, now.point, now.age + 1)
         if not now.last:
             return actor.act(q, ahead, now.after, clock, rng)
-        worth = (
-            greatest(q.scores(ahead).by_action) if self.greedy_target else actor.expected(q, ahead, now.after, clock)
-        )
+        worth = q.best(ahead) if self.greedy_target else actor.expected(q, ahead, now.after, clock)
         episode.close(now, self.discount, 0.0 if now.ended else worth)
         self.correct(now.age)
         for age in range(now.age + 1):

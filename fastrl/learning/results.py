@@ -39,7 +39,7 @@ class Fit:
     unit: str  # what `checkpoints` count: "episode" or "step"
     checkpoints: Ints
     rewards: Floats  # by checkpoint: the mean per step since the one before
-    errors: Floats | None  # by checkpoint: RMS against the exact values, over states that do not end
+    errors: Floats | None  # by checkpoint: RMS against the exact values, over reachable states that do not end
     diverged: Ints  # the step at which a run was stopped, or 0
     kind: str
     tables: list[Floats]

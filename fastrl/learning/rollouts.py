@@ -63,7 +63,10 @@ class _Walker(NamedTuple):
 
 def _recipe(actor: Following, rows: int, shop: Workshop) -> _Walker:
     return _Walker(
-        Table(shop.output(rows, 2 + max(shop.task.dimensions, 1)), np.empty((0, 0)), as_step_size(1.0)), actor
+        Table(
+            shop.output(rows, 2 + max(shop.task.dimensions, 1)), np.empty((0, 0)), as_step_size(1.0), np.empty((0, 0))
+        ),
+        actor,
     )
 
 

@@ -18,6 +18,7 @@ from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model, check_discount
 from fastrl.models.rows import ALL, Rows, checked_rows, read_matrix
 from fastrl.models.sparse import SparseMDP
+from fastrl.planning.outward import surroundings
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.solve import solve
 
@@ -97,8 +98,17 @@ class Task:
         if self.model and self.n_states * self.n_actions <= _MOST_PAIRS:
             with contextlib.suppress(ModelError, ConvergenceError):
                 found = evaluate_policy(self.model, policy.to_scipy(self.n_actions)) if policy else solve(self.model)
-                return np.where(self.ending | np.isinf(found.values), np.nan, self.sign * found.values)
+                return np.where(
+                    self._reachable() & ~self.ending & np.isfinite(found.values), self.sign * found.values, np.nan
+                )
         return np.empty(0)
+
+    def _reachable(self) -> Bools:
+        """From the start. It is known only where the transitions are listed."""
+        if self.model is None or not self.model.is_listed:
+            return np.ones(self.n_states, np.bool_)
+        found = surroundings(self.model.to_sparse().pairs, self._environment.starts, self.n_states)
+        return np.bincount(found, minlength=self.n_states) > 0
 
 
 def _ending(model: Model) -> Bools:

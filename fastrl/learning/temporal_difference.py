@@ -5,10 +5,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from fastrl.core.arrays import Floats, unsigned
 from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import compiled, inline
-from fastrl.core.random import Stream, greatest, random_argmax
+from fastrl.core.random import Stream, random_argmax
 from fastrl.core.schedules import Schedule
 from fastrl.learning.actors import Exploring, Following
 from fastrl.learning.estimates import Table, move_towards
@@ -42,7 +44,7 @@ class OneStep(NamedTuple):
         if rarely(now.ended):
             worth = 0.0
         elif self.target == GREEDY:
-            worth = greatest(q.scores(ahead).by_action)
+            worth = q.best(ahead)
         elif self.target == EXPECTED:
             worth = actor.expected(q, ahead, now.after, clock)
         else:
@@ -56,6 +58,7 @@ class OneStep(NamedTuple):
             clock,
             actor.ratio(now.state, now.action),
         )
+        q.changed(seen, rng)
         return following if now.last or self.target == SAMPLED else actor.act(q, ahead, now.after, clock, rng)
 
 
@@ -82,6 +85,16 @@ class _DoubleQ(NamedTuple):
 
 def control(target: int, step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
     return OneStep(shop.action_values(step_size), shop.exploring(epsilon), shop.discount, target)
+
+
+def _q_learning(step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
+    learner = control(GREEDY, step_size, epsilon, shop)
+    if shop.features:
+        return learner
+    ranks = shop.floats(
+        shop.task.n_states, 2, fill=np.where([True, False], shop.last_fill.max(axis=1, keepdims=True), -1.0)
+    )
+    return learner._replace(estimates=learner.estimates._replace(ranks=ranks))
 
 
 def _prediction(step_size: Any, actor: Following, shop: Workshop) -> OneStep:
@@ -120,7 +133,7 @@ def q_learning(
     env: Any, *, step_size: Schedule | None = 0.1, epsilon: Schedule = 0.1, **options: Unpack[Options]
 ) -> Fit:
     """The target is r + γ max Q(s', ·)."""
-    return train("q_learning", Workshop(env, options), partial(control, GREEDY, step_size, epsilon), ACTION_VALUES)
+    return train("q_learning", Workshop(env, options), partial(_q_learning, step_size, epsilon), ACTION_VALUES)
 
 
 def double_q_learning(

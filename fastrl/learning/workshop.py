@@ -154,7 +154,7 @@ class Workshop:
         """`slots` is how many states must be remembered at once."""
         visits = self.floats(*self.layout[-1]) if step_size.counts_visits() else np.empty((0, 0))
         if not self.features:
-            return Table(weights, visits, step_size)
+            return Table(weights, visits, step_size, np.empty((0, 0)))
         if step_size == as_step_size(None) and self.features.most_active > 1:
             raise ModelError("sample averages need one feature per state; pass a step_size")
         barred = np.where(self.available, 0.0, -np.inf) if by_action and not self.available.all() else np.empty((0, 0))

@@ -29,7 +29,7 @@ def recording(path):
             portable = [
                 "user's function" if hasattr(item, "outcome") else item for item in arguments
             ]  # it cannot be pickled
-            launches.setdefault(_name(kernel.py_func), {})[tuple(map(type, arguments))] = portable
+            launches.setdefault(_name(kernel.py_func), {})[tuple(type(item).__name__ for item in arguments)] = portable
         return call(kernel, *arguments)
 
     with mock.patch.object(kind, "__call__", record):

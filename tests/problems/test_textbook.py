@@ -120,7 +120,7 @@ def test_small_gridworld():
 @pytest.mark.parametrize("zero_stake", [False, True])
 def test_gambler(zero_stake):
     case, solution = TEXTBOOK["fig_4_3_gambler"], fastrl.solve(problems.gambler(zero_stake=zero_stake), tol=1e-10)
-    assert_proved(solution, [0, *case["v"], 0], slack=1e-13)
+    assert_proved(solution, [0, *case["v"], 0], slack=1e-12)  # the quoted values are themselves off by 1.3e-13
     assert all(stake in stakes for stake, stakes in zip(solution.policy[1:], case["optimal_stakes"], strict=False))
     assert [(np.flatnonzero(mask[1:]) + 1).tolist() for mask in solution.optimal_actions()[1:-1]] == case[
         "optimal_stakes"
