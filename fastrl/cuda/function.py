@@ -26,7 +26,7 @@ class FunctionOnCard(Bellman):
     def __init__(self, model: FunctionMDP, team: Team) -> None:
         self.n_states, self.discount, self.rounding, self.team = model.n_states, model.discount, model.rounding, team
         require_card_memory(24 * self.n_states, f"solving {self.n_states:,} states")
-        self.space, host = CardSpace(self.n_states), model.dynamics
+        self.space, host = CardSpace(self.n_states), model.swept
         self._dynamics = host._replace(actions=to_card(host.actions), events=to_card(host.events))
         self.chain_work = 0.01 * self.n_states * len(host.events)
         self.work = self.chain_work * model.n_actions

@@ -50,6 +50,8 @@ def buffer_sizes(stages: Sequence[Stage], size: int) -> list[int]:
 class Expectation:
     """Call it on values by state to get, in a buffer of its own, their expectation by post-decision state."""
 
+    lone_rows: Rows | None = None  # the factor, where chance is one sparse factor on the last axis
+
     def __init__(self, factors: Sequence[Factor], team: Team, exact: Expectation | None = None) -> None:
         """Given the `exact` one, this is its single-precision twin, with narrower bands and the same buffers."""
         stages = plan_stages(factors)
@@ -63,6 +65,8 @@ class Expectation:
             for stage in stages
         ]
         self.is_dense = all(isinstance(step, _DenseStep) for step in self._steps) and len(stages) > 0
+        if len(stages) == 1 and stages[0].inner == 1:
+            self.lone_rows = stages[0].factor.rows
         self.work = sum(step.work for step in self._steps)
 
     def __call__(self, values: Floats) -> Floats:

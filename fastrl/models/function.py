@@ -16,6 +16,7 @@ from fastrl.core.jit import kernel, uncached
 from fastrl.core.memory import available_memory, require_memory
 from fastrl.core.threads import Team
 from fastrl.models.dynamics import wrap_step
+from fastrl.models.factors import NEGLIGIBLE
 from fastrl.models.function_bellman import CALL_WORK, FunctionBellman
 from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.pairs import no_action, reward_fault
@@ -68,8 +69,12 @@ class FunctionMDP(Model):
         careful, self.dynamics = wrap_step(step, self.shape, amounts, chances, self.sign)
         self._calls = self.n_states * len(amounts) * len(chances)
         self._counts = np.zeros((2, self.n_states), np.uint32)  # pairs and entries by state
-        cancelled = self._check(step, careful, math.inf if normalize else ROW_SUM_SLACK)
-        self.rounding = Rounding.of_sums(len(chances) + 2, absolute=4 * (len(chances) + 4) * UNIT * cancelled)
+        cancelled, live, slight, largest = self._check(step, careful, math.inf if normalize else ROW_SUM_SLACK)
+        # Sweeps skip the last events if they are negligible in every pair, as a long tail is. The bounds allow for it.
+        skipped = 0 if normalize or slight > 1e-15 * largest else len(chances) - int(live)
+        self.swept = self.dynamics._replace(events=chances[: len(chances) - skipped])
+        absolute = 4 * (len(chances) + 4) * UNIT * cancelled + 2 * skipped * slight
+        self.rounding = Rounding.of_sums(len(chances) + 2, 4 * skipped * NEGLIGIBLE, absolute)
         size = self.expanded_bytes()
         pays = 2 * int(self._counts[1].sum(dtype=np.int64)) < self._calls
         self.store = size < 2**27 or (pays and 3 * size < available_memory()) if store is None else bool(store)
@@ -83,23 +88,23 @@ class FunctionMDP(Model):
     def is_listed(self) -> bool:
         return self.store
 
-    def _check(self, step: Any, careful: Any, slack: float) -> float:
-        """Raise at the first fault. Returns the most by which rewards of opposite sign cancel in one pair."""
+    def _check(self, step: Any, careful: Any, slack: float) -> list[float]:
+        """Raise at the first fault, or return what `_survey` measures."""
         faults: list[tuple[int, ...]] = []
 
-        def check(start: int, stop: int) -> float:
-            at, cancelled = np.zeros(4, np.int64), 0.0
+        def check(start: int, stop: int) -> Floats:
+            at, found = np.zeros(4, np.int64), np.zeros(4)
             if not faults:
                 with contextlib.suppress(IndexError, ArithmeticError, ValueError, AssertionError):
                     at[3] = -1
-                    cancelled = uncached(_survey)(start, stop, careful, slack, self._counts, at)
+                    found[:] = uncached(_survey)(start, stop, careful, slack, self._counts, at)
                 faults.extend([tuple(at.tolist())] if at[3] != _SOUND else [])
-            return cancelled
+            return found
 
-        cancelled = max(Team().map(check, self.n_states, 2 * CALL_WORK * self._calls))
+        found = np.max(Team().map(check, self.n_states, 2 * CALL_WORK * self._calls), axis=0)
         if faults:
             raise self._fault(compile_function(step), *min(faults))
-        return cancelled
+        return found.tolist()
 
     def _fault(self, step: Any, state: int, action: int, event: int, kind: int) -> ModelError:
         def call(event: int) -> Any:
@@ -128,7 +133,7 @@ class FunctionMDP(Model):
         return self.to_sparse().bellman(team) if self.store else self.recomputing(team)
 
     def recomputing(self, team: Team) -> FunctionBellman:
-        return FunctionBellman(self.dynamics, self.n_states, self.discount, self.rounding, team)
+        return FunctionBellman(self.swept, self.n_states, self.discount, self.rounding, team)
 
     def action_values(self, values: Floats) -> Floats:
         bellman, table = self.recomputing(Team()), np.empty((self.n_actions, self.n_states))
@@ -186,9 +191,15 @@ class FunctionMDP(Model):
 
 
 @kernel
-def _survey(start: int, stop: int, dynamics: Any, slack: float, counts: Ints, at: Ints) -> float:
-    """`at` follows the (state, action, event) being tried, and ends with the kind of fault."""
-    cancelled = 0.0
+def _survey(
+    start: int, stop: int, dynamics: Any, slack: float, counts: Ints, at: Ints
+) -> tuple[float, float, float, float]:
+    """`at` follows the (state, action, event) being tried, and ends with the kind of fault.
+
+    Returns the most by which one pair's rewards cancel, how many events it takes to reach the last
+    that matters, the most that a negligible one adds to an expected reward, and the largest of those.
+    """
+    cancelled = live = slight = largest = 0.0
     for state in range(start, stop):
         place, at[0] = dynamics.locate(state), state
         for action in range(len(dynamics.actions)):
@@ -197,6 +208,10 @@ def _survey(start: int, stop: int, dynamics: Any, slack: float, counts: Ints, at
             for event in range(len(dynamics.events)):
                 at[2] = event
                 after, probability, reward, on_grid = dynamics.outcome(place, action, event)
+                if probability > NEGLIGIBLE or reward == -math.inf:
+                    live = max(live, event + 1.0)
+                elif probability > 0:
+                    slight = max(slight, probability * abs(reward))
                 if reward == -math.inf:
                     barred = True
                     if probability != 0:
@@ -205,22 +220,22 @@ def _survey(start: int, stop: int, dynamics: Any, slack: float, counts: Ints, at
                 elif probability != 0:
                     if not (0 < probability < math.inf and on_grid and reward < math.inf):
                         at[3] = _PROBABILITY if not 0 < probability < math.inf else _REWARD if on_grid else _OFF_GRID
-                        return cancelled
+                        return cancelled, live, slight, largest
                     mass, entries, previous = mass + probability, entries + (after != previous), after
                     gains, losses = gains + probability * max(reward, 0.0), losses - probability * min(reward, 0.0)
             if mass == 0 and barred:
                 continue
             if mass == 0 or not abs(mass - 1) <= slack:
                 at[3] = _SUM
-                return cancelled
+                return cancelled, live, slight, largest
             counts[0, state] += 1
             counts[1, state] += entries
-            cancelled = max(cancelled, min(gains, losses) / mass)
+            cancelled, largest = max(cancelled, min(gains, losses) / mass), max(largest, gains + losses)
         if counts[0, state] == 0:
             at[3] = _STUCK
-            return cancelled
+            return cancelled, live, slight, largest
     at[3] = _SOUND
-    return cancelled
+    return cancelled, live, slight, largest
 
 
 @kernel

@@ -17,6 +17,7 @@ from fastrl.models.decisions import Bonus, Decisions
 from fastrl.models.expectation import Expectation, buffer_sizes, plan_stages
 from fastrl.models.factors import Factor
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, policy_type, tally
+from fastrl.models.rows import Rows, expectation
 from fastrl.models.sparse_bellman import look_up
 
 _TILE = 1024  # states that meet every action while they are in the first-level cache
@@ -57,7 +58,10 @@ class PostDecisionBellman(Bellman):
         self._n_tiles = n_outer * math.ceil(n_inner / _TILE)
         self._choice_work = self.n_states * (4 + 0.3 * self._n_actions)
         self.work = self._expect.work + self._n_post + self._choice_work
-        self.chain_work = self._expect.work + 2.0 * self.n_states
+        # A policy reaches few of the post-decision states if there are many. Then only theirs are computed.
+        self._picked = self._expect.lone_rows if self._n_post > 4 * self.n_states else None
+        share = 1.0 if self._picked is None else 3 * self.n_states / self._n_post
+        self.chain_work = share * self._expect.work + 2.0 * self.n_states
         self._fixed: tuple[Ints, Floats] | None = None
 
     def _new_expectation(self, exact: Expectation | None = None) -> Expectation:
@@ -90,6 +94,15 @@ class PostDecisionBellman(Bellman):
         size = self.n_states
         index, rewards = self._fixed = self._fixed or (np.empty(size, index_type(self._n_post)), np.empty(size))
         self.team.map(_fix, size, 5.0 * size, self.decisions, self.bonus, policy, index, rewards)
+        if self._picked is not None:
+            model = (
+                self._picked,
+                next(f.n_columns for f in self._factors if f.rows is not None),
+                index,
+                rewards,
+                self.discount,
+            )
+            return lambda values, out: self._merged(self.team.map(_follow, size, self.chain_work, *model, values, out))
         return lambda values, out: self._merged(
             self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
         )
@@ -242,6 +255,26 @@ def _fix(start: int, stop: int, tables: Decisions, bonus: Bonus, policy: Ints, i
         reward = tables.outer_reward[outer, action] + tables.inner_reward[action, inner]
         rewards[state] = reward + (bonus.outer[post // width] + bonus.inner[post % width])
         outer, inner = (outer + 1, 0) if inner + 1 == n_inner else (outer, inner + 1)
+
+
+@kernel
+def _follow(
+    start: int,
+    stop: int,
+    rows: Rows,
+    width: int,
+    index: Ints,
+    rewards: Floats,
+    discount: float,
+    values: Floats,
+    out: Floats,
+) -> tuple[float, float]:
+    change, height = NO_CHANGE, len(rows.starts) - 1
+    for state in range(start, stop):
+        outer, row = divmod(index[state], height)
+        out[state] = rewards[state] + discount * expectation(rows, row, values[outer * width :])
+        change = tally(change, values[state], out[state])
+    return change[0], change[1]
 
 
 @kernel

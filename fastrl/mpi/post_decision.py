@@ -92,7 +92,7 @@ def _own_decisions(whole: Decisions, own: slice, row: int) -> tuple[Decisions, i
         posts, rewards = whole.of(np.arange(own.start, own.stop), np.arange(n_actions)[:, None])
         bases, base_rewards = np.zeros((1, n_actions), np.int64), np.zeros((1, n_actions))
     offered = (base_rewards > -np.inf) & (rewards > -np.inf).any(axis=1)
-    usable = (rewards > -np.inf) & offered.any(axis=0)[:, None]
+    usable = (rewards > -np.inf) & offered.any(axis=0, keepdims=True).T
     least = np.where(usable, posts, posts.max()).min(axis=1).astype(np.int64)
     posts, bases = np.where(usable, posts - least[:, None], 0), bases + least
     first, last = int(bases[offered].min()) // row, int((bases + posts.max(axis=1))[offered].max()) // row + 1

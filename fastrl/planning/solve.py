@@ -23,7 +23,7 @@ METHODS = {
 
 
 def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> Solution:
-    """The optimal values and an optimal policy, with proved bounds.
+    """The optimal values and an optimal policy, with proved bounds. Discount 1 means total reward.
 
     Args:
         method: "auto", or the name of a solver such as "policy_iteration".
@@ -34,6 +34,8 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
         max_iterations, time_limit: Limits, the second in seconds. There are none by default.
         callback: Called with a `Progress` after each iteration.
         threads: By default, one per core. The result does not depend on it.
+        device: "cpu", "cuda" for a GPU, or "mpi" to split the states among ranks.
+        checkpoint, checkpoint_every: A file to save progress in every so many seconds, and to resume from.
 
     Raises:
         ConvergenceError: If the tolerance was not proved. It carries the best solution so far.

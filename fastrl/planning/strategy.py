@@ -18,7 +18,7 @@ from fastrl.planning.wave import travel
 
 _DEEP = 32  # layers, from which the order of updates matters
 _REPAIRS = 6
-_SMALL_WORK = 5e5
+_SMALL_WORK = 5e5  # nanoseconds for a greedy sweep
 _SUBSTITUTION = 30  # sweeps that finding the components of a policy and substituting may replace
 _SLOW_WITHOUT_A_MATRIX = 2000  # sweeps; unpreconditioned BiCGStab takes many steps itself
 

@@ -112,3 +112,9 @@ def test_gymnasium_wrappers_and_the_command(command):
     assert "does not list" in command("solve gym:CartPole-v1", status=2) and "Nope" in command(
         "solve gym:Nope-v1", status=2
     )
+
+
+@pytest.mark.parametrize(("jackpot", "truth"), [(1.0, 2.0), (1e30, 4.0)])
+def test_a_negligible_event_is_skipped_only_within_the_bounds(jackpot, truth):
+    model = FunctionMDP(1, 1, 2, lambda s, a, e: (s, 1e-30 if e else 1.0, jackpot if e else 1.0), 0.5, store=False)
+    assert_proved(fastrl.solve(model), [truth], slack=1e-15)
