@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import statistics
 from collections.abc import Sequence
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -41,15 +42,17 @@ def write_report(files: Sequence[Path], page: Path) -> list[Path]:
 
 
 def _ratios(cases: dict[str, Any]) -> Any:
-    """One bar per case, against its fastest rival, for the group with the most of them."""
+    """One bar per case, against its fastest rival, for the group with the most comparisons."""
     groups: dict[str, list[tuple[str, str, float]]] = {}
+    comparisons: Counter[str] = Counter()
     for name, case in cases.items():
-        if found := ratios(case):
+        comparisons[name.partition("/")[0]] += len(found := ratios(case))
+        if found:
             rival = min(found, key=lambda who: found[who])
             groups.setdefault(name.partition("/")[0], []).append((name.rpartition("/")[2], rival, found[rival]))
     if not groups:
         return None
-    bars = sorted(groups[max(groups, key=lambda group: len(groups[group]))], key=lambda bar: bar[2])
+    bars = sorted(groups[comparisons.most_common(1)[0][0]], key=lambda bar: bar[2])
     figure, (axes,) = new_figure(1)
     figure.set_size_inches(7, 1.2 + 0.3 * len(bars))
     drawn = axes.barh([plain(name) for name, _, _ in bars], [ratio - 1 for _, _, ratio in bars], left=1)
