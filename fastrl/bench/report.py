@@ -11,7 +11,7 @@ from typing import Any
 
 from fastrl.bench.case import OURS
 from fastrl.bench.results import ratios, read_results
-from fastrl.bench.revisions import past_versions
+from fastrl.bench.revisions import depth, past_versions
 from fastrl.bench.tables import format_ratio, markdown
 from fastrl.core.files import replacing
 from fastrl.plot.figures import finish, new_figure, plain
@@ -82,7 +82,7 @@ def _scaling(cases: dict[str, Any]) -> Any:
 def _history(results: dict[Path, Any]) -> Any:
     """Ratios to rivals in the same run, since times from different machines cannot be compared."""
     curves: dict[str, dict[str, float]] = {}
-    dates: dict[str, str] = {}
+    order: dict[str, tuple[str, int]] = {}
     for file, current in results.items():
         for found in [*(read_results(content, file) for content in past_versions(file)), current]:
             commit, groups = found["commit"] or found["date"], dict[str, list[float]]()
@@ -93,12 +93,12 @@ def _history(results: dict[Path, Any]) -> Any:
             for group, found_ratios in groups.items():
                 if found_ratios:
                     curves.setdefault(group, {})[commit] = statistics.geometric_mean(found_ratios)
-                    dates.setdefault(commit, found["date"])
+                    order.setdefault(commit, (found["date"], depth(file.parent, commit)))
     if not curves:
         return None
     figure, (axes,) = new_figure(1)
     figure.set_size_inches(7.5, 4.4)
-    commits = sorted(dates, key=lambda commit: dates[commit])
+    commits = sorted(order, key=lambda commit: order[commit])
     for index, (group, curve) in enumerate(curves.items()):
         axes.semilogy(
             [commits.index(c) for c in curve], list(curve.values()), "os^"[index // 10 % 3] + "-", label=plain(group)

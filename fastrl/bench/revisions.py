@@ -63,3 +63,11 @@ def past_versions(file: Path) -> list[bytes]:
     except (ModelError, OSError):
         return []
     return [git(file.parent, "show", f"{commit}:./{file.name}") for commit in commits]
+
+
+def depth(folder: Path, commit: str) -> int:
+    """How many commits lead up to this one; 0 if the folder's checkout does not have it."""
+    try:
+        return int(_line(folder, "rev-list", "--count", "--end-of-options", commit.rstrip("+"), "--"))
+    except (ModelError, OSError):
+        return 0
