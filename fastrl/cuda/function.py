@@ -11,7 +11,7 @@ from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_me
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.models.dynamics import best_action, policy_value
 from fastrl.models.function import FunctionMDP
-from fastrl.models.protocol import TIE, Bellman, Chain, Change, policy_type
+from fastrl.models.protocol import Bellman, Chain, Change, beats, policy_type
 
 
 class _Operand(NamedTuple):
@@ -60,7 +60,7 @@ def _improve(dynamics: Any, discount: float, operand: _Operand, out: Floats, pol
     if state < len(out):
         best, held, choice = best_action(dynamics, state, policy[state], discount, operand.values)
         out[state] = best
-        if best - held > TIE * abs(best):
+        if beats(best, held):
             policy[state] = choice
             add_count(counters, 1)
 

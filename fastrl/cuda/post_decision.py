@@ -13,7 +13,7 @@ from fastrl.cuda.space import CardSpace, add_count
 from fastrl.models.expectation import Stage, buffer_sizes, plan_stages
 from fastrl.models.factors import NEGLIGIBLE
 from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import TIE, Bellman, Chain, Change, policy_type
+from fastrl.models.protocol import Bellman, Chain, Change, beats, policy_type
 
 _BATCH = 2**27  # entries in one call to cuBLAS, which caps CuPy's temporaries
 
@@ -127,7 +127,7 @@ def _choose(
             if action == kept:
                 held = value
         out[state] = best
-        if best - held > TIE * abs(best):
+        if beats(best, held):
             policy[state] = choice
             add_count(counters, 1)
 

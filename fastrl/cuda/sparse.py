@@ -9,7 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
-from fastrl.models.protocol import TIE, Bellman, Chain, Change
+from fastrl.models.protocol import Bellman, Chain, Change, beats
 from fastrl.models.rows import Rows
 from fastrl.models.sparse_bellman import SparseBellman
 
@@ -142,7 +142,7 @@ def _improve(
                 held = value
     if state < last_state:
         out[state] = best
-        if best - held > TIE * abs(best):
+        if beats(best, held):
             policy[state] = choice
             add_count(counters, 1)
 
