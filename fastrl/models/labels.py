@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import re
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +13,8 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, whole_number
 from fastrl.core.errors import ModelError
+
+_WHOLE_TEXT = re.compile(r"-?[0-9]{1,18}")
 
 
 class Labels:
@@ -34,7 +38,7 @@ class Labels:
 
     def index(self, label: Any) -> int:
         """The id of a label."""
-        found = self._find(label)
+        found = self.find(label)
         if found is None:
             raise KeyError(f"{label!r} is not among the labels {self!r}")
         return found
@@ -43,11 +47,21 @@ class Labels:
         """The labels of `ids` as the columns of a table."""
         return {title: ids if self.names is None else self._column[ids]}
 
-    def _find(self, label: Any) -> int | None:
-        if self.names is not None:
+    def find(self, label: Any) -> int | None:
+        """The id of a label, or None."""
+        if self.names is None:
+            return _position(label, self.size)
+        try:
             found = self._ids.get(label)
-            return self._ids.get(str(label)) if found is None and isinstance(label, int) else found  # files give text
-        return int(label) if isinstance(label, int | np.integer) and 0 <= label < self.size else None
+        except TypeError:  # what cannot be hashed is no label
+            return None
+        if found is not None:
+            return found
+        return next((self._ids[other] for other in _other_spellings(label) if other in self._ids), None)
+
+    def find_all(self, labels: Any) -> Ints:
+        """The id of each label, or -1. `labels` may be a pandas index."""
+        return np.array([-1 if found is None else found for found in map(self.find, labels)], np.int64)
 
     @cached_property
     def _ids(self) -> dict[Any, int]:
@@ -97,11 +111,23 @@ class Grid(Labels):
         picture.flat[self.cells] = by_state
         return picture
 
-    def _find(self, label: Any) -> int | None:
-        try:
-            cell = int(np.ravel_multi_index(tuple(np.atleast_1d(label)), self.shape))
-        except (TypeError, ValueError):
+    def find_all(self, labels: Any) -> Ints:
+        if self.cells is None and getattr(labels, "nlevels", 0) == len(self.shape):
+            point = [np.asarray(labels.get_level_values(level)) for level in range(len(self.shape))]
+            with contextlib.suppress(TypeError, ValueError):  # the slow way finds which are off the grid
+                return np.ravel_multi_index(point, self.shape)
+        return super().find_all(labels)
+
+    def find(self, label: Any) -> int | None:
+        point = label if isinstance(label, tuple | list) or np.ndim(label) == 1 else [label]
+        if len(point) != len(self.shape):
             return None
+        cell = 0
+        for given, size in zip(point, self.shape, strict=True):
+            coordinate = _position(given, size)
+            if coordinate is None:
+                return None
+            cell = cell * size + coordinate
         if self.cells is None:
             return cell
         index = int(np.searchsorted(self.cells, cell))
@@ -115,7 +141,7 @@ def as_labels(given: Iterable[Hashable] | None, size: int, kind: str, *, or_more
     if isinstance(given, Labels):
         labels = given
     else:
-        names = [name.item() if isinstance(name, np.generic) else name for name in given]
+        names = [name.item() if isinstance(name, np.generic) else name for name in _in_id_order(given, kind)]
         labels = Labels(len(names), names)
         try:
             distinct = len(labels._ids)
@@ -127,6 +153,60 @@ def as_labels(given: Iterable[Hashable] | None, size: int, kind: str, *, or_more
     if labels.size < size or (labels.size > size and not or_more):
         raise ModelError(f"there are {size:,} {kind}s but {labels.size:,} {kind} labels")
     return labels
+
+
+def _in_id_order(given: Iterable[Any], kind: str) -> Iterable[Any]:
+    """Labels may be listed, or be a mapping from label to id or from id to label."""
+    if isinstance(given, set | frozenset):
+        raise ModelError(f"the {kind} labels are a set, which has no order; list them in the order of their ids")
+    if not hasattr(given, "items"):
+        return given
+    pairs = list(given.items())
+    ids = range(len(pairs))
+    readings = []
+    for by_id in dict(pairs), {value: key for key, value in pairs if isinstance(value, Hashable)}:
+        if by_id.keys() == set(ids):
+            readings.append([by_id[index] for index in ids])
+    if not readings:
+        return given
+    if readings[0] != readings[-1]:
+        raise ModelError(f"the {kind} labels could map ids to labels or labels to ids; list them in the order of ids")
+    return readings[0]
+
+
+def as_whole_number(label: Any) -> int | None:
+    """The whole number that a label is, or that it spells as a file would."""
+    if isinstance(label, str):
+        return int(label) if _WHOLE_TEXT.fullmatch(label) else None
+    if isinstance(label, int | np.integer) or (isinstance(label, float | np.floating) and label.is_integer()):
+        return int(label)
+    return None
+
+
+def in_label_order(labels: Iterable[Any]) -> list[Any]:
+    """The distinct labels: in numerical order if all are whole numbers, and otherwise in order of appearance."""
+    distinct = list(dict.fromkeys(labels))
+    if all(as_whole_number(label) is not None for label in distinct):
+        distinct.sort(key=int)
+    return distinct
+
+
+def _position(label: Any, size: int) -> int | None:
+    number = as_whole_number(label)
+    return number if number is not None and 0 <= number < size else None
+
+
+def _other_spellings(label: Any) -> Iterator[Any]:
+    """Files give text where code gives numbers, so each stands in for the other if that is no label."""
+    if isinstance(label, int | float | np.number):
+        yield str(label)
+        if as_whole_number(label) is not None:
+            yield str(int(label))
+    elif isinstance(label, str):
+        for kind in int, float:
+            with contextlib.suppress(ValueError):
+                if str(kind(label)) == label:
+                    yield kind(label)
 
 
 def read_amounts(given: int | Iterable[Any], name: str) -> tuple[Floats, list[Any] | None]:

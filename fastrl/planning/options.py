@@ -9,10 +9,13 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints, as_floats, real_number, whole_number
+from fastrl.core.arrays import Floats, Ints, real_number, whole_number
 from fastrl.core.errors import ModelError
+from fastrl.models.by_label import by_state, keyed_like
 from fastrl.models.protocol import Model
 from fastrl.planning.checkpoints import read_checkpoint
+
+_LARGEST_VALUE = 1e300  # leaves room to add rewards without overflow
 
 
 @dataclass(frozen=True)
@@ -72,24 +75,32 @@ class Settings:
         return settings
 
     def start(self, model: Model) -> Floats | None:
-        """The warm start as values to maximise: an array by state, or an earlier solution."""
+        """The warm start as values to maximise, from values by state or from an earlier solution."""
         if self.checkpoint is not None and (saved := read_checkpoint(self.checkpoint, model)) is not None:
             return saved
         if self.initial is None:
             return None
-        initial = self.initial.whole_values() if hasattr(self.initial, "whole_values") else self.initial
-        given = as_floats(getattr(initial, "bias", getattr(initial, "values", initial)), "initial")
+        values = _read_values(model, self.initial, "initial")
         if model.discount == 1:  # graph analysis finds the infinite values again
-            given = np.where(np.isinf(given), 0.0, given)
-        return model.sign * values_by_state(model, given, "initial")
+            values = np.where(np.isinf(values), 0.0, values)
+        return model.sign * values_by_state(model, values, "initial")
 
 
 def values_by_state(model: Model, given: Any, name: str) -> Floats:
-    """Check finite values: one per state, flat or on the model's grid, or one for all."""
-    values = as_floats(given, name)
-    if values.shape not in ((), (model.n_states,), getattr(model, "shape", ())):
-        raise ModelError(f"{name} has shape {values.shape}, but needs one value for each of {model.n_states:,} states")
-    values = np.broadcast_to(values.ravel(), model.n_states)
-    for state in np.flatnonzero(~(np.abs(values) < 1e300))[:1]:
-        raise ModelError(f"{model.place(state)}: {name} is {values[state]}, but must be finite")
+    """Check finite values, given as `by_state` takes them or as an earlier solution."""
+    values = _read_values(model, given, name)
+    finite = np.abs(values) < _LARGEST_VALUE
+    if not finite.all():
+        state = int(finite.argmin())
+        raise ModelError(f"{model.place(state)}: {name} is {values[state]}, but must be a finite number")
     return values
+
+
+def _read_values(model: Model, given: Any, name: str) -> Floats:
+    earlier = getattr(given, "model", None)
+    if not isinstance(earlier, Model):
+        return by_state(model, given, name)
+    values = given.whole_values() if hasattr(given, "whole_values") else getattr(given, "bias", given.values)
+    if values.ndim == 2:  # a finite horizon, whose first row has the most steps to go
+        values = values[0]
+    return by_state(model, keyed_like(earlier.state_labels, model.state_labels, values), name)
