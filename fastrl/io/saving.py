@@ -15,12 +15,13 @@ from fastrl.core.arrays import as_floats, as_integers, index_type
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.io.saved_labels import decode_labels, encode_labels
-from fastrl.models.decisions import Bonus, Decisions
+from fastrl.models.decisions import Bonus, Decisions, TableErrors
 from fastrl.models.factors import Factor, read_factor
 from fastrl.models.outcomes import Outcomes
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.post_decision import PostDecisionMDP
 from fastrl.models.protocol import Model, Rounding, check_discount
+from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.rows import ALL, RowFacts, Rows, checked_rows, read_matrix
 from fastrl.models.sparse import SparseMDP
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
@@ -67,6 +68,8 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
             "actions": model.pair_actions,
         }
         arrays |= {"row": model.pairs.row} | _named("rows", model.pairs.rows)
+        if len(model.reward_errors.by_pair):
+            arrays["reward_errors"] = model.reward_errors.by_pair
         if model.outcomes is not None:
             arrays |= _named("outcomes", model.outcomes.rows) | {"outcome_rewards": model.outcomes.rewards}
     elif isinstance(model, PostDecisionMDP):
@@ -76,6 +79,7 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
             "factors": [(f.n_rows, f.n_columns) for f in model.factors],
         }
         arrays |= _named("decisions", model.decisions) | _named("bonus", model.bonus)
+        arrays |= {name: errors for name, errors in _named("errors", model.table_errors).items() if errors.any()}
         for axis, factor in enumerate(model.factors):
             arrays |= (
                 {f"factor{axis}": factor.dense} if factor.dense is not None else _named(f"factor{axis}", factor.rows)
@@ -126,7 +130,7 @@ def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
         _restore_sparse(model, arrays)
     elif isinstance(model, PostDecisionMDP):
         _restore_post_decision(model, header, arrays)
-    return model
+    return model.freeze()
 
 
 def _matrix(arrays: dict[str, Any], prefix: str, n_columns: int) -> Any:
@@ -157,6 +161,8 @@ def _restore_sparse(model: SparseMDP, arrays: dict[str, Any]) -> None:
         "the rows",
     )
     model.pairs = Pairs(first, rewards, row.ravel(), rows)
+    if "reward_errors" in arrays:
+        model.reward_errors = RewardErrors.of(rewards, _errors(arrays, "reward_errors", rewards))
     if "outcome_rewards" in arrays:
         model.outcomes = found = Outcomes(
             _rows(arrays, "outcomes", model.n_states)[0], as_floats(arrays["outcome_rewards"], "rewards")
@@ -195,3 +201,14 @@ def _restore_post_decision(model: PostDecisionMDP, header: dict[str, Any], array
         "the rewards",
     )
     model.decisions = Decisions(outer, rewards[0], inner.astype(index_type(size)), rewards[1])
+    tables = zip(TableErrors._fields, [*rewards, *model.bonus], strict=True)
+    model.table_errors = TableErrors(*(_errors(arrays, f"errors.{name}", table) for name, table in tables))
+
+
+def _errors(arrays: dict[str, Any], name: str, rewards: Any) -> Any:
+    """The errors of some rewards. They are left out of the file where the rewards are exact."""
+    if name not in arrays:
+        return np.broadcast_to(0.0, rewards.shape)
+    errors = as_floats(arrays[name], name)
+    _expect(errors.shape == rewards.shape and (errors >= 0).all(), name)
+    return errors

@@ -22,8 +22,9 @@ from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.models.pairs import no_action, reward_fault
 from fastrl.models.protocol import Model
+from fastrl.models.reward_sums import add_terms
 
-_TABLE_BYTES = 48  # per entry while the tables are built, the user's arrays included
+_TABLE_BYTES = 56  # per entry while the tables are built, the user's arrays included
 
 
 class Decisions(NamedTuple):
@@ -51,10 +52,19 @@ class Bonus(NamedTuple):
         return reward
 
 
+class TableErrors(NamedTuple):
+    """Bounds on what rounding took from each table of rewards, where several terms were added into it."""
+
+    outer_reward: Floats
+    inner_reward: Floats
+    outer_bonus: Floats
+    inner_bonus: Floats
+
+
 def tabulate(
     model: Model, decide: Callable[..., Any], actions: Any, shape: tuple[int, ...], post_shape: tuple[int, ...]
-) -> tuple[Decisions, list[Floats]]:
-    """The checked tables, and the terms of the reward (to maximise)."""
+) -> tuple[Decisions, list[Floats], list[Floats]]:
+    """The checked tables, the errors of the two that hold rewards, and the terms of the reward (to maximise)."""
     if model.n_actions * model.n_states > 2**22:  # try one action, before the function can fill the memory
         post, terms = _call(decide, actions[:1], shape, post_shape)
         cut = _cut([*post, *terms], shape)
@@ -67,8 +77,7 @@ def tabulate(
     outside = [(axis < 0) | (axis >= size) for axis, size in zip(post, post_shape, strict=True)]
     strided = [np.where(off, 0, post[k]) * math.prod(post_shape[k + 1 :]) for k, off in enumerate(outside)]
     index = _sums(strided, model.n_actions, shape, cut, np.int64)
-    with np.errstate(invalid="ignore"):
-        reward = _sums(terms, model.n_actions, shape, cut, np.float64)
+    reward, errors = _reward_sums(terms, model.n_actions, shape, cut)
     offered = [table != -np.inf for table in reward]
 
     astray = _sums(outside, model.n_actions, shape, cut, np.bool_)
@@ -87,17 +96,18 @@ def tabulate(
         )
     tables.outer_reward[faulty[0].T] = tables.inner_reward[faulty[1]] = -np.inf
     _require_an_action(model, offered)
-    return tables, terms
+    return tables, [errors[0].T, errors[1]], terms
 
 
-def read_bonus(model: Model, given: Any, post_shape: tuple[int, ...]) -> tuple[Bonus, list[Floats]]:
-    """Check `post_reward`: one array over the post-decision grid, or a list with a vector or None per axis."""
+def read_bonus(model: Model, given: Any, post_shape: tuple[int, ...]) -> tuple[Bonus, list[Floats], list[Floats]]:
+    """Check `post_reward`: one array over the post-decision grid, or a list with a vector or None per axis.
+
+    Returns the same three things as `tabulate`.
+    """
     axes = range(len(post_shape))
     if given is None:
         terms = []
-    elif (
-        isinstance(given, list | tuple) and len(given) == len(axes) and all(np.ndim(v) == 1 or v is None for v in given)
-    ):
+    elif _is_vector_per_axis(given, post_shape):
         vectors = [(axis, as_floats(vector, "post_reward")) for axis, vector in enumerate(given) if vector is not None]
         terms = [vector.reshape([-1 if other == axis else 1 for other in axes]) for axis, vector in vectors]
     else:
@@ -109,8 +119,23 @@ def read_bonus(model: Model, given: Any, post_shape: tuple[int, ...]) -> tuple[B
             raise ModelError(
                 f"post_reward is {model.sign * term[0][tuple(point)]} at {tuple(point.tolist())}; {advice}"
             )
-    outer, inner = _sums(terms, 1, post_shape, _cut(terms, post_shape), np.float64)
-    return Bonus(outer[0], inner[0]), terms
+    (outer, inner), errors = _reward_sums(terms, 1, post_shape, _cut(terms, post_shape))
+    return Bonus(outer[0], inner[0]), [error[0] for error in errors], terms
+
+
+def _is_vector_per_axis(given: Any, post_shape: tuple[int, ...]) -> bool:
+    if not isinstance(given, list | tuple) or len(given) != len(post_shape):
+        return False
+    if not all(vector is None or np.ndim(vector) == 1 for vector in given):
+        return False
+    # On a grid of two rows, two vectors may also be the rows of an array.
+    fits_as_array = len(post_shape) == 2 == post_shape[0] and all(np.shape(row) == post_shape[1:] for row in given)
+    if fits_as_array and post_shape == (2, 2):
+        if any(isinstance(row, list | tuple) for row in given):
+            advice = "pass np.array(...) for the first, or a list of two NumPy vectors for the second"
+            raise ModelError(f"post_reward could be an array over the 2 × 2 grid, or a vector per axis; {advice}")
+        return True
+    return not fits_as_array
 
 
 def _call(
@@ -151,14 +176,32 @@ def _cut(arrays: Sequence[Floats], shape: tuple[int, ...]) -> int:
     return min(cuts, key=lambda cut: 9 * math.prod(shape[:cut]) + math.prod(shape[cut:]))
 
 
+def _groups(
+    arrays: Sequence[Floats], count: int, shape: tuple[int, ...], cut: int
+) -> list[tuple[list[Floats], tuple[int, ...]]]:
+    """The arrays of the outer group and the shape that they broadcast to, and then the same for the inner."""
+    outer = [array for array in arrays if math.prod(array.shape[1 + cut :]) == 1]
+    inner = [array for array in arrays if math.prod(array.shape[1 + cut :]) > 1]
+    return [(outer, (count, *shape[:cut], *[1] * (len(shape) - cut))), (inner, (count, *[1] * cut, *shape[cut:]))]
+
+
 def _sums(arrays: Sequence[Floats], count: int, shape: tuple[int, ...], cut: int, dtype: Any) -> list[Floats]:
     """Add each array to its group's table, of shape (count, size of the group)."""
-    outer = np.zeros((count, *shape[:cut], *[1] * (len(shape) - cut)), dtype)
-    inner = np.zeros((count, *[1] * cut, *shape[cut:]), dtype)
-    for array in arrays:
-        table = inner if math.prod(array.shape[1 + cut :]) > 1 else outer
-        table += array
-    return [outer.reshape(count, -1), inner.reshape(count, -1)]
+    tables = []
+    for members, full in _groups(arrays, count, shape, cut):
+        table = np.zeros(full, dtype)
+        for array in members:
+            table += array
+        tables.append(table.reshape(count, -1))
+    return tables
+
+
+def _reward_sums(
+    terms: Sequence[Floats], count: int, shape: tuple[int, ...], cut: int
+) -> tuple[list[Floats], list[Floats]]:
+    """As `_sums`, with bounds on the two tables' errors."""
+    sums = [add_terms(members, full) for members, full in _groups(terms, count, shape, cut)]
+    return [table.reshape(count, -1) for table, _ in sums], [errors.reshape(count, -1) for _, errors in sums]
 
 
 def _first_offered(flags: Sequence[Bools], offered: Sequence[Bools]) -> tuple[int, int] | None:

@@ -69,6 +69,7 @@ def _dynamics_type(
         actions: Floats
         events: Floats
         sign: float
+        shift: float = 0.0  # taken off every reward
 
         def locate(self, state: int) -> Any:
             return locate(unsigned(state))
@@ -76,7 +77,7 @@ def _dynamics_type(
         def outcome(self, place: Any, action: int, event: int) -> tuple[int, float, float, bool]:
             """The next state's number, the probability, the reward to maximise, and whether it is on the grid."""
             after, probability, reward = step(place, action_at(self.actions, action), event_at(self.events, event))
-            return number(after), np.float64(probability), self.sign * reward, on_grid(after)
+            return number(after), np.float64(probability), self.sign * reward - self.shift, on_grid(after)
 
     return compiled(Dynamics, unique=True)
 

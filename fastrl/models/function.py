@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from fastrl.models.function_bellman import CALL_WORK, FunctionBellman
 from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.pairs import no_action, reward_fault
 from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, policy_type, require_room
+from fastrl.models.reward_sums import expected_reward, two_sum
 from fastrl.models.rows import MAX_INDEX, ROW_SUM_SLACK, Rows
 from fastrl.models.sparse import SparseMDP
 
@@ -129,6 +130,13 @@ class FunctionMDP(Model):
         }
         return ModelError(f"{where}: {causes.get(kind) or reward_fault(self, reward)}")
 
+    def less_constant(self, constant: float) -> Self:
+        return self._variant(
+            dynamics=self.dynamics._replace(shift=constant),
+            swept=self.swept._replace(shift=constant),
+            _table=[table.less_constant(constant) for table in self._table],
+        )
+
     def bellman(self, team: Team) -> Bellman:
         return self.to_sparse().bellman(team) if self.store else self.recomputing(team)
 
@@ -151,7 +159,7 @@ class FunctionMDP(Model):
 
     def expanded_bytes(self) -> int:
         pairs, entries = self._counts.sum(axis=1, dtype=np.int64).tolist()
-        return int(56 * pairs + 28 * entries)
+        return int(64 * pairs + 28 * entries)
 
     def to_sparse(self) -> SparseMDP:
         """Tabulate the model, on all cores."""
@@ -165,18 +173,14 @@ class FunctionMDP(Model):
                     f"this model has over {MAX_INDEX:,} transitions, too many to tabulate; pass store=False"
                 )
             rows = Rows(np.zeros(first[-1] + 1, np.int32), np.empty(starts[-1], np.int32), np.empty(starts[-1]))
-            rewards, actions = np.empty(first[-1]), np.empty(first[-1], np.int64)
-            Team().map(
-                uncached(_tabulate),
-                self.n_states,
-                CALL_WORK * self._calls,
-                self.dynamics,
-                first,
-                starts,
-                rows,
-                rewards,
-                actions,
-            )
+            table = _Table(rows, np.empty(first[-1]), np.empty(first[-1]), np.empty(first[-1], np.int64))
+
+            def tabulate(start: int, stop: int) -> None:
+                probabilities, rewards = np.empty((2, self.event_labels.size))
+                uncached(_tabulate)(start, stop, self.dynamics, first, starts, table, probabilities, rewards)
+
+            Team().map(tabulate, self.n_states, CALL_WORK * self._calls)
+            _, rewards, errors, actions = table
             P = csr_array((rows.weights, rows.columns, rows.starts), shape=(len(rewards), self.n_states))
             names: dict[str, Any] = {
                 "state_labels": self.state_labels,
@@ -184,9 +188,10 @@ class FunctionMDP(Model):
                 "start": self.start,
             }
             states = np.repeat(np.arange(self.n_states), self._counts[0])
-            self._table.append(
-                SparseMDP(P, rewards, states, actions, self.discount, minimize=self.minimize, normalize=True, **names)
+            model = SparseMDP(
+                P, rewards, states, actions, self.discount, minimize=self.minimize, normalize=True, **names
             )
+            self._table.append(model.with_reward_errors(errors))
         return self._table[0].with_discount(self.discount)
 
 
@@ -238,27 +243,57 @@ def _survey(
     return cancelled, live, slight, largest
 
 
+class _Table(NamedTuple):
+    """The available pairs, in order."""
+
+    rows: Rows
+    rewards: Floats
+    reward_errors: Floats
+    actions: Ints
+
+
 @kernel
 def _tabulate(
-    start: int, stop: int, dynamics: Any, first: Ints, starts: Ints, rows: Rows, rewards: Floats, actions: Ints
+    start: int,
+    stop: int,
+    dynamics: Any,
+    first: Ints,
+    starts: Ints,
+    table: _Table,
+    probabilities: Floats,
+    rewards: Floats,
 ) -> None:
-    """Consecutive events with the same next state share an entry."""
+    """Consecutive events with the same next state share an entry. The last two arguments are scratch, by event."""
+    rows = table.rows
     for state in range(start, stop):
-        place, pair, count = dynamics.locate(state), first[state], starts[state]
+        place = dynamics.locate(state)
+        pair = first[state]
+        row_start = starts[state]
         for action in range(len(dynamics.actions)):
-            mass = total = 0.0
-            previous, end = -1, count
+            possible = 0  # events that can happen
+            previous = -1
+            end = row_start
+            weight = correction = 0.0
             for event in range(len(dynamics.events)):
                 after, probability, reward, _ = dynamics.outcome(place, action, event)
                 if reward == -math.inf and probability != 0:
-                    mass = 0.0
+                    possible = 0
                     break
                 if probability > 0:
                     if after != previous and end < starts[state + 1]:  # an unavailable pair may run out of room
-                        rows.columns[end], rows.weights[end], previous, end = after, 0.0, after, end + 1
-                    if end > count:
-                        rows.weights[end - 1] += probability
-                    mass, total = mass + probability, total + probability * reward
-            if mass > 0 and pair < first[state + 1]:
-                rewards[pair], actions[pair], rows.starts[pair + 1] = dynamics.sign * total / mass, action, end
-                pair, count = pair + 1, end
+                        rows.columns[end] = previous = after
+                        weight = correction = 0.0
+                        end += 1
+                    if end > row_start:
+                        weight, dropped = two_sum(weight, probability)
+                        correction += dropped
+                        rows.weights[end - 1] = weight + correction
+                    probabilities[possible] = probability
+                    rewards[possible] = reward
+                    possible += 1
+            if possible and pair < first[state + 1]:
+                mean, table.reward_errors[pair], _ = expected_reward(probabilities[:possible], rewards[:possible])
+                table.rewards[pair] = dynamics.sign * mean
+                table.actions[pair] = action
+                rows.starts[pair + 1] = row_start = end
+                pair += 1

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import kernel
 from fastrl.models.rows import MAX_INDEX, Rows
 
 # states, actions, next states, probabilities and rewards
@@ -57,24 +56,3 @@ def outcome_form(
         keys >> 31,
         keys & MAX_INDEX,
     )
-
-
-def expected_rewards(rows: Rows, rewards: Floats) -> tuple[Floats, bool]:
-    """Each row's mean reward, and whether any row's rewards differ. What cannot happen is ignored, even if NaN."""
-    expected = np.zeros(len(rows.starts) - 1)
-    return expected, _average(rows.starts, rows.weights, rewards, expected)
-
-
-@kernel
-def _average(starts: Ints, weights: Floats, rewards: Floats, expected: Floats) -> bool:
-    varied = False
-    for row in range(len(expected)):
-        total = mass = last = 0.0
-        differ = False
-        for entry in range(starts[row], starts[row + 1]):
-            if 0 < weights[entry] < np.inf:
-                differ |= mass > 0 and rewards[entry] != last
-                total, mass, last = total + weights[entry] * rewards[entry], mass + weights[entry], rewards[entry]
-        expected[row] = total / mass if differ else last
-        varied |= differ
-    return varied

@@ -11,6 +11,7 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import Bellman, Chain, Change, Model
+from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import ALL, RowFacts, checked_rows, is_sparse, read_matrix, take_rows
 from fastrl.models.sparse_bellman import SparseBellman
 
@@ -23,7 +24,7 @@ class Policy:
         given = given if is_sparse(given) else as_floats(given, "the policy")
         if given.shape == (model.n_states,):
             self.states, self.actions = np.arange(model.n_states), as_integers(given, "the policy")
-            self.weights = np.ones(model.n_states)
+            self.weights = self._stated_weights = np.ones(model.n_states)
             for state in np.flatnonzero((self.actions < 0) | (self.actions >= model.n_actions))[:1]:
                 span = f"ids are 0 to {model.n_actions - 1}, and action_labels.index gives a label's id"
                 raise ModelError(f"{model.place(state)}: the policy's action {self.actions[state]} is no id; {span}")
@@ -45,6 +46,7 @@ class Policy:
         taken = rows.weights > 0
         self.states = np.repeat(np.arange(self.model.n_states), np.diff(rows.starts))[taken]
         self.actions, self.weights = rows.columns[taken].astype(np.int64), rows.weights[taken]
+        self._stated_weights = view.weights[: len(taken)][taken]  # before rescaling rounded them
 
     def _filled(self, given: Floats) -> Floats:
         """A row may be left all zero where every action does the same, as in an ending state."""
@@ -75,15 +77,17 @@ class Policy:
         """Each state's rows side by side, weighted: repeated successors add up."""
         pairs = full.find(self.states, self.actions)
         rows, rewards = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team), full.pairs.rewards[pairs]
-        facts, error = full.facts, 0.0
+        facts = full.facts
+        errors = full.reward_errors.take(pairs)
         if not self.is_deterministic:
             rows.weights[:] *= np.repeat(self.weights, np.diff(rows.starts))
             counts = np.bincount(self.states)
             rows = rows._replace(starts=rows.starts[offsets(counts)])
             facts = RowFacts(int(np.diff(rows.starts).max()) + 2 * int(counts.max()), False)
-            error, rewards = self.cancellation(rewards), self.average(rewards)
+            rewards, mixing_errors, _ = expected_rewards(offsets(counts), self._stated_weights, rewards)
+            errors = self.average(errors) * (1 + facts.longest * UNIT) + mixing_errors
         chain = Pairs(np.arange(full.n_states + 1, dtype=np.uint32), rewards, ALL, rows)
-        return SparseBellman(chain, self.likeliest(), facts, full.discount, full.team, error)
+        return SparseBellman(chain, self.likeliest(), facts, full.discount, full.team, RewardErrors.of(rewards, errors))
 
     def average(self, by_pair: Floats) -> Floats:
         return np.bincount(self.states, self.weights * by_pair)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from fastrl.core.arrays import UNIT, Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import Sharing, require_memory
 from fastrl.core.threads import Team
-from fastrl.models.decisions import read_bonus, tabulate
+from fastrl.models.decisions import Bonus, TableErrors, read_bonus, tabulate
 from fastrl.models.factors import NEGLIGIBLE, read_factors
 from fastrl.models.labels import Grid, as_labels, read_amounts
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.post_decision_bellman import PostDecisionBellman
 from fastrl.models.protocol import Model, Rounding, check_discount, require_room
+from fastrl.models.reward_sums import add_terms
 from fastrl.models.rows import ALL, MAX_INDEX, checked_rows, read_matrix
 from fastrl.models.sparse import SparseMDP
 
@@ -75,8 +76,9 @@ class PostDecisionMDP(Model):
         self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
         self.factors = read_factors(chance, self.shape, normalize)
         require_memory(8 * math.prod(self.post_shape) // Sharing.ranks, f"the post-decision grid {self.post_shape}")
-        self.decisions, terms = tabulate(self, decide, amounts, self.shape, self.post_shape)
-        self.bonus, bonus_terms = read_bonus(self, post_reward, self.post_shape)
+        self.decisions, errors, terms = tabulate(self, decide, amounts, self.shape, self.post_shape)
+        self.bonus, bonus_errors, bonus_terms = read_bonus(self, post_reward, self.post_shape)
+        self.table_errors = TableErrors(*errors, *bonus_errors)
         terms += bonus_terms
         self.rounding = Rounding.of_sums(
             sum(factor.terms + 2 for factor in self.factors) + len(terms),
@@ -91,6 +93,23 @@ class PostDecisionMDP(Model):
     @property
     def post_shape(self) -> tuple[int, ...]:
         return tuple(factor.n_rows for factor in self.factors)
+
+    def less_constant(self, constant: float) -> Self:
+        """The constant may lie in any of the four tables that add up to a reward, so each is centred."""
+        tables = [self.decisions.outer_reward, self.decisions.inner_reward, *self.bonus]
+        best_by_state = [tables[0].max(axis=1), tables[1].max(axis=0), *self.bonus]
+        shifts = [float(np.median(best[np.isfinite(best)])) for best in best_by_state]
+        largest = int(np.argmax(np.abs(shifts)))
+        shifts[largest] = 0.0
+        others = sum(map(abs, shifts))
+        shifts[largest] = constant - sum(shifts)
+        tables = [table - shift for table, shift in zip(tables, shifts, strict=True)]
+        added = self.rounding.relative * (others + _cancellation(tables))
+        return self._variant(
+            decisions=self.decisions._replace(outer_reward=tables[0], inner_reward=tables[1]),
+            bonus=Bonus(*tables[2:]),
+            rounding=self.rounding._replace(absolute=self.rounding.absolute + added),
+        )
 
     def bellman(self, team: Team) -> PostDecisionBellman:
         return PostDecisionBellman(self.decisions, self.bonus, self.factors, self.discount, self.rounding, team)
@@ -109,7 +128,7 @@ class PostDecisionMDP(Model):
 
     def expanded_bytes(self) -> int:
         entries = math.prod(factor.to_scipy().nnz for factor in self.factors)
-        return int(40 * entries + 72 * self.n_states * self.n_actions)
+        return int(40 * entries + 120 * self.n_states * self.n_actions)
 
     def to_sparse(self) -> SparseMDP:
         """Expand a small model. Pairs that reach the same post-decision state share one row."""
@@ -121,12 +140,29 @@ class PostDecisionMDP(Model):
         states, actions = np.divmod(np.arange(self.n_states * self.n_actions), self.n_actions)
         index, rewards = self.decisions.of(states, actions)
         offered = rewards > -np.inf
-        index, team = index[offered], Team()
-        rewards = self.sign * (rewards[offered] + self.bonus.of(index))
-        first, rewards, actions, _ = list_pairs(self, rewards, states[offered], actions[offered], team)
+        states, actions, index = states[offered], actions[offered], index[offered]
+        rewards, errors = self._pair_rewards(states, actions, index)
+        team = Team()
+        first, rewards, actions, _ = list_pairs(self, self.sign * rewards, states, actions, team)
         product = functools.reduce(functools.partial(sparse.kron, format="csr"), (f.to_scipy() for f in self.factors))
         rows, facts = checked_rows(read_matrix(product, "chance")[0], ALL, self.n_states, False, str, team)
-        return SparseMDP._assemble(self, Pairs(first, rewards, index.astype(np.uint32), rows), actions, facts)
+        # Multiplying by each further factor rounds a probability as much as two more terms in its row would.
+        multiplied = sum(factor.terms > 1 for factor in self.factors) - 1
+        if facts.longest > 1:
+            facts = facts._replace(longest=facts.longest + 2 * multiplied)
+        pairs = Pairs(first, rewards, index.astype(np.uint32), rows)
+        return SparseMDP._assemble(self, pairs, actions, facts).with_reward_errors(errors)
+
+    def _pair_rewards(self, states: Ints, actions: Ints, post_states: Ints) -> tuple[Floats, Floats]:
+        """The whole reward of each pair, and a bound on its error."""
+        outer, inner = np.divmod(states, self.decisions.inner_index.shape[1])
+        places: list[Any] = [(outer, actions), (actions, inner), *np.divmod(post_states, len(self.bonus.inner))]
+        tables = [self.decisions.outer_reward, self.decisions.inner_reward, *self.bonus]
+        rewards, errors = add_terms([table[at] for table, at in zip(tables, places, strict=True)], states.shape)
+        for table, at in zip(self.table_errors, places, strict=True):
+            if table.any():
+                errors = errors + table[at]
+        return rewards, errors
 
 
 def _cancellation(terms: Sequence[Floats]) -> float:

@@ -6,9 +6,8 @@ the scratch space, works a sweep at a time, and always maximises (costs are nega
 
 from __future__ import annotations
 
-import copy
 import math
-from abc import ABC, abstractmethod
+from abc import ABC, ABCMeta, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
@@ -183,8 +182,13 @@ class Bellman(ABC):
         return self.space.place(actions.astype(self.first_policy().dtype))
 
 
-class Model(ABC):
-    """A finite Markov decision process."""
+class _FrozenOnceBuilt(ABCMeta):
+    def __call__(cls, *arguments: Any, **options: Any) -> Any:
+        return super().__call__(*arguments, **options).freeze()
+
+
+class Model(metaclass=_FrozenOnceBuilt):
+    """A finite Markov decision process. Once built it cannot be assigned to, as its parts were checked together."""
 
     state_labels: Labels
     action_labels: Labels
@@ -192,6 +196,33 @@ class Model(ABC):
     minimize: bool
     start: Floats | None = None  # the distribution of the first state, where the model has one
     max_episode_steps: int | None = None  # a time limit for simulation; solvers ignore it
+    _frozen = False
+
+    def freeze(self) -> Self:
+        """End the building of this model."""
+        if self.start is not None:
+            self.start.flags.writeable = False
+        vars(self)["_frozen"] = True
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._refuse_change(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._refuse_change(name)
+        super().__delattr__(name)
+
+    def _refuse_change(self, name: str) -> None:
+        if self._frozen:
+            advice = "model.with_discount(...) gives a copy with another" if name == "discount" else "build a new one"
+            raise AttributeError(f"cannot set {name}, because a model never changes; {advice}")
+
+    def _variant(self, **changes: Any) -> Self:
+        """A copy that shares everything but these attributes, which the caller has checked."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), **changes)
+        return other
 
     @property
     def n_states(self) -> int:
@@ -209,9 +240,15 @@ class Model(ABC):
 
     def with_discount(self, discount: float) -> Self:
         """The same model under another discount. Nothing large is copied."""
-        other = copy.copy(self)
-        other.discount = check_discount(discount)
-        return other
+        return self._variant(discount=check_discount(discount))
+
+    def less_constant(self, constant: float) -> Self:
+        """For solvers: the same model with `constant` taken off every reward (to maximise).
+
+        Rounding is then relative to the differences between rewards, and not to what they share.
+        Its operator's allowance may fall short by `2 * rounding.relative * |constant|` a step.
+        """
+        raise NotImplementedError
 
     def distribution(self, given: Any, name: str = "start") -> Floats:
         """Probabilities by state, from a state's label, a mapping of labels to probabilities, or an array by state."""

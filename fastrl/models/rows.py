@@ -124,9 +124,15 @@ def _converted(matrix: Any, name: str) -> Any:
         matrix = matrix.copy()  # the COO constructor checks its indices
         if hasattr(matrix, "check_format"):
             matrix.check_format(full_check=True)
-        return matrix.tocsr()
+        converted = matrix.tocsr()
     except ValueError as error:
         raise ModelError(f"{name} is a damaged sparse matrix: {error}") from None
+    if matrix.format != "coo" or converted.nnz == matrix.nnz:
+        return converted
+    # SciPy has added up repeated entries in their own precision, which may be float32 or int8. Keep them apart.
+    order = np.argsort(matrix.row, kind="stable")
+    starts = np.append(0, np.cumsum(np.bincount(matrix.row, minlength=matrix.shape[0])))
+    return type(converted)((matrix.data[order], matrix.col[order], starts), shape=matrix.shape)
 
 
 def checked_rows(

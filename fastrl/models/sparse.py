@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,9 +15,10 @@ from fastrl.models.environments import read_environment
 from fastrl.models.exploration import explore
 from fastrl.models.labels import as_labels
 from fastrl.models.layouts import pair_form
-from fastrl.models.outcomes import Outcomes, expected_rewards, outcome_form
+from fastrl.models.outcomes import Outcomes, outcome_form
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.protocol import Model, check_discount
+from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
 from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, take_rows
 from fastrl.models.sharing import share_rows
 from fastrl.models.sparse_bellman import SparseBellman
@@ -47,6 +48,7 @@ class SparseMDP(Model):
     pair_actions: Ints
     facts: RowFacts
     outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
+    reward_errors: RewardErrors = EXACT  # where the rewards are sums
 
     def __init__(
         self,
@@ -175,9 +177,7 @@ class SparseMDP(Model):
         Its states keep their numbers. Outcomes that terminate lead to one more, labelled "terminated".
         """
         columns, found, limit = read_environment(env)
-        model = cls.from_outcomes(*columns, discount, **found)
-        model.max_episode_steps = limit
-        return model
+        return cls.from_outcomes(*columns, discount, **found)._variant(max_episode_steps=limit)
 
     @classmethod
     def _from_entries(
@@ -185,13 +185,14 @@ class SparseMDP(Model):
     ) -> SparseMDP:
         """`rewards` has one for each entry of `read_matrix(P)`."""
         given = read_matrix(P, "P")[0]
-        expected, varied = expected_rewards(given, rewards)
+        expected, errors, varied = expected_rewards(given.starts, given.weights, rewards)
         model = cls(P, expected, states, actions, discount, **options)
         if varied:
             team, order = Team(), np.lexsort((actions, states))
             order = order[np.isfinite(expected[order])].astype(np.uint32)
             rows = checked_rows(given, order, model.n_states, True, str, team)[0]
-            model.outcomes = Outcomes(rows, take_rows(given._replace(weights=rewards), order, team).weights)
+            outcomes = Outcomes(rows, take_rows(given._replace(weights=rewards), order, team).weights)
+            model = model._variant(outcomes=outcomes).with_reward_errors(errors[order])
         return model
 
     @classmethod
@@ -202,7 +203,14 @@ class SparseMDP(Model):
         model.discount, model.minimize = like.discount, like.minimize
         model.start, model.max_episode_steps = like.start, like.max_episode_steps
         model.pairs, model.pair_actions, model.facts = pairs, actions, facts
-        return model
+        return model.freeze()
+
+    def with_reward_errors(self, by_pair: Floats) -> Self:
+        """For builders: the same model, whose rewards are known only to within these errors."""
+        return self._variant(reward_errors=RewardErrors.of(self.pairs.rewards, by_pair))
+
+    def less_constant(self, constant: float) -> Self:
+        return self._variant(pairs=self.pairs._replace(rewards=self.pairs.rewards - constant))
 
     @property
     def is_listed(self) -> bool:
@@ -221,7 +229,7 @@ class SparseMDP(Model):
         return P, self.sign * self.pairs.rewards, self.pairs.states.astype(np.int64), self.pair_actions.astype(np.int64)
 
     def bellman(self, team: Team) -> SparseBellman:
-        return SparseBellman(self.pairs, self.pair_actions, self.facts, self.discount, team)
+        return SparseBellman(self.pairs, self.pair_actions, self.facts, self.discount, team, self.reward_errors)
 
     def action_values(self, values: Floats) -> Floats:
         table = np.full((self.n_states, self.n_actions), -np.inf)

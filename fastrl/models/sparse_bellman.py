@@ -12,6 +12,7 @@ from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, tally
 from fastrl.models.pruning import PrunedBackup
+from fastrl.models.reward_sums import EXACT, RewardErrors
 from fastrl.models.rows import (
     ALL,
     RowFacts,
@@ -35,12 +36,13 @@ class SparseBellman(Bellman):
     """
 
     def __init__(
-        self, pairs: Pairs, actions: Ints, facts: RowFacts, discount: float, team: Team, reward_error: float = 0.0
+        self, pairs: Pairs, actions: Ints, facts: RowFacts, discount: float, team: Team, errors: RewardErrors = EXACT
     ) -> None:
         self.pairs, self.actions, self.facts, self.discount, self.team = pairs, actions, facts, discount, team
         self.n_states = len(pairs.first) - 1
         self.space = Space(self.n_states)
-        self.rounding = Rounding.of_sums(facts.longest, absolute=reward_error)
+        self.reward_errors = errors
+        self.rounding = Rounding.of_sums(facts.longest, absolute=errors.absolute)
         n_rows = len(pairs.rows.starts) - 1
         row_length = len(pairs.rows.columns) / n_rows
         self._row_work = 2.0 + row_length * (0.4 if facts.consecutive and row_length > _LONG_ROW else 1.0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -23,6 +23,8 @@ class ShardedMDP(Model):
 
     The arguments are as for `SparseMDP`, with global state numbers: `P` has a column for every state.
     """
+
+    reward_error = 0.0  # of the whole model, where this is a part of one
 
     def __init__(
         self,
@@ -72,7 +74,11 @@ class ShardedMDP(Model):
             False,
         )
         model.state_labels, model.action_labels = whole.state_labels, whole.action_labels
-        return model
+        model.reward_error = whole.reward_errors.absolute
+        return model.freeze()
+
+    def less_constant(self, constant: float) -> Self:
+        return self._variant(local=self.local.less_constant(constant))
 
     def _build(
         self,
@@ -122,7 +128,7 @@ class SparseOnRanks(Bellman):
         self.space = space = RankSpace(edges(model.n_states))
         own = local.pairs._replace(first=local.pairs.first[: space.size + 1])
         self._local = SparseBellman(own, local.pair_actions, local.facts, model.discount, team)
-        self.rounding = Rounding.of_sums(int(space.max(local.facts.longest)))
+        self.rounding = Rounding.of_sums(int(space.max(local.facts.longest)), absolute=model.reward_error)
         self.work, self.chain_work = space.max(self._local.work), space.max(self._local.chain_work)
         wanted = np.split(model.ghosts, np.searchsorted(model.ghosts, space.edges[1:-1]))
         asked = WORLD.alltoall(wanted)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, offsets
 from fastrl.models.pairs import Pairs
+from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.rows import ALL, Rows, take_rows
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.end_components import EndComponents, arrivals, steer
@@ -39,9 +40,10 @@ def quotient(old: SparseBellman, node: Ints, kept: Bools, stops: Ints, stop_rewa
         rows, row = take_rows(rows, row, old.team), ALL
     merged = Pairs(offsets(np.bincount(owners, minlength=size)), rewards, row, rows)
     facts = old.facts._replace(consecutive=False)
-    return Quotient(
-        SparseBellman(merged, old.actions.take(origin), facts, 1.0, old.team, old.rounding.absolute), node, origin
-    )
+    errors = old.reward_errors
+    if len(errors.by_pair):
+        errors = RewardErrors.of(rewards, np.where(origin == STOP, 0.0, errors.take(origin)))
+    return Quotient(SparseBellman(merged, old.actions.take(origin), facts, 1.0, old.team, errors), node, origin)
 
 
 def merge(old: SparseBellman, ends: EndComponents, stop_rewards: Floats | float, over: Bools) -> Quotient:

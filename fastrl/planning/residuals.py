@@ -9,6 +9,7 @@ import numpy as np
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints
 from fastrl.core.jit import kernel
 from fastrl.models.pairs import Pairs
+from fastrl.models.reward_sums import EXACT
 from fastrl.models.rows import listed
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.graph import greatest_reachable, strong_components, successors
@@ -19,18 +20,25 @@ def residuals(bellman: SparseBellman, values: Floats, rewards: Floats | None = N
 
     Differences are taken before the sum, so the error is small beside them and not beside v.
     """
-    pairs, error = bellman.pairs, bellman.rounding.absolute
+    pairs, errors = bellman.pairs, bellman.reward_errors.by_pair
     if rewards is not None:
-        pairs, error = pairs._replace(rewards=rewards), 0.0
+        pairs, errors = pairs._replace(rewards=rewards), EXACT.by_pair
     low, high = np.empty(len(pairs.rewards)), np.empty(len(pairs.rewards))
     work = 2.0 * pairs.entries + 10.0 * len(low)
-    bellman.team.map(_residuals, bellman.n_states, work, pairs, bellman.discount, error, values, low, high)
+    bellman.team.map(_residuals, bellman.n_states, work, pairs, bellman.discount, errors, values, low, high)
     return low, high
 
 
 @kernel
 def _residuals(
-    start: int, stop: int, pairs: Pairs, discount: float, reward_error: float, values: Floats, low: Floats, high: Floats
+    start: int,
+    stop: int,
+    pairs: Pairs,
+    discount: float,
+    reward_errors: Floats,
+    values: Floats,
+    low: Floats,
+    high: Floats,
 ) -> None:
     rows = pairs.rows
     for state in range(start, stop):
@@ -48,7 +56,9 @@ def _residuals(
             exact = level and pairs.rewards[pair] == 0 and (own == 0 or discount == 1)
             # Twice for the sums, twice for weights that were themselves rounded when rows were mixed or rescaled.
             terms = 4.0 * (rows.starts[row + 1] - rows.starts[row]) + 16
-            error = reward_error + (0.0 if exact else terms * UNIT * (size + TINY))
+            error = 0.0 if exact else terms * UNIT * (size + TINY)
+            if len(reward_errors):
+                error += reward_errors[pair]
             low[pair], high[pair] = residual - error, residual + error
 
 

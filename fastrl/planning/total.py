@@ -45,7 +45,8 @@ class _Reduction:
 
     def __init__(self, model: Model, original: SparseBellman) -> None:
         self.model, self.original, pairs = model, original, original.pairs
-        free = pairs.rewards == 0
+        may_pay, may_cost = _signs(original)
+        free = ~may_pay & ~may_cost
         self.loops = end_components(pairs, free)
         self.merged = merge(original, self.loops, 0.0, _over(original, free))
         self.bellman = self.merged.bellman
@@ -61,7 +62,7 @@ class _Reduction:
         """By merged node: -inf, 0 or +inf, and a pair that earns it where it is infinite."""
         pairs, size = self.bellman.pairs, self.bellman.n_states
         every, values, policy = np.ones(len(pairs.rewards), np.bool_), np.zeros(size), np.full(size, -1)
-        if (pairs.rewards <= 0).all():  # nothing wins, so all is finite if everything can reach the sink
+        if not _signs(self.bellman)[0].any():  # nothing wins, so all is finite if everything can reach the sink
             found = outward(pairs, values, np.array([size - 1]))
             if found.reached == size:
                 self.outward = found
@@ -85,11 +86,11 @@ class _Reduction:
         """In each end component with a positive gain, pairs that earn it once the rest head for them; else -1."""
         pairs = self.bellman.pairs
         label, policy = ends.label[pairs.states], np.full(self.bellman.n_states, -1)
+        may_pay, may_cost = _signs(self.bellman)
         paying, costing = (
-            np.bincount(label[ends.inside & sign], minlength=ends.number) > 0
-            for sign in (pairs.rewards > 0, pairs.rewards < 0)
+            np.bincount(label[ends.inside & sign], minlength=ends.number) > 0 for sign in (may_pay, may_cost)
         )
-        plain = ends.inside & (pairs.rewards > 0) & ~costing[label]
+        plain = ends.inside & may_pay & ~costing[label]
         policy[pairs.states[plain]] = np.flatnonzero(plain)
         if (mixed := paying & costing).any():
             numbers = np.append(np.where(mixed, np.cumsum(mixed) - 1, -1), -1)
@@ -99,9 +100,11 @@ class _Reduction:
             )
             for component in np.flatnonzero((gains.lower <= 0) & (gains.upper >= 0))[:1]:
                 cause = "a cycle whose rewards average to zero, so their running total has no limit"
-                raise ModelError(
-                    f"{self._names(chosen.label == component)} can follow {cause}; use a discount or solve_average"
-                )
+                advice = "use a discount or solve_average"
+                if (may_pay & may_cost & chosen.inside & (chosen.label == component)[pairs.states]).any():
+                    cause = "a cycle with an expected reward that is 0 only to within rounding, so it may gain or lose"
+                    advice = "if that step is meant to be fair, give each of its outcomes the expected reward, 0"
+                raise ModelError(f"{self._names(chosen.label == component)} can follow {cause}; {advice}")
             winning = np.append(gains.lower > 0, False)[chosen.label]
             policy[winning] = gains.policy[winning]
         return policy
@@ -128,6 +131,13 @@ class _Reduction:
         chosen = np.where(self.infinite == 0, self.origin[policy][self.node], self.policy)
         staying = first_of(self.original.pairs, self.loops.inside)
         return self.original.action_ids(unmerge(self.original, self.loops, self.merged.origin[chosen], staying))
+
+
+def _signs(bellman: SparseBellman) -> tuple[Bools, Bools]:
+    """By pair: whether its reward may be positive, and whether negative. One within its error of 0 may be either."""
+    rewards = bellman.pairs.rewards
+    errors = bellman.reward_errors.by_pair if len(bellman.reward_errors.by_pair) else 0.0
+    return rewards > -errors, rewards < errors
 
 
 def _over(bellman: SparseBellman, free: Bools) -> Bools:
