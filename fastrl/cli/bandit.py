@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import time
-from collections.abc import Callable
 from typing import Annotated, Any
 
 from typer import Option
 
+from fastrl.cli.agents import AGENTS, read_agents
 from fastrl.cli.common import (
     Device,
     Json,
@@ -24,26 +23,13 @@ from fastrl.cli.common import (
 )
 from fastrl.core.errors import ModelError
 
-_AGENTS = {
-    "greedy": "Greedy",
-    "epsilon-greedy": "EpsilonGreedy",
-    "ucb": "UCB",
-    "kl-ucb": "KLUCB",
-    "discounted-ucb": "DiscountedUCB",
-    "sliding-window-ucb": "SlidingWindowUCB",
-    "softmax": "Softmax",
-    "gradient": "Gradient",
-    "thompson": "Thompson",
-    "exp3": "EXP3",
-}
-_AGENT_HELP = f"NAME or NAME:KEY=VALUE,...; repeat it to compare. Names: {', '.join(_AGENTS)}."
+_AGENT_HELP = f"NAME, NAME:VALUE,... or NAME:KEY=VALUE,...; repeat it to compare. Names: {', '.join(AGENTS)}."
+_SWEEP_HELP = "Try each agent with each value, such as c=0.5,1,2; repeat it for every combination."
 
 
 def bandit(
     agent: Annotated[list[str] | None, Option(help=_AGENT_HELP, metavar="AGENT")] = None,
-    sweep: Annotated[
-        str | None, Option(help="Try each agent with each value, such as c=0.5,1,2.", metavar="KEY=VALUES")
-    ] = None,
+    sweep: Annotated[list[str] | None, Option(help=_SWEEP_HELP, metavar="KEY=VALUES")] = None,
     arms: Annotated[int | None, Option(help="The number of arms; by default 10.")] = None,
     rewards: Annotated[str, Option(help="gaussian, bernoulli or beta.")] = "gaussian",
     means: Annotated[
@@ -73,13 +59,7 @@ def bandit(
     testbed: Any = families[rewards](arms, means=None if means is None else numbers(means, "--means"))
     testbed = testbed if drift is None else bandits.Drifting(testbed, drift)
     testbed = testbed if switch_every is None else bandits.Switching(testbed, switch_every)
-    key, _, values = (sweep or "").partition("=")
-    variations = [{key.replace("-", "_"): value} for value in numbers(values, "--sweep")] if sweep else [{}]
-    agents = [
-        _agent(text, vars(bandits), more)
-        for text in agent or ["epsilon-greedy", "ucb", "thompson"]
-        for more in variations
-    ]
+    agents = read_agents(agent or ["epsilon-greedy", "ucb", "thompson"], sweep or [])
 
     started = time.perf_counter()
     results = bandits.compare(testbed, agents, runs, steps, seed=seed, every=every, threads=threads, device=device)
@@ -108,21 +88,3 @@ def bandit(
     columns = {"average_reward": "Average reward", "optimal_fraction": "Optimal at the end", "regret": "Regret"}
     rows = [[name, *(with_error(found[c], found[f"{c}_se"]) for c in columns)] for name, found in summaries.items()]
     print_table([["Agent", *columns.values()], *rows])
-
-
-def _agent(text: str, classes: dict[str, Callable[..., Any]], more: dict[str, float]) -> Any:
-    name, _, given = text.partition(":")
-    if name not in _AGENTS:
-        raise ModelError(f"there is no agent {name!r}; the agents are {', '.join(_AGENTS)}")
-    build, options = classes[_AGENTS[name]], dict[str, Any]()
-    known = list(inspect.signature(build).parameters)
-    for part in filter(None, given.split(",")):
-        key, _, value = part.rpartition("=")
-        try:
-            parsed: Any = float(value)
-        except ValueError:
-            parsed = {"true": True, "false": False}.get(value.lower(), value)
-        options[key.strip().replace("-", "_") or known[0]] = parsed
-    for key in (options | more).keys() - set(known):
-        raise ModelError(f"{name} has no parameter {key!r}; it has {', '.join(known)}")
-    return build(**options | more)

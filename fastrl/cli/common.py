@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from fastrl.core.errors import ModelError
 
@@ -20,16 +22,39 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Threads = Annotated[int | None, typer.Option(help="Threads to use; by default, one per core.")]
 
 
+_NOT_CSV = {".xlsx", ".xls", ".ods", ".parquet", ".feather", ".json", ".npz", ".npy", ".gz", ".zip", ".png", ".pdf"}
+
+
+class StrictCommand(TyperCommand):
+    """Refuses a second value for an option that takes one. Otherwise the first would be dropped without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
+        for option in given:
+            if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                raise ModelError(f"{option.opts[0]} is given more than once, but takes one value")
+        return super().parse_args(ctx, args)
+
+
+def number(text: str) -> float:
+    """One of a list of numbers. A leading zero shows that the comma before it was part of a number: 0,05 or 1,000."""
+    if re.match(r"0\d", text):
+        raise ValueError(text)
+    return float(text)
+
+
 def numbers(text: str, option: str) -> list[float]:
     try:
-        return [float(part) for part in text.split(",")]
+        return [number(part) for part in text.split(",")]
     except ValueError:
-        raise ModelError(f"{option} takes numbers separated by commas, such as 3,4, not {text!r}") from None
+        raise ModelError(f"{option} takes numbers separated by commas, such as 0.5,4, not {text!r}") from None
 
 
-def check_destinations(*paths: Path | None, plot: Path | None = None) -> None:
+def check_destinations(out: Path | None, *others: Path | None, plot: Path | None = None) -> None:
     """Refuse a file that cannot be written before the work is done, not after."""
-    given = [path for path in (*paths, plot) if path is not None]
+    if out is not None and out.suffix.lower() in _NOT_CSV:
+        raise ModelError(f"--out writes CSV, not {out.suffix}; end the name in .csv")
+    given = [path for path in (out, *others, plot) if path is not None]
     for path in given:
         if path.is_dir() or not path.parent.is_dir():
             cause = "it is a folder" if path.is_dir() else f"there is no folder {path.parent}"

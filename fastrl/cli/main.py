@@ -13,6 +13,7 @@ import typer
 from fastrl import __version__
 from fastrl.cli.bandit import bandit
 from fastrl.cli.bench import app as bench
+from fastrl.cli.common import StrictCommand
 from fastrl.cli.learn import app as learn
 from fastrl.cli.solve import app as solve
 from fastrl.core.devices import back_end
@@ -20,7 +21,7 @@ from fastrl.core.errors import ConvergenceError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(solve, name="solve")
-app.command()(bandit)
+app.command(cls=StrictCommand)(bandit)
 app.add_typer(learn, name="learn")
 app.add_typer(bench, name="bench")
 
@@ -30,8 +31,11 @@ def _root(
     context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
 ) -> None:
     """Solve Markov decision processes with proved error bounds, and run experiments."""
+    if version:
+        print(f"fastrl {__version__}")
+        raise typer.Exit
     if context.invoked_subcommand is None:
-        print(f"fastrl {__version__}" if version else context.get_help())
+        print(context.get_help())
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from fastrl.cli.catalogue import PROBLEMS
-from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
+from fastrl.cli.common import Device, Json, Out, Plot, StrictCommand, Threads, check_destinations, print_json
 from fastrl.cli.summary import MOST_STATES_SHOWN, print_summary, summarize
 from fastrl.core.arrays import whole_number
 from fastrl.core.csv_output import write_csv
@@ -58,6 +58,10 @@ def _solve(
     device = "mpi" if mpi else device
     leads = device != "mpi" or back_end(device).world.RANK == 0
     check_destinations(out, save, checkpoint, plot=plot)
+    if save is not None and save.suffix.lower() != ".npz":
+        raise ModelError(f"--save writes .npz, so the name {save.name!r} must end in that")
+    if horizon is not None and checkpoint is not None:
+        raise ModelError("--checkpoint does not apply to --horizon")
     if average and (horizon is not None or discount not in (None, 1)):
         raise ModelError("--average takes neither --horizon nor --discount")
     if method != "auto" and (average or horizon is not None):
@@ -126,7 +130,7 @@ def add_problem(to: typer.Typer, name: str, build: Callable[..., Any], action: C
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own.values(), *shared)]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    to.command(name, help=build.__doc__)(command)
+    to.command(name, help=build.__doc__, cls=StrictCommand)(command)
 
 
 for _name, _build in PROBLEMS.items():

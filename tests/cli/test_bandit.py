@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from fastrl import bandits
+from fastrl.cli.agents import read_agents
 
 
 def test_it_gives_what_the_library_gives(command):
@@ -18,11 +19,39 @@ def test_it_gives_what_the_library_gives(command):
 
 
 @pytest.mark.parametrize(
+    ("texts", "sweeps", "expected"),
+    [
+        (["discounted-ucb:0.99,0.5"], [], [bandits.DiscountedUCB(0.99, 0.5)]),
+        (["epsilon-greedy:0.2, none, initial=5"], [], [bandits.EpsilonGreedy(0.2, None, 5)]),
+        (["gradient:baseline=no", "thompson:beta"], [], [bandits.Gradient(baseline=False), bandits.Thompson("beta")]),
+        (["gradient:0.4"], ["baseline=1,false"], [bandits.Gradient(0.4, True), bandits.Gradient(0.4, False)]),
+        (["ucb"], ["c=1,2", "step-size=0.1,0.2"], [bandits.UCB(c, size) for c in (1, 2) for size in (0.1, 0.2)]),
+    ],
+)
+def test_agents_are_read_as_python_reads_a_call(texts, sweeps, expected):
+    assert read_agents(texts, sweeps) == expected
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("--agent best", "no agent"),
         ("--agent ucb:k=1", "no parameter"),
         ("--agent epsilon-greedy:2", "epsilon"),
+        ("--agent ucb:1,c=2", "sets c twice"),
+        ("--agent ucb:step-size=0.1,step_size=0.2", "twice"),
+        ("--agent discounted-ucb:discount=0.9,0.5", "after a named value"),
+        ("--agent exp3:0.1,0.2", "too many values"),
+        ("--agent ucb:,0.5", "must be a number"),
+        ("--agent ucb:true", "must be a number"),
+        ("--agent gradient:baseline=flase", "true or false"),
+        ("--agent ucb:2 --sweep c=1,3", "so does --sweep"),
+        ("--agent ucb --sweep c=1 --sweep c=2", "twice"),
+        ("--agent ucb --sweep c=0,5,1,5", "repeats a value"),
+        ("--agent ucb --sweep=", "--sweep takes"),
+        ("--means 0,05,0,1", "--means"),
+        ("--runs 5 --runs=6", "--runs is given more than once"),
+        ("--out curves.xlsx", "writes CSV"),
         ("--arms 0", "arms"),
         ("--agent kl-ucb", "[0, 1]"),
     ],
