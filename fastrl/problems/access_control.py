@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastrl.core.arrays import as_floats, real_number, whole_number
+from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.models.post_decision import PostDecisionMDP
 
@@ -27,11 +28,11 @@ def access_control(
     """
     from scipy.stats import binom
 
-    size, free, pay = (
-        whole_number(servers, "servers") + 1,
-        real_number(free, "free", 0, 1),
-        as_floats(priorities, "priorities"),
-    )
+    size = whole_number(servers, "servers") + 1
+    free = real_number(free, "free", 0, 1)
+    pay = as_floats(priorities, "priorities")
+    if pay.ndim != 1 or len(pay) == 0 or not np.isfinite(pay).all():
+        raise ModelError(f"priorities must list what each kind of customer pays, such as (1, 2), not {priorities!r}")
     require_memory(200 * size**2, f"a queue of {servers:,} servers")
     idle = np.arange(size)
     rejected = binom.pmf(idle - idle[:, None], servers - idle[:, None], free)

@@ -46,8 +46,13 @@ def car_rental(
     size, max_move = whole_number(capacity, "capacity") + 1, whole_number(max_move, "max_move", 0)
     if np.ndim(requests) != 1 or np.shape(requests) != np.shape(returns) or len(requests) == 0:
         raise ModelError(f"requests and returns need one mean for each site, but are {requests} and {returns}")
+    if hasattr(requests, "keys") and hasattr(returns, "keys") and list(requests.keys()) != list(returns.keys()):
+        raise ModelError("requests and returns must list the same sites in the same order")
     sites = range(len(requests))
-    means = [(real_number(requests[k], "requests", 0), real_number(returns[k], "returns", 0)) for k in sites]
+    means = [
+        (real_number(asked, "requests", 0), real_number(back, "returns", 0))
+        for asked, back in zip(requests, returns, strict=True)
+    ]
     price, move_cost = real_number(price, "price"), real_number(move_cost, "move_cost")
     free_moves, parking_fee = whole_number(free_moves, "free_moves", 0), real_number(parking_fee, "parking_fee")
     require_room(size ** len(sites))

@@ -19,7 +19,7 @@ def windy_gridworld(moves: int = 4) -> SparseMDP:
     """Example 6.5. `moves` is 4, 8 for a king's moves, or 9 to allow staying."""
     if moves not in (4, 8, 9):
         raise ModelError(f"moves must be 4, 8 or 9, not {moves!r}")
-    return _course((7, 10), (3, 7), list(_KINGS)[:moves], wind=[0, 0, 0, 1, 1, 1, 2, 2, 1, 0])
+    return _course((7, 10), (3, 7), list(_KINGS)[: int(moves)], wind=[0, 0, 0, 1, 1, 1, 2, 2, 1, 0])
 
 
 def cliff_walking() -> SparseMDP:

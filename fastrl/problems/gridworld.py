@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +10,7 @@ from fastrl.core.arrays import Ints, real_number
 from fastrl.core.errors import ModelError
 from fastrl.models.labels import Grid
 from fastrl.models.sparse import SparseMDP
+from fastrl.problems.maps import read_map
 from fastrl.problems.regular import regular_model
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
@@ -39,7 +38,8 @@ def gridworld(
     """Move up, down, left or right on a map. With no map, this is Sutton and Barto's Example 3.5.
 
     On the map "#" is a wall, "." or a space is open and "S" is a start. Other characters must be
-    given a meaning below. States are the cells that are not walls, labelled (row, column).
+    given a meaning below. Cells may be set apart by spaces or tabs, if the open ones are all dots.
+    States are the cells that are not walls, labelled (row, column).
 
     Args:
         step_reward: For a move, unless one of the next three applies.
@@ -52,7 +52,11 @@ def gridworld(
     if text is None:
         text, jumps = _BOOK_MAP, {"A": ("a", 10.0), "B": ("b", 5.0)} if jumps is None else jumps
     rewards, jumps, slip = rewards or {}, jumps or {}, real_number(slip, "slip", 0, 1)
-    picture = read_map(text, "#. S" + ends + "".join([*rewards, *jumps, *(target for target, _ in jumps.values())]))
+    picture = read_map(text, _legend(rewards, jumps, ends))
+    for kind in rewards:
+        other_case = kind.swapcase()
+        if other_case not in rewards and kind not in picture and other_case in picture:
+            raise ModelError(f"rewards has {kind!r}, which is not on the map, though {other_case!r} is")
     grid = Grid({"row": picture.shape[0], "column": picture.shape[1]}, np.flatnonzero(picture != "#"))
     kinds, here = picture[picture != "#"], np.arange(grid.size)[:, None]
     moves = _neighbours(grid)
@@ -80,29 +84,26 @@ def small_gridworld() -> SparseMDP:
 
 def maze(text: str | Sequence[str], *, slip: float = 0.0, discount: float = 0.99) -> SparseMDP:
     """A `gridworld` in which every move pays -1 until a goal "G" is reached."""
-    if "G" not in "".join(text):
+    if "G" not in read_map(text, "#. SG"):
         raise ModelError('the map has no goal; mark one with "G"')
     return gridworld(text, step_reward=-1.0, slip=slip, discount=discount)
 
 
-def read_map(text: str | Sequence[str], known: str) -> Any:
-    """A map as a two-dimensional array of characters. Indentation and blank lines around it are ignored."""
-    lines = textwrap.dedent("\n".join(text.splitlines() if isinstance(text, str) else text)).split("\n")
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    if not numbers:
-        raise ModelError("the map is empty")
-    rows = lines[numbers[0] - 1 : numbers[-1]]
-    width = max(len(row.rstrip()) for row in rows)
-    for number, row in enumerate(rows, numbers[0]):
-        if len(row) < width:
-            raise ModelError(f"line {number} of the map has {len(row)} cells, but the longest has {width}")
-        if unknown := set(row[:width]) - set(known):
-            legend = " ".join(sorted(set(known.replace(" ", ""))))
-            raise ModelError(f"line {number} of the map has {min(unknown)!r}, which is not one of {legend}")
-    picture = np.array(rows, f"U{width}").view("U1").reshape(len(rows), width)
-    if (picture == "#").all():
-        raise ModelError("the map is all walls")
-    return picture
+def _legend(rewards: Mapping[str, float], jumps: Mapping[str, tuple[str, float]], ends: str) -> str:
+    """The characters that may be on the map. A meaning that could never take effect is refused."""
+    targets = [target for target, _ in jumps.values()]
+    for name, kinds in ("rewards", rewards), ("jumps", [*jumps, *targets]), ("ends", ends):
+        for kind in kinds:
+            if not isinstance(kind, str) or len(kind) != 1:
+                raise ModelError(f"{name} names cells by their one character on the map, but has {kind!r}")
+            if kind == "#":
+                raise ModelError(f'{name} has "#", but a wall is never entered; walking into one pays bump_reward')
+    if " " in ends:
+        raise ModelError(f'ends is {ends!r}, but a space is an open cell; list the characters alone, as in "GH"')
+    for kind in jumps:
+        if kind in ends:
+            raise ModelError(f"{kind!r} is in both jumps and ends={ends!r}, but nothing follows an end; choose one")
+    return "".join(["#. S", *ends, *rewards, *jumps, *targets])
 
 
 def _neighbours(grid: Grid) -> Ints:
