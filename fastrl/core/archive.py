@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import zipfile
@@ -19,9 +20,20 @@ VERSION = 1
 
 
 def write_archive(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]) -> None:
-    text = json.dumps({"version": VERSION} | header).encode()
+    header = {"version": VERSION} | header
+    text = json.dumps(header | {"digest": _digest(header, arrays)}).encode()
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, fastrl=np.frombuffer(text, np.uint8), allow_pickle=False, **arrays)
+
+
+def _digest(header: dict[str, Any], arrays: dict[str, Any]) -> str:
+    """It shows that a file was edited. The checksums of a zip file do not, since whatever edits it renews them."""
+    digest = hashlib.sha256(json.dumps(header).encode())
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name], order="C")
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.data)
+    return digest.hexdigest()
 
 
 @contextmanager
@@ -33,7 +45,11 @@ def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, An
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 header = json.loads(archive["fastrl"].tobytes())
                 if (version := header["version"]) == VERSION:
-                    yield header, dict(archive)
+                    arrays = {name: archive[name] for name in archive if name != "fastrl"}
+                    digest = header.pop("digest", None)  # optional in this version
+                    if digest is not None and digest != _digest(header, arrays):
+                        raise ModelError("its contents were changed after it was saved")
+                    yield header, arrays
                     return
         except (
             ValueError,

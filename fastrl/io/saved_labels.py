@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,18 @@ def encode_labels(labels: Labels, key: str, arrays: dict[str, Any]) -> dict[str,
 
 def decode_labels(saved: dict[str, Any], key: str, arrays: dict[str, Any]) -> Labels:
     if "grid" in saved:
-        return Grid(saved["grid"], arrays.get(key))
+        return _checked_grid(Grid(saved["grid"], arrays.get(key)))
     return as_labels(None if saved["names"] is None else map(_decode, saved["names"]), int(saved["size"]), key)
+
+
+def _checked_grid(grid: Grid) -> Grid:
+    cells = grid.cells
+    if cells is None:
+        return grid
+    listed = cells.ndim == 1 and cells.dtype.kind in "iu" and (cells[1:] > cells[:-1]).all()
+    if not listed or cells[0] < 0 or cells[-1] >= math.prod(grid.shape):
+        raise ModelError("the states are not cells of their grid, in order")
+    return grid
 
 
 def _encode(label: Any) -> Any:

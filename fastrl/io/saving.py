@@ -11,10 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fastrl.core.archive import reading_archive, write_archive
-from fastrl.core.arrays import as_floats, as_integers, index_type
+from fastrl.core.arrays import as_floats, as_integers, index_type, real_number, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.io.saved_labels import decode_labels, encode_labels
+from fastrl.io.solution_checks import check_solution
 from fastrl.models.decisions import Bonus, Decisions, TableErrors
 from fastrl.models.factors import Factor, read_factor
 from fastrl.models.outcomes import Outcomes
@@ -101,14 +102,13 @@ def restore(path: Path) -> Any:
     with reading_archive(path) as (header, arrays):
         if header["kind"] != "checkpoint":
             model = _model(header, arrays)
-            if "solution" not in header:
-                return model
             parts = {name.partition(".")[2]: array for name, array in arrays.items() if name.startswith("solution.")}
-            _expect(
-                all(array.shape[-1] == model.n_states for name, array in parts.items() if name != "trace"),
-                "the solution",
-            )
-            return _SOLUTIONS[header["solution"].pop("kind")](model, **header["solution"], **parts)
+            if "solution" not in header:
+                _expect(not parts, "the solution")
+                return model
+            solution = _SOLUTIONS[header["solution"].pop("kind")](model, **header["solution"], **parts)
+            check_solution(solution, has_dynamics=not isinstance(model, Outline))
+            return solution
     raise ModelError(f"{path} is a checkpoint; pass it to a solver as checkpoint=")
 
 
@@ -120,12 +120,15 @@ def _expect(condition: Any, part: str) -> None:
 def _model(header: dict[str, Any], arrays: dict[str, Any]) -> Model:
     kind: Any = {"sparse": SparseMDP, "post-decision": PostDecisionMDP, "outline": Outline}[header["kind"]]
     model: Model = kind.__new__(kind)
-    model.discount, model.minimize = check_discount(header["discount"]), bool(header["minimize"])
+    _expect(isinstance(header["minimize"], bool), "minimize")
+    model.discount = check_discount(header["discount"])
+    model.minimize = header["minimize"]
     model.state_labels, model.action_labels = (
         decode_labels(header[name], name, arrays) for name in ("state_labels", "action_labels")
     )
     model.start = model.distribution(arrays["start"]) if "start" in arrays else None
-    model.max_episode_steps = header["max_episode_steps"]
+    limit = header["max_episode_steps"]
+    model.max_episode_steps = None if limit is None else whole_number(limit, "max_episode_steps", 0)
     if isinstance(model, SparseMDP):
         _restore_sparse(model, arrays)
     elif isinstance(model, PostDecisionMDP):
@@ -180,7 +183,8 @@ def _restore_post_decision(model: PostDecisionMDP, header: dict[str, Any], array
         given = _matrix(arrays, name, n_columns) if f"{name}.starts" in arrays else arrays.get(name)
         factors.append(Factor(n_columns, n_columns) if given is None else read_factor(given, name, False))
         _expect((factors[-1].n_rows, factors[-1].n_columns) == (n_rows, n_columns), name)
-    model.factors, model.rounding = tuple(factors), Rounding(*map(float, header["rounding"]))
+    model.factors = tuple(factors)
+    model.rounding = Rounding(*(real_number(part, "the allowance for rounding", 0) for part in header["rounding"]))
     outer, inner = (as_integers(arrays[f"decisions.{side}_index"], "decisions") for side in ("outer", "inner"))
     rewards = [as_floats(arrays[f"decisions.{side}_reward"], "decisions") for side in ("outer", "inner")]
     model.bonus, size = (

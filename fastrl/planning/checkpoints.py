@@ -27,4 +27,4 @@ def read_checkpoint(path: str | os.PathLike[str], model: Model) -> Floats | None
     with reading_archive(path) as (header, arrays):
         if _header(model).items() <= header.items():
             return np.asarray_chkfinite(arrays["values"], np.float64).reshape(model.n_states)
-    raise ModelError(f"{os.fspath(path)} is not a checkpoint of this model; choose another name, or delete it")
+    raise ModelError(f"{os.fspath(path)} is not a checkpoint of this model; give the checkpoint another name")

@@ -10,6 +10,7 @@ import pytest
 import fastrl
 from fastrl import ModelError, problems
 from tests.cases import DATA
+from tests.saved_files import edit_saved
 from tests.stock import post_decision_pair
 
 MODELS = {
@@ -47,7 +48,9 @@ def test_files_of_format_1_open():
 @pytest.mark.parametrize("name", ["shared rows", "rental"])
 def test_damage_is_reported(tmp_path, name):
     fastrl.save(MODELS[name](), path := tmp_path / "saved.npz")
-    content, arrays = path.read_bytes(), dict(np.load(path))
+    content = path.read_bytes()
+    edit_saved(path, digest=False)
+    arrays = dict(np.load(path))
     for damaged in b"", content[:-40], content[:300] + b"x" + content[301:]:
         path.write_bytes(damaged)
         with pytest.raises(ModelError, match="damaged"):

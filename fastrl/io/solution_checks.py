@@ -1,0 +1,161 @@
+"""Whether a solution that was read from a file can be one that a solver returned for its model.
+
+These are necessary conditions, not a new proof. The true values v lie between the bounds, so do those of the policy,
+and the Bellman operator T is monotone. From v = Tv it follows that
+
+    T lower  ≤  upper        lower  ≤  T_policy upper
+
+An edit that matters nearly always breaks one of these.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrl.core.arrays import Bools, Floats, Ints, real_number
+from fastrl.core.errors import ModelError
+from fastrl.core.threads import Team
+from fastrl.models.protocol import Bellman, Model
+from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
+
+_SLACK = 1e-11  # relative; far above any rounding, so that no solver's own answer is refused
+_MOST_WORK = 5e8  # in rough nanoseconds of backups, so that loading stays quick
+_WORK_PER_STAGE = 2e5  # the interpreter's share of checking one stage
+_MOST_UNLISTED_STATES = 10**6  # beyond this, the operator of a structured model takes much memory to set up
+
+
+def check_solution(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
+    """Raise `ModelError` at the first thing that no solver would have returned."""
+    _check_form(solution)
+    _check_bounds(solution)
+    _check_actions(solution, has_dynamics)
+    model = solution.model
+    if not has_dynamics or (not model.is_listed and model.n_states > _MOST_UNLISTED_STATES):
+        return
+    if isinstance(solution, FiniteSolution):
+        _check_stages(solution)
+    elif isinstance(solution, AverageSolution):
+        _check_gain(solution)
+    elif not isinstance(solution, Stage):  # a stage's values follow from the next, which is not saved with it
+        _check_fixed_point(solution)
+
+
+def _check_form(solution: Solution | FiniteSolution) -> None:
+    size = solution.model.n_states
+    shape: tuple[int, ...] = (size,)
+    policy_shape = shape
+    if isinstance(solution, FiniteSolution):
+        rows = 1 if solution.values.shape[:1] == (1,) else solution.horizon + 1
+        shape = (rows, size)
+        policy_shape = (min(rows, solution.horizon), size)
+    names = ["values", "lower", "upper"]
+    if isinstance(solution, AverageSolution):
+        names.append("bias")
+    for name in names:
+        array = getattr(solution, name)
+        if array.shape != shape or array.dtype.kind != "f":
+            raise ModelError(f"{name} must be real numbers of shape {shape}, not {array.dtype} of shape {array.shape}")
+    if solution.policy.shape != policy_shape or solution.policy.dtype.kind not in "iu":
+        raise ModelError(f"the policy must be action ids of shape {policy_shape}")
+    if not isinstance(solution.method, str):
+        raise ModelError(f"the method must be a name, not {solution.method!r}")
+    real_number(solution.iterations, "iterations", 0)
+    real_number(solution.backups, "backups", 0)
+
+
+def _check_bounds(solution: Solution | FiniteSolution) -> None:
+    lower, values, upper = np.atleast_2d(solution.lower, solution.values, solution.upper)
+    _refuse(solution.model, ~((lower <= values) & (values <= upper)), "the value is not between its bounds")
+    apart = lower[0] < upper[0]  # a value that is known to be infinite has no error
+    widths = np.subtract(upper[0], lower[0], out=np.zeros(len(apart)), where=apart)
+    allowed = solution.error_bound + _SLACK * _magnitude(lower[0], upper[0])
+    _refuse(solution.model, ~(widths <= allowed), f"the bounds are further apart than {solution.error_bound:.3g}")
+
+
+def _check_actions(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
+    model, policy = solution.model, solution.policy
+    _refuse(model, (policy < 0) | (policy >= model.n_actions), "the policy's action is out of range")
+    if has_dynamics and policy.size:
+        states = np.broadcast_to(np.arange(model.n_states), policy.shape)
+        offered = model.offers(states.ravel(), policy.ravel().astype(np.int64))
+        _refuse(model, ~offered, "the policy's action is not available")
+
+
+def _check_fixed_point(solution: Solution) -> None:
+    model = solution.model
+    bellman = model.bellman(Team())
+    if model.is_listed or bellman.work <= _MOST_WORK:
+        bounds = _maximising(model, solution.lower, solution.upper)
+        # An evaluated policy need not be optimal, and of one that mixes actions only the likeliest is kept.
+        policy = None if solution.method.endswith("evaluation") else solution.policy
+        _check_backup(model, bellman, bounds, bounds, policy)
+
+
+def _check_stages(solution: FiniteSolution) -> None:
+    model = solution.model
+    bellman = model.bellman(Team())
+    affordable = int(_MOST_WORK / (bellman.work + _WORK_PER_STAGE))
+    for time in range(min(len(solution.values) - 1, affordable)):
+        now, later = (_maximising(model, solution.lower[row], solution.upper[row]) for row in (time, time + 1))
+        _check_backup(model, bellman, now, later, solution.policy[time])
+
+
+def _check_gain(solution: AverageSolution) -> None:
+    """Whatever the bias h, no policy gains more than the largest entry of Th - h."""
+    model = solution.model
+    if not model.is_listed or not np.isfinite(solution.bias).all():
+        return
+    bellman = model.with_discount(1).bellman(Team())
+    bias = model.sign * solution.bias.astype(np.float64)
+    lower, _ = _maximising(model, solution.lower, solution.upper)
+    most = (_greedy_backup(bellman, bias) - bias).max() + _slack(bellman, bias, lower)
+    _refuse(model, lower > most, "the gain is better than the model allows")
+
+
+def _check_backup(
+    model: Model, bellman: Bellman, now: tuple[Floats, Floats], later: tuple[Floats, Floats], policy: Ints | None
+) -> None:
+    """`now` must agree with one step from `later`. With no `policy`, the values need not be optimal."""
+    lower, upper = now
+    later_lower, later_upper = later
+    slack = _slack(bellman, *now, *later)
+    # A finite number can stand in for an infinite bound on the side where that only loosens it.
+    if (later_upper < np.inf).all():
+        finite = np.where(np.isinf(later_upper), 0.0, later_upper)
+        most = _greedy_backup(bellman, finite) if policy is None else _policy_backup(bellman, policy, finite)
+        _refuse(model, lower > most + slack, "the value is better than the policy earns in this model")
+    if policy is not None and (later_lower > -np.inf).all():
+        least = _greedy_backup(bellman, np.where(np.isinf(later_lower), 0.0, later_lower))
+        _refuse(model, upper < least - slack, "the value is worse than the best action earns in this model")
+
+
+def _greedy_backup(bellman: Bellman, values: Floats) -> Floats:
+    out = np.empty(len(values))
+    bellman.improve(values, out, bellman.first_policy())
+    return out
+
+
+def _policy_backup(bellman: Bellman, policy: Ints, values: Floats) -> Floats:
+    out = np.empty(len(values))
+    bellman.fix(bellman.encode(policy.astype(np.int64)))(values, out)
+    return out
+
+
+def _maximising(model: Model, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """The bounds as float64, on values to maximise."""
+    lower, upper = (bound.astype(np.float64) for bound in (lower, upper))
+    return (-upper, -lower) if model.minimize else (lower, upper)
+
+
+def _slack(bellman: Bellman, *arrays: Floats) -> float:
+    magnitude = _magnitude(*arrays)
+    return _SLACK * magnitude + 4 * bellman.rounding.allowance(magnitude)
+
+
+def _magnitude(*arrays: Floats) -> float:
+    return max(float(np.abs(array).max(initial=0.0, where=np.isfinite(array))) for array in arrays)
+
+
+def _refuse(model: Model, faulty: Bools, fault: str) -> None:
+    if faulty.any():
+        raise ModelError(f"{model.place(int(faulty.argmax()) % model.n_states)}: {fault}")
