@@ -6,81 +6,99 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints, real_number
+from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model
-from fastrl.models.rows import Rows
-from fastrl.planning.block_solver import BlockSolver
-from fastrl.planning.elimination import Block
-from fastrl.planning.graph import closed_components, strong_components
-
-_LEAK = 1e-10
+from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.graph import Components, closed_components, strong_components
+from fastrl.planning.occupancy import Estimate, Flows, stationary, visits
 
 
 def markov_chain(model: Model, policy: Any) -> Any:
     """The (S, S) transition matrix under a policy, as a SciPy CSR array. `policy` is as for `evaluate_policy`."""
-    rows = Policy(model, policy).restrict_sparse(model.to_sparse().bellman(Team())).pairs.rows
-    P = rows.to_scipy(model.n_states)
+    P = _chain(model, policy).pairs.rows.to_scipy(model.n_states)
     P.sum_duplicates()
     P.eliminate_zeros()
     return P
 
 
-def state_distribution(model: Model, policy: Any, start: Any = None, *, discount: float = 1.0) -> Floats:
+def state_distribution(
+    model: Model, policy: Any, start: Any = None, *, discount: float = 1.0, tol: float = 1e-6
+) -> Floats:
     """The share of time spent in each state: in the long run, or with step t weighted by `discount` ** t.
 
     Periodic and multichain policies are handled. `start` is a state's label, or probabilities as a
-    mapping or an array; by default, the model's own. The balance equations are checked, but no
-    bound on the error is proved.
+    mapping or an array; by default, the model's own.
+
+    Raises:
+        ConvergenceError: Unless the errors of all states are proved to add up to at most `tol`.
     """
-    discount, P = real_number(discount, "discount", 0, 1), markov_chain(model, policy)
-    rows = _rows(P)
-    parts = strong_components(rows)
-    closed = closed_components(rows, parts)
+    discount = real_number(discount, "discount", 0, 1)
+    tol = real_number(tol, "tol", 0, 1, above=True)
+    flows = _flows(_chain(model, policy))
     weights = model.start if start is None else model.distribution(start)
-    if weights is None and (discount < 1 or closed.sum() > 1):
-        raise ModelError("the distribution depends on where the process starts; pass start=")
-    weights = np.full(model.n_states, 1 / model.n_states) if weights is None else weights
+    components = strong_components(flows.block().rows)
     if discount < 1:
-        return _visits(P, parts.members, discount, (1 - discount) * weights)
-    recurrent = closed[parts.label[parts.members]]
-    arrived = (
-        weights + _visits(P, parts.members[~recurrent], 1.0, weights) @ P if closed.sum() > 1 else np.ones(len(weights))
-    )
-    mass = closed * np.bincount(parts.label, arrived)
-    shares = 1.0 * closed[parts.label]
-    for _ in range(20):  # inverse iteration: each round forgets all but about _LEAK × the mixing time of the start
-        totals, before = np.bincount(parts.label, shares), shares
-        shares = shares * (mass / mass.sum() / np.where(totals > 0, totals, 1))[parts.label]
-        shares = _visits(P, parts.members[recurrent], 1 - _LEAK, _LEAK * shares, shares)
-        if np.abs(shares - before).sum() < 1e-9:
-            break
-    totals = np.bincount(parts.label, shares)
-    return shares * (mass / mass.sum() / np.where(totals > 0, totals, 1))[parts.label]
-
-
-def _rows(P: Any) -> Rows:
-    return Rows(P.indptr.astype(np.int64), P.indices.astype(np.uint32), P.data)
-
-
-def _visits(P: Any, states: Ints, discount: float, inflow: Floats, guess: Floats | None = None) -> Floats:
-    """Solve x = inflow + discount * x P on `states`, which come in an order that suits elimination."""
-    from scipy import sparse
-
-    visits, outside = np.zeros(P.shape[0]), np.ones(P.shape[0])
-    outside[states] = 0.0
-    if len(states):
-        within = discount * P[states][:, states]
-        block = Block(
-            _rows(within - sparse.diags_array(within.diagonal())), 1 - discount + discount * (P @ outside)[states]
+        found = _discounted(flows, components, _required(weights), discount, tol)
+    else:
+        found = _long_run(flows, components, weights, tol)
+    if not found.error <= tol:
+        cause = "the chain moves too rarely between some of its parts, and is too large to eliminate exactly"
+        raise ConvergenceError(
+            f"the distribution's error is proved to be at most {found.error:.2g}, short of tol={tol:g}: {cause}",
+            found.by_state,
         )
-        start = np.zeros(len(states)) if guess is None else guess[states]
-        visits[states] = np.maximum(
-            BlockSolver(lambda: False).solve(block, inflow[states], start, 0.0, transpose=True), 0.0
-        )
-        imbalance = np.abs(inflow + discount * (visits @ P) - visits)[states].sum()
-        if not imbalance <= 1e-10 * visits.sum():
-            raise ConvergenceError(f"the chain's balance equations could be solved only to within {imbalance:.2g}")
-    return visits
+    return found.by_state
+
+
+def _chain(model: Model, policy: Any) -> SparseBellman:
+    return Policy(model, policy).restrict_sparse(model.to_sparse().bellman(Team()))
+
+
+def _flows(chain: SparseBellman) -> Flows:
+    rows = chain.pairs.rows
+    moves = rows.to_scipy(chain.n_states)
+    moves.data[moves.indices == np.repeat(np.arange(chain.n_states), np.diff(rows.starts))] = 0.0
+    moves.sum_duplicates()
+    moves.eliminate_zeros()
+    return Flows(moves, np.zeros(chain.n_states), chain.rounding.relative)
+
+
+def _required(weights: Floats | None) -> Floats:
+    if weights is None:
+        raise ModelError("the distribution depends on where the process starts; pass start=")
+    return weights
+
+
+def _discounted(flows: Flows, components: Components, start: Floats, discount: float, tol: float) -> Estimate:
+    """It is the distribution of the last state, if the process stops with chance 1 - discount at each step."""
+    stopping = flows._replace(moves=discount * flows.moves, exits=np.full(len(start), 1 - discount))
+    order = components.members
+    found = visits(stopping.among(order), start[order], tol)
+    shares = np.empty(len(start))
+    shares[order] = (1 - discount) * found.by_state
+    return Estimate(shares, found.error)
+
+
+def _long_run(flows: Flows, components: Components, start: Floats | None, tol: float) -> Estimate:
+    """The chance of ending up in each closed class, times that class's stationary distribution."""
+    label, order = components.label, components.members
+    closed = closed_components(flows.block().rows, components)
+    chances = 1.0 * closed
+    error = 0.0
+    if closed.sum() > 1:
+        arrived = _required(start)
+        transient = order[~closed[label[order]]]
+        if arrived[transient].any():
+            found = visits(flows.among(transient), arrived[transient], tol / 2)
+            arrived = arrived + found.by_state @ flows.moves[transient]
+            error = found.error
+        chances *= np.bincount(label, arrived)
+    recurrent = order[chances[label[order]] > 0]
+    classes = np.unique(label[recurrent], return_inverse=True)[1]
+    found = stationary(flows.among(recurrent), classes, tol / 2)
+    shares = np.zeros(len(label))
+    shares[recurrent] = chances[label[recurrent]] * found.by_state
+    return Estimate(shares, error + found.error)

@@ -12,6 +12,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.jit import inline, kernel
+from fastrl.core.memory import require_memory
 from fastrl.core.threads import interruptible
 from fastrl.models.rows import Rows
 
@@ -33,12 +34,26 @@ class Factors(NamedTuple):
 
 def factorize(block: Block, drop: float, room: int) -> Factors:
     """Incomplete LU: shares below `drop` count as leak, as do all that would take more than `room` entries."""
+    return _factors(block, drop, room)[0]
+
+
+def factorize_exactly(block: Block, room: int) -> Factors:
+    """Complete LU, given a first guess at its number of entries."""
+    room = max(room, len(block.rows.columns))
+    while True:
+        require_memory(30 * room, "eliminating this chain exactly")
+        factors, complete = _factors(block, 0.0, room)
+        if complete:
+            return factors
+        room *= 2
+
+
+def _factors(block: Block, drop: float, room: int) -> tuple[Factors, bool]:
     size = len(block.leak)
     rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room))
     factors = Factors(rows, np.empty(size, np.int64), np.empty(size))
     scratch = np.zeros(size), np.empty(size), np.empty(size, np.uint32), np.empty(size, np.uint32)
-    interruptible(100.0 * room, _factorize, block, drop, factors, *scratch)
-    return factors
+    return factors, interruptible(100.0 * room, _factorize, block, drop, factors, *scratch)
 
 
 @inline
@@ -77,7 +92,9 @@ def _pop(heap: Ints, size: int) -> int:
 
 
 @kernel
-def _factorize(block: Block, drop: float, out: Factors, work: Floats, lost: Floats, earlier: Ints, later: Ints) -> None:
+def _factorize(block: Block, drop: float, out: Factors, work: Floats, lost: Floats, earlier: Ints, later: Ints) -> bool:
+    """Returns whether nothing was dropped."""
+    complete = True
     given, rows, size, used = block.rows, out.rows, len(work), 0
     spare = (len(rows.columns) - len(given.columns)) / size
     for row in range(size):
@@ -94,6 +111,7 @@ def _factorize(block: Block, drop: float, out: Factors, work: Floats, lost: Floa
             work[column] = 0.0
             if share < least or used >= half:
                 leak += share
+                complete = False
                 continue
             rows.columns[used], rows.weights[used] = column, share
             used += 1
@@ -107,11 +125,13 @@ def _factorize(block: Block, drop: float, out: Factors, work: Floats, lost: Floa
         for column in later[: counts[1]]:
             if work[column] < least * pivot / outflow or used >= limit:
                 leak += work[column]
+                complete = False
             else:
                 rows.columns[used], rows.weights[used] = column, work[column] / pivot
                 used += 1
             work[column] = 0.0
         rows.starts[row + 1], lost[row], out.inverse_pivot[row] = used, leak / pivot, 1 / pivot
+    return complete
 
 
 @kernel

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, Unpack
 
-import numpy as np
-
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import interruptible
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model
 from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.planning.banding import banding
 from fastrl.planning.driver import check_model, run
 from fastrl.planning.options import Options
 from fastrl.planning.policy_iteration import steps as automatic_steps
@@ -53,7 +52,10 @@ def _direct_steps(search: Search) -> Iterator[None]:
     _refuse_fill_in(P)
     ends = (P.diagonal() == P.sum(axis=1)) & (discount == 1)  # they keep their value of 0
     matrix = (sparse.diags_array(1.0 + ends) - discount * P).tocsc()
-    factors = interruptible(1e4 * size, splu, matrix)
+    try:
+        factors = interruptible(1e4 * size, splu, matrix)
+    except RuntimeError:  # 1 - P rounded to a singular matrix, which the other method's pivots never do
+        yield from automatic_steps(search)
     while True:  # further rounds refine the answer
         search.follow()
         search.values[:] = search.spare + factors.solve(search.values - search.spare)
@@ -61,20 +63,7 @@ def _direct_steps(search: Search) -> Iterator[None]:
 
 
 def _refuse_fill_in(P: Any) -> None:
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    size = P.shape[0]
-    if size <= _WIDEST_FRONT:
-        return
-    graph = (P + P.T).tocsr()
-    ordinary = np.flatnonzero(np.diff(graph.indptr) < 10 * np.sqrt(size))  # a few hubs are eliminated last
-    graph, front = graph[ordinary][:, ordinary], size - len(ordinary)
-    if graph.nnz:
-        order = reverse_cuthill_mckee(graph, symmetric_mode=True)
-        edges = graph[order][:, order].tocoo()
-        reach = np.arange(len(order))
-        np.minimum.at(reach, edges.row, edges.col)
-        front += int((np.cumsum(np.bincount(reach, minlength=len(order))) - np.arange(len(order))).max())
+    front = int(banding(P).fronts.max()) if P.shape[0] > _WIDEST_FRONT else 0
     if front > _WIDEST_FRONT:
         cause = f"a direct solve would fill in a dense block of about {front:,} states (the limit is {_WIDEST_FRONT:,})"
         raise ModelError(f'{cause}; use method="auto"')

@@ -1,0 +1,82 @@
+"""Long-run and discounted distributions, against closed forms and exact fractions."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import sparse, special
+
+import fastrl
+from fastrl import problems
+from fastrl.planning import occupancy
+from tests import exact
+from tests.cases import from_pairs
+
+
+def chain(P):
+    states = np.arange(P.shape[0])
+    return fastrl.SparseMDP(P, 0.0 * states, states, 0 * states, 1), 0 * states
+
+
+def birth_death(up, down):
+    """The matrix, and its stationary distribution by detailed balance."""
+    P = sparse.diags_array([up[:-1], down[1:]], offsets=[1, -1])
+    logarithms = np.append(0, np.cumsum(np.log(up[:-1] / down[1:])))
+    return P + sparse.diags_array(np.maximum(1 - P.sum(axis=1), 0)), special.softmax(logarithms)
+
+
+def two_wells(size):
+    up = np.where(np.arange(size) < size // 2, 0.3, 0.7)
+    up[-2] = 0.8
+    return birth_death(up, 1 - up)
+
+
+@pytest.mark.parametrize("size", [10, 100, 5000])
+def test_two_wells_however_deep_the_valley_between_them(size):
+    P, truth = two_wells(size)
+    order = np.random.default_rng(0).permutation(size)
+    found = fastrl.state_distribution(*chain(P.tocsr()[order][:, order]), tol=1e-9)
+    assert np.abs(found - truth[order]).sum() < 1e-9
+
+
+def test_two_wells_in_two_dimensions():
+    (P, first), (Q, second) = two_wells(120), birth_death(np.full(40, 0.4), np.full(40, 0.5))
+    found = fastrl.state_distribution(*chain(sparse.kronsum(Q, P) / 2))
+    assert np.abs(found - np.kron(first, second)).sum() < 1e-9
+
+
+def test_a_rare_escape_decides_where_the_chain_ends():
+    P = [[0, 1, 1e-14, 0], [1, 0, 0, 3e-14], [0, 0, 1, 0], [0, 0, 0, 1]]
+    assert fastrl.state_distribution(*chain(np.array(P)), 0) == pytest.approx([0, 0, 0.25, 0.75], abs=1e-12)
+
+
+def test_what_cannot_be_proved_raises(monkeypatch):
+    monkeypatch.setattr(occupancy, "_CHEAP", -np.inf)
+    monkeypatch.setattr(occupancy, "_MOST_MULTIPLICATIONS", 0)
+    with pytest.raises(fastrl.ConvergenceError, match="too rarely"):
+        fastrl.state_distribution(*chain(two_wells(100)[0]))
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("by_iteration", [False, True])
+def test_against_exact_fractions(seed, by_iteration, monkeypatch):
+    if by_iteration:
+        monkeypatch.setattr(occupancy, "_CHEAP", -np.inf)
+        monkeypatch.setattr(occupancy, "_MOST_MULTIPLICATIONS", -1)
+    pairs, size = exact.random_pairs(seed)
+    chosen = next(exact.policies(pairs, size))
+    backwards = np.array([exact.row(pair, size) for pair in chosen], object).T
+    start = np.random.default_rng(seed).dirichlet(np.ones(size))
+    for discount, near in (0.9, Fraction(0.9)), (1, 1 - Fraction(1, 10**60)):
+        truth = exact.chain_values(backwards, [(1 - near) * Fraction(share) for share in start], near)
+        policy = [pair["a"] for pair in chosen]
+        found = fastrl.state_distribution(from_pairs(pairs, size, 1), policy, start, discount=discount, tol=1e-9)
+        assert np.abs(found - np.array(truth, float)).sum() < 1e-9
+
+
+def test_a_chain_too_tangled_to_eliminate():
+    model = problems.garnet(20_000, 1, 5)
+    P, truth = fastrl.markov_chain(model, np.zeros(20_000)), np.full(20_000, 1 / 20_000)
+    for _ in range(200):
+        truth = truth @ P
+    assert np.abs(fastrl.state_distribution(model, np.zeros(20_000)) - truth).sum() < 1e-9
