@@ -39,8 +39,9 @@ def test_bounds_hold_the_optimum_and_the_policy(known, solver, tol):
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_warm_starts(known, solver):
     model, truth = known
-    assert solver(model, initial=truth).iterations == 1
-    assert solver(model, initial=fastrl.solve(model, tol=1e-10)).iterations == 1
+    checks = 2 if solver is fastrl.policy_iteration else 1  # it must also see its policy stay the same
+    assert solver(model, initial=truth).iterations <= checks
+    assert solver(model, initial=fastrl.solve(model, tol=1e-10)).iterations <= checks
     noise = np.random.default_rng(0).normal(scale=1e4, size=len(truth))
     kept = noise.copy()
     assert_proved(solver(model, initial=noise), truth, slack=1e-13)

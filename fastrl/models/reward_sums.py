@@ -37,6 +37,12 @@ class RewardErrors(NamedTuple):
         uncovered = by_pair > _COVERED * np.abs(rewards)
         return RewardErrors(by_pair, float(by_pair.max(where=uncovered, initial=0.0)))
 
+    def stakes(self, rewards: Floats) -> float:
+        """At least how large the terms were, of the rewards that are 0 only to within their errors."""
+        if len(self.by_pair) == 0:
+            return 0.0
+        return float(np.abs(rewards).max(where=self.by_pair >= np.abs(rewards), initial=0.0)) / _TYPING_ERROR
+
     def take(self, pairs: Ints) -> Floats:
         return self.by_pair.take(pairs) if len(self.by_pair) else np.zeros(len(pairs))
 

@@ -13,12 +13,23 @@ from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning import strategy
+from fastrl.planning.bounds import ROUNDING_FAILURE
 from fastrl.planning.chain_solver import ChainSolver
-from fastrl.planning.driver import check_model, in_users_sense, listed_bellman, open_bellman, proved
+from fastrl.planning.decisiveness import Spread
+from fastrl.planning.driver import (
+    check_model,
+    in_users_sense,
+    listed_bellman,
+    listing_may_help,
+    on_model,
+    open_bellman,
+    proved,
+)
 from fastrl.planning.end_components import EndComponents, end_components
 from fastrl.planning.gains import Gains, component_gains, uniform_gain
 from fastrl.planning.options import Options, Settings
 from fastrl.planning.quotient import STOP, merge, unmerge
+from fastrl.planning.residuals import down, up
 from fastrl.planning.search import Search
 from fastrl.planning.solution import AverageSolution
 from fastrl.planning.total_bounds import TotalJudge
@@ -37,22 +48,66 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
     check_model(model)
     if settings.initial_policy is not None:
         raise ModelError("solve_average takes no initial_policy; pass an earlier solution as initial=")
-    given = None if policy is None else Policy(model, policy)
-    if model.is_listed or settings.device != "cpu":
-        bellman = listed_bellman(model, settings, given)
-        found = _multichain(model, bellman, settings)
-        actions = bellman.action_ids(found.policy)
-    else:
-        full = open_bellman(model.with_discount(1), settings)
-        found = uniform_gain(model, given.restrict(full) if given else full, settings)
-        found = found._replace(lower=found.lower.repeat(model.n_states), upper=found.upper.repeat(model.n_states))
-        actions = full.action_ids(found.policy)
+    form = model.with_discount(1)
+    given = None if policy is None else Policy(form, policy)
+    found = _gains(form, given, settings)
+    if listing_may_help(form, settings, found.failure):
+        form = form.to_sparse()
+        found = _again(form, given, settings, found, 0.0)
+    if shift := _constant_in_rewards(found, settings):
+        found = _again(form, given, settings, found, shift)
     width, search = float((found.upper - found.lower).max()), found.search
     middle = np.where((found.lower <= 0) & (found.upper >= 0), 0.0, (found.lower + found.upper) / 2)
     gain, lower, upper = in_users_sense(model, middle, found.lower, found.upper)
     work = search.method, search.iterations, search.backups, np.array(search.trace)
-    solution = AverageSolution(model, gain, lower, upper, actions, width, *work, bias=model.sign * found.bias + 0.0)
+    solution = AverageSolution(
+        model, gain, lower, upper, found.policy, width, *work, bias=model.sign * found.bias + 0.0
+    )
     return proved(solution, found.failure, settings)
+
+
+def _gains(model: Model, given: Policy | None, settings: Settings) -> Gains:
+    """The bounds are by state here, and the policy is in action ids."""
+    if model.is_listed or settings.device != "cpu":
+        bellman = listed_bellman(model, settings, given)
+        found = _multichain(model, bellman, settings)
+        return found._replace(policy=bellman.action_ids(found.policy))
+    full = open_bellman(model, settings)
+    found = uniform_gain(model, given.restrict(full) if given else full, settings)
+    return found._replace(
+        lower=found.lower.repeat(model.n_states),
+        upper=found.upper.repeat(model.n_states),
+        policy=full.action_ids(found.policy),
+    )
+
+
+def _constant_in_rewards(found: Gains, settings: Settings) -> float:
+    """Most of the gain, if that is so large that its rounding hides the differences in bias; else 0."""
+    if found.failure not in ("", ROUNDING_FAILURE):
+        return 0.0
+    least, greatest = float(found.lower.min()), float(found.upper.max())
+    deviation = Spread.of(found.search.space.sample(found.bias)).deviation
+    if not Spread(least, deviation).needs_centring(found.search.bellman.rounding, settings.tol):
+        return 0.0
+    margin = 2 * (greatest - least) + deviation  # so that the gain that is left has a size to be proved against
+    return least - margin if 16 * margin < abs(least) else 0.0
+
+
+def _again(model: Model, given: Policy | None, settings: Settings, earlier: Gains, shift: float) -> Gains:
+    """Solve with `shift` taken off the rewards, from an earlier answer. That stands if this one is no better."""
+    shifted = model.less_constant(shift)
+    warm = dataclasses.replace(settings, initial=model.sign * earlier.bias, checkpoint=None)
+    found = _gains(shifted, given and on_model(given, shifted), warm)
+    found.search.iterations += earlier.search.iterations
+    found.search.backups += earlier.search.backups
+    found.search.trace = earlier.search.trace + found.search.trace
+    if not shift:
+        return found
+    error = 2 * found.search.bellman.rounding.relative * abs(shift)  # see `Model.less_constant`
+    lower, upper = down(found.lower + (shift - error)), up(found.upper + (shift + error))
+    if not (upper - lower <= settings.tol * np.maximum(lower, -upper)).all():
+        return earlier
+    return found._replace(lower=lower, upper=upper, failure="" if found.failure == ROUNDING_FAILURE else found.failure)
 
 
 def _multichain(model: Model, bellman: SparseBellman, settings: Settings) -> Gains:
@@ -110,7 +165,7 @@ def _complete_bias(bellman: SparseBellman, found: Gains, settled: Bools, improve
         ChainSolver(held, 1.0, found.search.expired).solve(rewards - gain, bias, 0.0)
         better = policy.copy()
         bellman.improve_fully(bias, scratch, better)
-        gaining = ~settled & (scratch - gain - bias > 1e-9 * (np.abs(bias) + np.abs(gain)))
+        gaining = ~settled & (scratch - gain - bias > 1e-12 * (np.abs(bias) + np.abs(gain)))
         if not improve or not gaining.any() or found.search.expired():
             break
         policy = np.where(gaining, better, policy)

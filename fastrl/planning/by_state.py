@@ -13,7 +13,7 @@ from fastrl.models.rows import listed
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.search import Search
 
-_LARGEST_EXPANSION = 2**29  # bytes
+LARGEST_EXPANSION = 2**29  # bytes that a solver may spend on listing a model unasked
 
 
 def listed_pairs(search: Search) -> Pairs:
@@ -22,10 +22,10 @@ def listed_pairs(search: Search) -> Pairs:
         return search.bellman.pairs
     if search.settings.device != "cpu":
         raise ModelError(f"{search.method} updates one state at a time, so it runs only on one processor's cores")
-    if search.model.expanded_bytes() > _LARGEST_EXPANSION:
+    if search.model.expanded_bytes() > LARGEST_EXPANSION:
         advice = "use solve or modified_policy_iteration, or pass model.to_sparse()"
         raise ModelError(f"{search.method} needs the transitions listed, and this model is large; {advice}")
-    return search.model.to_sparse().pairs
+    return search.model.to_sparse().less_constant(search.shift).pairs
 
 
 def backups_per_call(pairs: Pairs) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from fastrl.core.threads import Team
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Bellman, Model
 from fastrl.models.sparse_bellman import SparseBellman
-from fastrl.planning.bounds import DiscountedJudge
+from fastrl.planning.bounds import ROUNDING_FAILURE, DiscountedJudge
+from fastrl.planning.by_state import LARGEST_EXPANSION
 from fastrl.planning.evaluation import evaluate_from_scratch
 from fastrl.planning.options import Options, Settings
 from fastrl.planning.search import Method, Outcome, Search
@@ -32,10 +34,36 @@ def run(model: Model, name: str, method: Method, options: Options, policy: Polic
     bellman = open_bellman(model, settings)
     search = Search(model, policy.restrict(bellman) if policy else bellman, settings, settings.start(model), name)
     search.judge = DiscountedJudge(search)
+    form = model
     if settings.initial_policy is not None and policy is None:
         search.adopt(bellman.encode(Policy(model, settings.initial_policy).likeliest()))
         evaluate_from_scratch(search)
-    return conclude(search, search.run(method(search)))
+    while True:
+        outcome = search.run(method(search))
+        if outcome.level:
+            shift = (1 - model.discount) * outcome.level
+        elif listing_may_help(form, settings, outcome.failure):
+            form, shift = form.to_sparse(), 0.0
+        else:
+            return conclude(search, outcome)
+        shifted = form.less_constant(shift)
+        bellman = open_bellman(shifted, settings)
+        search.change_operator(on_model(policy, shifted).restrict(bellman) if policy else bellman, shift)
+        search.judge = DiscountedJudge(search)
+
+
+def on_model(policy: Policy, form: Model) -> Policy:
+    """The same policy, for another form of its model."""
+    other = copy.copy(policy)
+    other.model = form
+    return other
+
+
+def listing_may_help(model: Model, settings: Settings, failure: str) -> bool:
+    """With its transitions listed, each pair answers only for its own rounding."""
+    if failure != ROUNDING_FAILURE or model.is_listed or settings.device != "cpu":
+        return False
+    return model.expanded_bytes() <= LARGEST_EXPANSION
 
 
 def listed_bellman(model: Model, settings: Settings, policy: Policy | None) -> SparseBellman:

@@ -102,7 +102,8 @@ class Evaluator:
 def evaluate_from_scratch(search: Search) -> None:
     """Evaluate the first policy closely, before any check has set a goal."""
     discount, change = search.bellman.discount, search.follow()
-    Evaluator(search)(1e-3 * search.settings.tol * max(abs(change.least), abs(change.greatest)))
+    accuracy = 4 * search.bellman.rounding.relative if search.until_stable else 1e-3 * search.settings.tol
+    Evaluator(search)(accuracy * max(abs(change.least), abs(change.greatest)))
     change = search.follow()
     if discount < 1:
         search.values += discount / (1 - discount) * (change.least + change.greatest) / 2

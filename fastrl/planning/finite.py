@@ -13,7 +13,8 @@ from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
 from fastrl.models.protocol import Bellman, Model
 from fastrl.planning.bounds import accept_rounding, width_suffices, within_tolerance
-from fastrl.planning.driver import check_model, in_users_sense, open_bellman, proved
+from fastrl.planning.decisiveness import Spread
+from fastrl.planning.driver import check_model, in_users_sense, listing_may_help, open_bellman, proved
 from fastrl.planning.options import Options, Progress, Settings, values_by_state
 from fastrl.planning.search import OVERFLOW, Bounds
 from fastrl.planning.solution import FiniteSolution
@@ -32,8 +33,9 @@ def solve_finite(
     check_model(model)
     if keep not in ("all", "first"):
         raise ModelError(f'keep must be "all" or "first", not {keep!r}')
-    for name in options.keys() & {"initial", "initial_policy"}:
-        raise ModelError(f"backward induction takes no {name}; for the values at the end, pass terminal=")
+    for name in "initial", "initial_policy":
+        if getattr(settings, name) is not None:
+            raise ModelError(f"backward induction takes no {name}; for the values at the end, pass terminal=")
     if settings.device == "mpi":
         raise ModelError('device="mpi" solves only infinite-horizon, discounted models')
     if settings.checkpoint is not None:
@@ -41,42 +43,85 @@ def solve_finite(
     kept, size = horizon + 1 if keep == "all" else 1, model.n_states
     require_memory(32 * kept * size, f"keeping {kept:,} stages of {size:,} states", 'pass keep="first"')
     last = model.sign * values_by_state(model, terminal, "terminal")
-    bellman, started, backups = open_bellman(model, settings), time.monotonic(), 0
-    space, tables, actions = bellman.space, np.empty((3, kept, size)), np.empty((min(kept, horizon), size), np.int64)
-    for by_state in False, True:  # one allowance for all states is three times as fast, and nearly always enough
-        for done, (values, below, above, policy, switched) in enumerate(_stages(bellman, last, horizon, by_state)):
-            backups += size * (1 + 2 * by_state) * (done > 0)
-            if (row := horizon - done) < kept:
-                tables[:, row] = space.collect(values)
-                tables[1, row] -= space.collect(below) if by_state else below
-                tables[2, row] += space.collect(above) if by_state else above
+    induction = _Induction(model, settings, last, horizon, kept)
+    failure = induction.solve(model)
+    if listing_may_help(model, settings, failure):
+        failure = induction.solve(model.to_sparse())
+    tables = induction.tables
+    width = float((tables[2, 0] - tables[1, 0]).max())
+    solution = FiniteSolution(
+        model, horizon, *in_users_sense(model, *tables), induction.actions, width, induction.backups
+    )
+    return proved(solution, failure, settings)
+
+
+class _Induction:
+    """Fills the tables of values, bounds and actions: again and more carefully, where rounding calls for that."""
+
+    def __init__(self, model: Model, settings: Settings, last: Floats, horizon: int, kept: int) -> None:
+        self.model = model
+        self.settings = settings
+        self.last = last
+        self.horizon = horizon
+        self.tables = np.empty((3, kept, model.n_states))
+        self.actions = np.empty((min(kept, horizon), model.n_states), np.int64)
+        self.backups = 0
+        self._started = time.monotonic()
+
+    def solve(self, form: Model) -> str:
+        """Returns the failure, if any."""
+        # One allowance for all states is three times as fast as one each, and nearly always enough.
+        bellman, tol = open_bellman(form, self.settings), self.settings.tol
+        shift = level = 0.0
+        values, below, above, policy = self._fill(bellman, shift, level, by_state=False)
+        if self.horizon and Spread.of(bellman.space.sample(values)).needs_centring(bellman.rounding, tol):
+            shift = Spread.of(bellman.space.sample(_rewards(bellman, policy))).median
+            level = float(np.median(self.last))
+            bellman = open_bellman(form.less_constant(shift), self.settings)
+            values, below, above, policy = self._fill(bellman, shift, level, by_state=False)
+        if width_suffices(bellman, values, 0.0, below + above, tol):
+            return ""
+        values, below, above, policy = self._fill(bellman, shift, level, by_state=True)
+        bounds = Bounds(values, values - below, values + above, bellman.space.max((below + above).max()))
+        if within_tolerance(bellman.space, bounds, tol):
+            return ""
+        return accept_rounding(bellman, bounds, tol, lambda: _rewards(bellman, policy) + shift).failure
+
+    def _fill(self, bellman: Bellman, shift: float, level: float, by_state: bool) -> tuple[Floats, Any, Any, Ints]:
+        """One pass, with `shift` taken off the rewards and `level` off the terminal values. Returns the first stage."""
+        space, (_, kept, size) = bellman.space, self.tables.shape
+        stages = _stages(bellman, self.last - level, self.horizon, by_state)
+        level_error = 0.0
+        for done, (values, below, above, policy, switched) in enumerate(stages):
+            if done == 0:
+                values = space.place(self.last)
+            elif shift or level:
+                level = shift + bellman.discount * level
+                level_error += 2 * bellman.rounding.relative * (abs(shift) + abs(level))  # see `Model.less_constant`
+                values, below, above = values + level, below + level_error, above + level_error
+                level_error *= bellman.discount
+            if (row := self.horizon - done) < kept:
+                self.tables[:, row] = space.collect(values)
+                self.tables[1, row] -= space.collect(below) if by_state else below
+                self.tables[2, row] += space.collect(above) if by_state else above
                 if done:
-                    actions[row] = bellman.action_ids(space.collect(policy))
+                    self.actions[row] = bellman.action_ids(space.collect(policy))
             if done:
+                self.backups += size * (3 if by_state else 1)
                 width = space.max((below + above).max()) if by_state else below + above
                 views = (
-                    lambda v=values: model.sign * space.fetch(v),
+                    lambda v=values: self.model.sign * space.fetch(v),
                     lambda p=policy: bellman.action_ids(space.fetch(p)),
                 )
-                _pause(
-                    settings,
-                    Progress(done, width, 0.0, switched, backups, space.max(time.monotonic() - started), *views),
-                    row,
-                )
-        if not by_state and width_suffices(bellman, values, 0.0, below + above, settings.tol):
-            failure = ""
-            break
-    else:
-        bounds = Bounds(values, values - below, values + above, space.max((below + above).max()))
-        failure = (
-            ""
-            if within_tolerance(space, bounds, settings.tol)
-            else accept_rounding(space, bounds, settings.tol).failure
-        )
-    width = float((tables[2, 0] - tables[1, 0]).max())
-    return proved(
-        FiniteSolution(model, horizon, *in_users_sense(model, *tables), actions, width, backups), failure, settings
-    )
+                seconds = space.max(time.monotonic() - self._started)
+                _pause(self.settings, Progress(done, width, 0.0, switched, self.backups, seconds, *views), row)
+        return values, below, above, policy
+
+
+def _rewards(bellman: Bellman, policy: Ints) -> Floats:
+    rewards = bellman.space.zeros()
+    bellman.fix(policy)(bellman.space.zeros(), rewards)
+    return rewards
 
 
 def _stages(

@@ -15,16 +15,20 @@ import numpy as np
 from fastrl.core.arrays import UNIT, Floats, Ints, offsets
 from fastrl.models.protocol import Bellman, Model
 from fastrl.models.sparse_bellman import SparseBellman
-from fastrl.planning.bounds import ROUNDING_FAILURE
+from fastrl.planning.bounds import BLUR, ROUNDING_FAILURE, typical_size
 from fastrl.planning.chain_solver import ChainSolver
+from fastrl.planning.decisiveness import Decisiveness
 from fastrl.planning.end_components import EndComponents
 from fastrl.planning.evaluation import SWEEPS_PER_SOLVE, sweeps_left
+from fastrl.planning.graph import closed_components, strong_components
 from fastrl.planning.options import Settings
 from fastrl.planning.quotient import quotient
 from fastrl.planning.residuals import down, residuals, up
 from fastrl.planning.search import Bounds, Outcome, Search
 
 _LEAK = 2.0**-36  # makes the equations of any policy solvable, whatever its chains; each step corrects the last
+_FIRST_SWEEPS = 20  # before their rate is believed
+_FIRST_PATIENCE = 16  # steps of policy iteration, whose span may rise for a while on a long queue
 _UNEVEN = "the gain seems to differ from state to state, which only a sparse model can have; pass model.to_sparse()"
 
 
@@ -61,7 +65,7 @@ def uniform_gain(model: Model, bellman: Bellman, settings: Settings) -> Gains:
 
 def _run(search: Search, edges: Ints) -> Gains:
     search.judge = judge = _GainJudge(search, edges.astype(np.intp))
-    (_, lower, upper, _), failure = search.run(_steps(search, judge))
+    (_, lower, upper, _), failure, _ = search.run(_steps(search, judge))
     return Gains(lower, upper, judge.centred(judge.coarse + search.spare), search.policy, search, failure)
 
 
@@ -76,7 +80,9 @@ class _GainJudge:
         self.search, self.edges, self.tol, self.width = search, edges, search.settings.tol, math.inf
         self.coarse: Floats | float = 0.0
         self._rewards: tuple[Floats, Floats] | None = None  # bounds on the rewards in use, once they are residuals
-        self._reward_size, self._least, self._least_at = 0.0, math.inf, 0
+        self._least, self._least_at = math.inf, 0
+        self._stated = search.bellman
+        self._decisiveness = Decisiveness(search)
         self._milestone, self._earlier = 200 + 4 * sum(getattr(search.model, "shape", ())), search.values.copy()
 
     def by_state(self, by_component: Floats) -> Floats:
@@ -96,7 +102,8 @@ class _GainJudge:
         self._enclose(self.least - allowance, self.greatest + allowance, sharp=at_floor)
         sizes = np.maximum(self.lower, -self.upper)
         if (self.upper - self.lower <= self.tol * sizes).all():
-            return Outcome(self.best())
+            decisive = at_floor or self._rewards is not None or self._decisiveness.suffices(self.span)
+            return Outcome(self.best()) if decisive else None
         if at_floor:
             return self._at_rounding_floor(sizes)
         if search.iterations >= self._milestone and not isinstance(search.bellman, SparseBellman):
@@ -117,20 +124,29 @@ class _GainJudge:
 
     def _at_rounding_floor(self, sizes: Floats) -> Outcome | None:
         search, old = self.search, self.search.bellman
-        if self._rewards is None:
-            search.chain()(search.space.zeros(), rewards := search.space.zeros())
-            self._reward_size = float(np.abs(rewards).max())
-            if isinstance(old, SparseBellman):
-                self.coarse, self._rewards = search.spare.copy(), residuals(old, search.spare)
-                search.bellman = SparseBellman(
-                    old.pairs._replace(rewards=self._rewards[0]), old.actions, old.facts, 1.0, old.team
-                )
-                search.values, search.spare = search.values - search.spare, search.space.zeros()
-                search.adopt(search.policy)
-                self._least = math.inf
-                return None
-        scale = float(sizes.max()) if sizes.max() > 0 else self._reward_size  # a gain of 0 has no size of its own
-        return Outcome(self.best(), "" if self.width <= self.tol * scale else ROUNDING_FAILURE)
+        if self._rewards is None and isinstance(old, SparseBellman):
+            self.coarse, self._rewards = search.spare.copy(), residuals(old, search.spare)
+            search.bellman = SparseBellman(
+                old.pairs._replace(rewards=self._rewards[0]), old.actions, old.facts, 1.0, old.team
+            )
+            search.values, search.spare = search.values - search.spare, search.space.zeros()
+            search.adopt(search.policy)
+            self._least = math.inf
+            return None
+        scales = np.where(sizes > 0, sizes, self._scale_of_zero_gain())
+        widths = self.upper - self.lower
+        passes = (widths <= self.tol * scales.max()).all() and (widths <= max(self.tol, BLUR) * scales).all()
+        return Outcome(self.best(), "" if passes else ROUNDING_FAILURE)
+
+    def _scale_of_zero_gain(self) -> float:
+        """A gain of 0 has no size of its own. The rewards that cancel in it give one, but not those met only once."""
+        if not isinstance(self._stated, SparseBellman):
+            return _least_size(self.search.policy_rewards())
+        rows, rewards = self._stated.packed(self.search.policy)
+        components = strong_components(rows)
+        recurrent = closed_components(rows, components)[components.label]
+        stakes = self._stated.reward_errors.stakes(self._stated.pairs.rewards)
+        return max(typical_size(rewards[recurrent]) or _least_size(self._stated.pairs.rewards), stakes)
 
     def best(self) -> Bounds:
         return Bounds(self.lower, self.lower, self.upper, self.width)
@@ -139,7 +155,11 @@ class _GainJudge:
         return self.tol * float(np.abs(self.least + self.greatest).min()) / 2
 
     def goal(self) -> float:
-        return min(max(self.target() / 2, UNIT * self.search.change.magnitude), self.span / 2)
+        wanted = self.target() if self._rewards else min(self.target(), self._decisiveness.target())
+        return min(max(wanted / 2, self.noise()), self.span / 2)
+
+    def noise(self) -> float:
+        return UNIT * self.search.change.magnitude
 
     def shortfall(self) -> float:
         return 0.0
@@ -148,10 +168,25 @@ class _GainJudge:
         pass
 
 
+def _least_size(rewards: Floats) -> float:
+    """Of those that are not 0."""
+    return float(np.abs(rewards[rewards != 0]).min()) if rewards.any() else 0.0
+
+
 def _steps(search: Search, judge: _GainJudge) -> Iterator[None]:
-    """Sweeps, damped so that periodic chains converge too; and policy iteration once they prove slow."""
-    spent = 0
-    while not isinstance(search.bellman, SparseBellman) or spent < 20 or _may_finish(search, judge, spent):
+    """Sweeps, which always converge, in turn with policy iteration, which is fast but may not."""
+    least_sweeps, patience = _FIRST_SWEEPS, _FIRST_PATIENCE
+    while True:
+        yield from _damped_sweeps(search, judge, least_sweeps)
+        yield from _policy_iteration(search, judge, patience)
+        least_sweeps *= 16
+        patience *= 2
+
+
+def _damped_sweeps(search: Search, judge: _GainJudge, least: int) -> Iterator[None]:
+    """Damped, so that periodic chains converge too."""
+    search.method, spent = "relative_value_iteration", 0
+    while not isinstance(search.bellman, SparseBellman) or spent < least or _may_finish(search, judge, spent):
         sweeps = int(4 + min(3 * search.bellman.work / search.bellman.chain_work, 40))
         _damp(search)
         for _ in range(sweeps):
@@ -160,8 +195,14 @@ def _steps(search: Search, judge: _GainJudge) -> Iterator[None]:
         search.values[:] = judge.centred(search.values)
         spent += sweeps + 1
         yield
+
+
+def _policy_iteration(search: Search, judge: _GainJudge, patience: int) -> Iterator[None]:
+    """Goes back to its best bias, and ends, after `patience` steps that do not improve on that."""
     search.method, rung = "policy_iteration", 0
-    while True:
+    operator, best, least_span, idle = search.bellman, search.spare.copy(), judge.span, 0
+    while idle < patience:
+        assert isinstance(search.bellman, SparseBellman)
         rows, _ = search.bellman.packed(search.policy)
         excess = search.values - search.spare - judge.by_state(judge.least + judge.greatest) / 2
         solver, step = ChainSolver(rows, 1 - _LEAK, search.expired, rung), np.zeros(len(excess))
@@ -169,6 +210,11 @@ def _steps(search: Search, judge: _GainJudge) -> Iterator[None]:
         search.values[:] = search.spare + judge.centred(step)
         search.backups, rung = search.backups + solver.blocks.backups, solver.blocks.rung
         yield
+        idle += 1
+        if judge.span < least_span or search.bellman is not operator:
+            operator, best, least_span, idle = search.bellman, search.spare.copy(), judge.span, 0
+    search.values[:] = best
+    yield
 
 
 def _damp(search: Search) -> None:

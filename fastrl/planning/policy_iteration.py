@@ -12,12 +12,15 @@ from fastrl.planning.options import Options
 from fastrl.planning.search import Search
 from fastrl.planning.solution import Solution
 
+_FEW_SWITCHES = 100  # with more, the next policy is unlikely to be the last, so it is not evaluated to the last bit
+
 
 def policy_iteration(model: Model, **options: Unpack[Options]) -> Solution:
     """Evaluate a policy, make it greedy for its values, and repeat. Options are as for `solve`.
 
-    From `initial_policy`, `iterations` counts the policies evaluated. It stops on the proved
-    bound and not on a repeated policy, so ties cannot make it cycle.
+    It ends on a policy that no longer changes, whatever `tol` is. Actions change only for a gain
+    above rounding, so ties cannot make it cycle. From `initial_policy`, `iterations` counts the
+    policies evaluated.
     """
     return run(model, "policy_iteration", steps, options)
 
@@ -25,5 +28,8 @@ def policy_iteration(model: Model, **options: Unpack[Options]) -> Solution:
 def steps(search: Search) -> Iterator[None]:
     evaluate = Evaluator(search)
     while True:
-        evaluate(search.judge.goal() / 16)
+        goal = search.judge.goal() / 16
+        if search.until_stable and search.change.switched <= max(_FEW_SWITCHES, search.bellman.n_states // 100):
+            goal = search.judge.noise() / 2
+        evaluate(goal)
         yield

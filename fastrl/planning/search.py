@@ -8,6 +8,8 @@ from array import array
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.protocol import Bellman, Chain, Change, Model
@@ -17,6 +19,7 @@ from fastrl.planning.outward import Outward
 
 OVERFLOW = "the values overflow float64; scale the rewards down, and use inf to forbid an action"
 _HOPELESS = 3e6  # further iterations, at the rate measured
+_COLLAPSE = 1e-9  # values that shrink by this factor from a warm start may all be 0
 
 
 class Bounds(NamedTuple):
@@ -31,6 +34,7 @@ class Bounds(NamedTuple):
 class Outcome(NamedTuple):
     bounds: Bounds  # fetched to the host
     failure: str = ""
+    level: float = 0.0  # if not 0, the search should go on with this taken off the values
 
 
 class Judge(Protocol):
@@ -46,6 +50,9 @@ class Judge(Protocol):
 
     def goal(self) -> float:
         """About how small the span of a backup's change must be for the check to pass."""
+
+    def noise(self) -> float:
+        """About the least span that rounding allows."""
 
     def mend_policy(self) -> None:
         """Make the policy one whose equations have a solution."""
@@ -75,6 +82,9 @@ class Search:
         self.expand_values: Callable[[Floats], Floats] = lambda values: values
         self.expand_policy: Callable[[Ints], Ints] = bellman.action_ids
         self.warm = start is not None
+        self.until_stable = method == "policy_iteration"  # whether only a policy that no longer changes may end it
+        self.shift = 0.0  # taken off the rewards of `bellman`
+        self._largest = 0.0
         self.iterations = self.backups = 0
         self.trace = array("d")
         self._started = self._saved = time.monotonic()
@@ -105,6 +115,29 @@ class Search:
     def adopt(self, policy: Ints) -> None:
         self.policy, self._chain = policy, None
 
+    def policy_rewards(self) -> Floats:
+        rewards = self.space.zeros()
+        self.chain()(self.space.zeros(), rewards)
+        return rewards
+
+    @property
+    def level(self) -> float:
+        """What `shift` takes off the values."""
+        return self.shift and self.shift / (1 - self.bellman.discount)
+
+    def change_operator(self, bellman: Bellman, shift: float) -> None:
+        """Go on with another form of the same model, that has `shift` taken off its rewards."""
+        if shift:  # the values may still lack part of their level, so centre them on what they have
+            self.values -= float(np.median(self.space.sample(self.values)))
+        else:
+            self.values += self.level
+        policy = self.policy if type(bellman) is type(self.bellman) else bellman.first_policy()
+        self.bellman = bellman
+        self.shift = shift
+        self.adopt(policy)
+        self.expand_policy = bellman.action_ids
+        self.warm = True
+
     def _swap(self) -> None:
         self.values, self.spare = self.spare, self.values
         self.backups += self.bellman.n_states
@@ -123,25 +156,36 @@ class Search:
     def _alternate(self, steps: Iterator[None]) -> Outcome:
         while True:
             self.improve()
+            self._restart_if_collapsed()
             self.iterations += 1
             outcome = self.judge.examine()
             self.trace.append(outcome.bounds.width if outcome else self.judge.width)
             if self.settings.callback is not None:
                 self.settings.callback(self._progress())
-            if outcome:
+            if outcome and not outcome.level:
                 return outcome
             reason = self._reason_to_stop()
             self._save_checkpoint(now=bool(reason) or self.iterations == 1)  # a path that fails should fail early
             if reason:
                 return Outcome(self.judge.best(), reason)
+            if outcome:
+                return outcome
             next(steps)
+
+    def _restart_if_collapsed(self) -> None:
+        """No iterate comes within a relative error of values that are all 0, but a cold start is exactly there."""
+        self._largest = max(self._largest, self.change.magnitude)
+        if self.warm and not self.shift and self.change.magnitude < _COLLAPSE * self._largest:
+            self.warm = False
+            self.values[:] = 0.0
+            self.improve()
 
     def _save_checkpoint(self, now: bool) -> None:
         path = self.settings.checkpoint
         if path is not None and (
             now or self.space.max(time.monotonic() - self._saved) >= self.settings.checkpoint_every
         ):
-            values = self.expand_values(self.space.collect(self.values))
+            values = self.expand_values(self.space.collect(self.values)) + self.level
             if self.space.leads:
                 write_checkpoint(path, self.model, values)
             self._saved = time.monotonic()
@@ -172,7 +216,7 @@ class Search:
             self.change.switched,
             self.backups,
             time.monotonic() - self._started,
-            lambda: self.model.sign * self.expand_values(self.space.fetch(self.values)),
+            lambda: self.model.sign * (self.expand_values(self.space.fetch(self.values)) + self.level),
             lambda: self.expand_policy(self.space.fetch(self.policy)),
         )
 

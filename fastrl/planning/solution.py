@@ -66,6 +66,9 @@ class Solution:
 
         It holds every optimal action, and none that loses more than twice the error bound.
         """
+        if self.method.endswith("evaluation"):
+            advice = "call it on solve(model), or compare q_values() to improve this policy by one step"
+            raise ModelError(f"these bounds are on one policy's values, so they rule out no action; {advice}")
         best, worst = (self.lower, self.upper) if self.model.minimize else (self.upper, self.lower)
         hoped = self._action_values(best)
         floor = self.model.sign * worst[:, None]

@@ -28,7 +28,8 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
     Args:
         method: "auto", or the name of a solver such as "policy_iteration".
         tol: Each state's error, and the policy's loss there, is at most `tol` times the larger of
-            its own |value| and the median non-zero |value|. The default is 1e-6.
+            its own |value| and the median non-zero |value|. What the policy can lose in one step
+            is also at most `tol` times the spread of the values. The default is 1e-6.
         initial: Values to start from, or an earlier `Solution`.
         initial_policy: Action ids. The search starts from this policy's values.
         max_iterations, time_limit: Limits, the second in seconds. There are none by default.

@@ -99,7 +99,9 @@ class _Reduction:
                 self.model, self.bellman, chosen, Settings(tol=0.5, threads=self.bellman.team.threads)
             )
             for component in np.flatnonzero((gains.lower <= 0) & (gains.upper >= 0))[:1]:
-                cause = "a cycle whose rewards average to zero, so their running total has no limit"
+                cause = (
+                    "a cycle whose rewards average to zero, as far as rounding can tell, so their total has no limit"
+                )
                 advice = "use a discount or solve_average"
                 if (may_pay & may_cost & chosen.inside & (chosen.label == component)[pairs.states]).any():
                     cause = "a cycle with an expected reward that is 0 only to within rounding, so it may gain or lose"

@@ -17,6 +17,7 @@ from fastrl.core.arrays import UNIT, Floats, Ints
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.bounds import accept_rounding, within_tolerance
 from fastrl.planning.chain_solver import ChainSolver
+from fastrl.planning.decisiveness import Decisiveness
 from fastrl.planning.end_components import Arrivals, arrivals, steer
 from fastrl.planning.graph import greatest_reachable, strong_components, successors
 from fastrl.planning.residuals import down, residuals, up
@@ -34,6 +35,7 @@ class TotalJudge:
         self._ceiling, self._floor_looks, self._next_look = math.inf, 0, 0
         self._least, self._least_at = math.inf, 0
         self._sound_policy = np.empty(0)
+        self._decisiveness = Decisiveness(search)
 
     def examine(self) -> Outcome | None:
         search, change = self.search, self.search.change
@@ -42,7 +44,9 @@ class TotalJudge:
         allowance = self.bellman.rounding.allowance(change.magnitude)
         stalled = search.iterations > 2 * self._least_at + 50 and change.span < 1e4 * allowance
         at_floor = change.span <= allowance or stalled
-        if search.iterations < self._next_look or (change.span > self.goal() and not at_floor):
+        if search.iterations < self._next_look or (change.span > self._proof_goal() and not at_floor):
+            return None
+        if not self._decisiveness.reached():
             return None
         bounds = self.best()
         self.width = bounds.width
@@ -54,14 +58,20 @@ class TotalJudge:
             self._next_look = search.iterations + 1 + search.iterations // 4
             moving = np.abs(search.values - search.spare) > self.bellman.rounding.relative * np.abs(search.values)
             if self._floor_looks > 6 or not moving.any():
-                return accept_rounding(search.space, bounds, self.tol)
+                return accept_rounding(self.bellman, bounds, self.tol, search.policy_rewards)
         return None
 
     def target(self) -> float:
         sizes = np.abs(self.search.space.sample(self.search.values))
         return self.tol * float(np.median(sizes[sizes > 0]) if sizes.any() else self.search.change.magnitude)
 
+    def noise(self) -> float:
+        return self._decisiveness.noise()
+
     def goal(self) -> float:
+        return min(self._proof_goal(), self._decisiveness.goal())
+
+    def _proof_goal(self) -> float:
         return min(self.target() / math.sqrt(self.bellman.n_states), self._ceiling)  # a guess at the steps to the end
 
     def shortfall(self) -> float:
