@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -32,7 +33,8 @@ class StrictCommand(TyperCommand):
         _, _, given = self.make_parser(ctx).parse_args(args=list(args))
         for option in given:
             if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
-                raise ModelError(f"{option.opts[0]} is given more than once, but takes one value")
+                typed = shlex.join(args)  # a script or an alias may have added one of the two
+                raise ModelError(f"{option.opts[0]} is given more than once, but takes one value: {typed}")
         return super().parse_args(ctx, args)
 
 
