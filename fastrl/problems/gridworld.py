@@ -11,7 +11,7 @@ from fastrl.core.errors import ModelError
 from fastrl.models.labels import Grid
 from fastrl.models.sparse import SparseMDP
 from fastrl.problems.maps import read_map
-from fastrl.problems.regular import regular_model
+from fastrl.problems.regular import regular_model, require_outcomes
 
 MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _SIDEWAYS = [[0, 2, 3], [1, 2, 3], [2, 0, 1], [3, 0, 1]]
@@ -58,6 +58,8 @@ def gridworld(
         if other_case not in rewards and kind not in picture and other_case in picture:
             raise ModelError(f"rewards has {kind!r}, which is not on the map, though {other_case!r} is")
     grid = Grid({"row": picture.shape[0], "column": picture.shape[1]}, np.flatnonzero(picture != "#"))
+    outcomes = 3 if slip else 1
+    require_outcomes(grid.size, len(MOVES), outcomes)
     kinds, here = picture[picture != "#"], np.arange(grid.size)[:, None]
     moves = _neighbours(grid)
     entering = np.full(grid.size, real_number(step_reward, "step_reward"))
@@ -70,8 +72,8 @@ def gridworld(
         moves[kinds == kind], earned[kinds == kind] = targets[0], reward
     ending = np.isin(kinds, list(ends))
     moves[ending], earned[ending] = here[ending], 0.0
-    outcomes = slice(3 if slip else 1)
-    turns, chances = np.array(_SIDEWAYS)[:, outcomes], np.array([1 - slip, slip / 2, slip / 2])[outcomes]
+    turns = np.array(_SIDEWAYS)[:, :outcomes]
+    chances = np.array([1 - slip, slip / 2, slip / 2])[:outcomes]
     starts = kinds == "S"
     names = {"state_labels": grid, "action_labels": MOVES, "start": starts / starts.sum() if starts.any() else None}
     return regular_model(moves[:, turns], chances, earned[:, turns], discount, **names)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastrl.core.arrays import whole_number
+from fastrl.core.memory import require_memory
 
 
 class MaximizationBias:
@@ -17,6 +18,7 @@ class MaximizationBias:
 
     def __init__(self, actions: int = 10) -> None:
         self.n_actions = whole_number(actions, "actions", 2)
+        require_memory(12 * self.n_actions, f"a task of {self.n_actions:,} actions")
         self.available = np.array([np.arange(self.n_actions) < 2, np.ones(self.n_actions, np.bool_)])
 
     def reset(self, rng: Any) -> int:

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fastrl import ModelError
+from fastrl import ModelError, problems, solve_finite
 from fastrl.core import memory
 from fastrl.core.cgroups import room_in_groups
 from tests.cases import run_python
@@ -75,3 +75,17 @@ for kind, held in (resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data"):
     resource.setrlimit(kind, before)
 """
     assert run_python(code).splitlines() == ["under ulimit -v", "under ulimit -d"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: solve_finite(problems.forest(300), 10**6),
+        lambda: problems.maze(["G" + "." * 999] * 1000),
+        lambda: problems.MaximizationBias(10**10),
+    ],
+)
+def test_what_cannot_fit_is_refused(monkeypatch, call):
+    monkeypatch.setattr(memory, "room_in_groups", lambda: [10**8])
+    with pytest.raises(ModelError, match="of memory"):
+        call()
