@@ -79,8 +79,8 @@ class Decisiveness:
         return rounding.relative * (size or self.search.change.magnitude) + self._resolution
 
     def goal(self) -> float:
-        """The span to aim for."""
-        return max(self.target(), self.noise())
+        """The span to aim for. Early values understate their spread, which is at least about their change."""
+        return max(self.target(), self.noise(), self.search.settings.tol * self.search.change.span)
 
     def suffices(self, span: float) -> bool:
         search = self.search
