@@ -87,7 +87,7 @@ class Solution:
     def _action_values(self, values: Floats) -> Floats:
         shape = self.model.n_states, self.model.n_actions
         require_memory(18 * shape[0] * shape[1], f"a table of {shape[0]:,} states by {shape[1]:,} actions")
-        values, backup = self.model.sign * values, self.model.action_values
+        values, backup = self.model.sign * values, _accurate_form(self.model, self.error_bound).action_values
         table = backup(np.where(np.isinf(values), 0.0, values))
         for infinity in np.inf, -np.inf:  # any chance of -inf outweighs a chance of +inf
             if (reached := values == infinity).any():
@@ -131,7 +131,8 @@ class FiniteSolution:
         """Action values at a time, of shape (states, actions)."""
         if not 0 <= time < len(self.values) - 1:
             raise ModelError(f"action values at time {time} need row {time + 1}, which this solution does not hold")
-        return self.model.sign * self.model.action_values(self.model.sign * self.values[time + 1])
+        form = _accurate_form(self.model, self.error_bound)
+        return form.sign * form.action_values(form.sign * self.values[time + 1])
 
     def to_frame(self) -> pandas.DataFrame:
         """A row per time and state."""
@@ -167,10 +168,8 @@ class AverageSolution(Solution):
 
     def q_values(self) -> Floats:
         """Relative action values: reward - gain + E[bias]."""
-        return (
-            self.model.sign * self.model.with_discount(1).action_values(self.model.sign * self.bias)
-            - self.gain[:, None]
-        )
+        form = _accurate_form(self.model, self.error_bound).with_discount(1)
+        return form.sign * form.action_values(form.sign * self.bias) - self.gain[:, None]
 
     def optimal_actions(self) -> Bools:
         raise ModelError("the gain does not single out actions, as any detour is forgotten; compare q_values()")
@@ -179,6 +178,12 @@ class AverageSolution(Solution):
         return state_frame(
             self.model, self.policy, {"gain": self.gain, "lower": self.lower, "upper": self.upper, "bias": self.bias}
         )
+
+
+def _accurate_form(model: Model, error_bound: float) -> Model:
+    """Where rewards cancel, a model's own backup may be rougher than a solution that was proved on its listed form."""
+    rounding = getattr(model, "rounding", None)
+    return model.to_sparse() if rounding and rounding.absolute > error_bound else model
 
 
 def state_frame(model: Model, policy: Ints | None, numbers: dict[str, Floats]) -> pandas.DataFrame:

@@ -98,8 +98,9 @@ def test_a_warm_start_where_every_value_is_zero(solver, discount):
 )
 def test_rewards_that_cancel_in_a_function(store, chances, rewards, value):
     events = list(zip(chances, rewards, strict=True))
-    found = fastrl.solve(FunctionMDP(1, 1, events, lambda s, a, e: (s, e[0], e[1]), 0.5, store=store))[0]
-    assert value - 1e-14 <= found.lower <= value <= found.upper <= value + 1e-14
+    found = fastrl.solve(FunctionMDP(1, 1, events, lambda s, a, e: (s, e[0], e[1]), 0.5, store=store))
+    assert value - 1e-14 <= found.lower[0] <= value <= found.upper[0] <= value + 1e-14
+    assert found.q_values()[0, 0] == pytest.approx(value, abs=1e-14)
 
 
 @pytest.mark.parametrize("listed", [False, True])
