@@ -144,17 +144,21 @@ def model(
     source: Annotated[Path, Argument(metavar="FILE|gym:ID")],
     rewards: Annotated[Path | None, Option(help="A second table: state, action, reward.", metavar="FILE")] = None,
     terminal: Annotated[list[str] | None, Option(help="A state that ends the process; repeatable.")] = None,
-    normalize: Annotated[bool, Option("--normalize", help="Rescale probabilities to sum to 1.")] = False,
+    normalize: Annotated[
+        bool, Option("--normalize", help="Rescale rounded probabilities, or counts; not rates.")
+    ] = False,
     *,
     discount: float | None,
 ) -> Model:
     """Your own table or saved model, or a Gymnasium environment. The word "model" may be left out."""
+    options: dict[str, Any] = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
+    given = {name: value for name, value in options.items() if value}
     if str(source).startswith("gym:"):
+        if given:
+            raise ModelError(f"--{next(iter(given))} applies to tables, not to a Gymnasium environment")
         return SparseMDP.from_gymnasium(make_environment(str(source)[4:]), 0.99 if discount is None else discount)
     if discount is None and source.suffix.lower() != ".npz" and source.exists():
         raise ModelError("a table does not say how to discount; add --discount 0.9, --discount 1 or --average")
-    options: dict[str, Any] = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
-    given = {name: value for name, value in options.items() if value}
     loaded = load(source, None if source.suffix.lower() == ".npz" else discount, **given)
     return loaded if isinstance(loaded, Model) else loaded.model
 

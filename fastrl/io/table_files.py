@@ -89,6 +89,10 @@ def _parse(path: Path, separator: str, skipped: int, header: list[str], width: i
     named = max(position for position, cell in enumerate(header) if cell.strip()) + 1
     numeric = [position for position, name in enumerate(names) if name in NUMBERS]
 
+    # Before pandas 3.1 the default parser drops digits, and all of them after many zeros.
+    version = tuple(map(int, pandas.__version__.split(".")[:2]))
+    exact = {"float_precision": "round_trip"} if version < (3, 1) else {}
+
     def read(number: str, decimal: str = ".") -> Any:
         # The header is read as a row too: pandas turns categories that all look like numbers into numbers.
         kinds = {position: number if position in numeric else "category" for position in range(width)}
@@ -105,7 +109,7 @@ def _parse(path: Path, separator: str, skipped: int, header: list[str], width: i
             "names": range(width),
             "skipinitialspace": True,
         }
-        return pandas.read_csv(path, encoding="utf-8-sig", dtype=kinds, decimal=decimal, **layout, **options)
+        return pandas.read_csv(path, encoding="utf-8-sig", dtype=kinds, decimal=decimal, **layout, **options, **exact)
 
     try:
         table = read("float64", "," if separator == ";" else ".")
@@ -119,12 +123,10 @@ def _parse(path: Path, separator: str, skipped: int, header: list[str], width: i
         raise ModelError(f"{path.name} has rows with more cells than its header")
     table = table.set_axis(pandas.RangeIndex(skipped, skipped + len(table))).iloc[1:]
     for position in range(named, width):
-        for row in table.index[table[position].isin([c for c in table[position].dropna().unique() if str(c).strip()])][
-            :1
-        ]:
-            raise ModelError(
-                f"{path.name}, row {row}: there are more cells than the header has; is a decimal comma unquoted?"
-            )
+        filled = table[position].isin([cell for cell in table[position].dropna().unique() if str(cell).strip()])
+        if filled.any():
+            cause = "there are more cells than the header has; is a decimal comma unquoted?"
+            raise ModelError(f"{path.name}, row {filled.idxmax()}: {cause}")
     table = table.iloc[:, :named].set_axis(header[:named], axis=1)
     table.attrs["decimal"] = (
         "." if separator == "," and not any("," in str(cell) for cell in _texts(table, numeric)) else None

@@ -14,6 +14,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
 from fastrl.models.labels import Grid, Labels
+from fastrl.models.rows import is_sparse
 
 if TYPE_CHECKING:
     from fastrl.models.protocol import Model
@@ -61,12 +62,25 @@ def is_pandas(given: Any) -> bool:
 
 def is_labelled(given: Any) -> bool:
     """Whether it is read by label, and not by position."""
+    if is_sparse(given):  # SciPy's DOK format is a dict
+        return False
     return isinstance(given, Mapping) or callable(given) or is_pandas(given)
 
 
 def is_default_index(index: Any) -> bool:
     """Whether a pandas index is the 0, 1, 2, ... that stands in where no labels were given."""
     return index.name is None and index.dtype.kind == "i" and np.array_equal(index, np.arange(len(index)))
+
+
+def refuse_nested_labels(given: Any, name: str) -> None:
+    """NumPy would read a list of labelled Series by position."""
+    inner = given
+    while isinstance(inner, list | tuple) and inner:
+        inner = inner[0]
+    if inner is not given and is_pandas(inner) and not all(map(is_default_index, inner.axes)):
+        raise ModelError(
+            f"{name} is a list of labelled rows; join them into one DataFrame, so that the labels are read"
+        )
 
 
 def keyed_like(theirs: Labels, ours: Labels, entries: Any) -> Any:
@@ -90,6 +104,7 @@ def _same_order(theirs: Labels, ours: Labels) -> bool:
 def read_by_state(labels: Labels, given: Any, name: str, missing: float | None = None) -> Floats:
     """`by_state`, for labels that have no model yet."""
     if not is_labelled(given):
+        refuse_nested_labels(given, name)
         return _array_by_state(labels, as_floats(given, name), name)
     if callable(given):
         return _numbers([given(label) for label in labels], name)
@@ -114,6 +129,7 @@ def read_by_pair(
 ) -> Floats:
     """`by_pair` for just these pairs, in their order, and for labels that have no model yet."""
     if not is_labelled(given):
+        refuse_nested_labels(given, name)
         return _array_by_pair(state_labels, action_labels, states, actions, as_floats(given, name), name)
     if callable(given):
         state_names = list(state_labels)

@@ -12,6 +12,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, as_floats
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
+from fastrl.models.labelled_axes import chance_matrix
 from fastrl.models.rows import ALL, ROW_SUM_SLACK, Rows, checked_rows, is_sparse, read_matrix
 
 NEGLIGIBLE = 2.0**-70  # dense products skip smaller probabilities, and the bounds allow for it
@@ -72,7 +73,10 @@ def read_factors(chance: Sequence[Any], shape: tuple[int, ...], normalize: bool)
         name = f"chance[{position}]"
         if given is None and axis == len(shape):
             raise ModelError(f"{name} is None, but the grid {shape} has no axis left for it")
-        factor = Factor(shape[axis], shape[axis]) if given is None else read_factor(given, name, normalize)
+        if given is None:
+            factor = Factor(shape[axis], shape[axis])
+        else:
+            factor = read_factor(chance_matrix(given, name), name, normalize)
         ends = [end for end in range(axis + 1, len(shape) + 1) if math.prod(shape[axis:end]) == factor.n_columns]
         if not ends and factor.n_columns > 1:
             wanted = f"the size of the next axis of the grid {shape}, or the product of the next few"
@@ -80,7 +84,8 @@ def read_factors(chance: Sequence[Any], shape: tuple[int, ...], normalize: bool)
         factors.append(factor)
         axis = ends[0] if ends else axis
     if math.prod(shape[axis:]) > 1 or not factors:
-        raise ModelError(f"chance covers only the first {axis} axes of the grid {shape}; add None for each other one")
+        advice = "add None for each axis that chance leaves alone, and a matrix for each other"
+        raise ModelError(f"chance covers only the first {axis} axes of the grid {shape}; {advice}")
     return tuple(factors)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -189,6 +189,14 @@ def in_label_order(labels: Iterable[Any]) -> list[Any]:
     if all(as_whole_number(label) is not None for label in distinct):
         distinct.sort(key=int)
     return distinct
+
+
+def ending_label(taken: Container[Any]) -> str:
+    """A label for the state that is added for episodes to end in."""
+    label = "terminated"
+    while label in taken:
+        label += "'"
+    return label
 
 
 def _position(label: Any, size: int) -> int | None:

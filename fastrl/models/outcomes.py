@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
+from fastrl.models.by_label import is_pandas
+from fastrl.models.labelled_matrices import same_rows
+from fastrl.models.labels import as_collection
 from fastrl.models.rows import MAX_INDEX, Rows
 
 # states, actions, next states, probabilities and rewards
@@ -21,20 +23,23 @@ class Outcomes(NamedTuple):
 
 
 def outcome_form(
-    states: Any, actions: Any, next_states: Any, probabilities: Any, rewards: Any, terminal: Iterable[int]
+    states: Any, actions: Any, next_states: Any, probabilities: Any, rewards: Any, terminal: Any
 ) -> tuple[Any, Floats, Ints, Ints]:
     """A matrix with a row per pair, the rewards of its entries, and each row's state and action."""
     from scipy.sparse import csr_array
 
-    ids = [
-        as_integers(given, name)
-        for given, name in ((states, "states"), (actions, "actions"), (next_states, "next_states"))
-    ]
-    columns = [*ids, as_floats(probabilities, "probabilities"), as_floats(rewards, "rewards")]
+    names = "states", "actions", "next_states", "probabilities", "rewards"
+    given = same_rows(dict(zip(names, (states, actions, next_states, probabilities, rewards), strict=True)))
+    readers = as_integers, as_integers, as_integers, as_floats, as_floats
+    columns = [read(column, name) for read, column, name in zip(readers, given, names, strict=True)]
     if len({column.shape for column in columns}) > 1 or columns[0].ndim != 1:
         raise ModelError(f"the five arrays must be flat and equally long, but have shapes {[c.shape for c in columns]}")
-    if len(ends := as_integers(list(terminal), "terminal")):
-        ends = np.unique(ends[~np.isin(ends, ids[0])])
+    if len(ends := _terminal_ids(terminal)):
+        goes_on = np.isin(columns[0], ends) & (columns[3] != 0) & ((columns[2] != columns[0]) | (columns[4] != 0))
+        if goes_on.any():
+            state = columns[0][goes_on.argmax()]
+            raise ModelError(f"the terminal state {state} has a transition that moves or pays; leave its rows out")
+        ends = np.unique(ends[~np.isin(ends, columns[0])])
         added = ends, 0 * ends, ends, np.ones(len(ends)), np.zeros(len(ends))
         columns = [np.concatenate(both) for both in zip(columns, added, strict=True)]
     if len(columns[0]) == 0:
@@ -56,3 +61,13 @@ def outcome_form(
         keys >> 31,
         keys & MAX_INDEX,
     )
+
+
+def _terminal_ids(terminal: Any) -> Ints:
+    """From ids, or from a mask by state."""
+    if is_pandas(terminal) and terminal.dtype.kind == "b":
+        terminal = terminal.index[terminal]
+    listed = as_collection(terminal)
+    if listed and all(isinstance(entry, bool | np.bool_) for entry in listed):
+        return np.flatnonzero(listed)
+    return as_integers(listed, "terminal")

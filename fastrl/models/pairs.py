@@ -80,27 +80,31 @@ def _copy_sorted(
 
 def _sorted_available(model: Model, rewards: Floats, states: Ints, actions: Ints) -> Ints:
     """The available pairs in order. Raises at the first fault."""
-    for pair in np.flatnonzero((states < 0) | (states >= model.n_states))[:1]:
+    outside = (states < 0) | (states >= model.n_states)
+    if outside.any():
+        pair = outside.argmax()
         span = f"P has {model.n_states} columns, so the states are 0 to {model.n_states - 1}"
         raise ModelError(f"pair {pair}: state {states[pair]} is out of range; {span}")
-    for pair in np.flatnonzero(actions < 0)[:1]:
+    if (actions < 0).any():
+        pair = (actions < 0).argmax()
         advice = "action ids count from 0; use action_labels for other names"
         raise ModelError(f"{model.place(states[pair])}: action {actions[pair]} is out of range; {advice}")
-    for pair in np.flatnonzero(~(model.sign * rewards < np.inf))[:1]:
+    sound = model.sign * rewards < np.inf
+    if not sound.all():
+        pair = sound.argmin()
         raise ModelError(f"{model.place(states[pair], actions[pair])}: {reward_fault(model, rewards[pair])}")
     keys = states * (MAX_INDEX + 1) + actions
     order = np.argsort(keys, kind="stable")
-    keys = keys[order]
-    for at in np.flatnonzero(keys[1:] == keys[:-1])[:1]:
-        pair, again = order[at], order[at + 1]
-        advice = "give each pair one row"
-        raise ModelError(
-            f"{model.place(states[pair], actions[pair])} is repeated, in rows {pair} and {again}; {advice}"
-        )
+    repeats = np.flatnonzero(np.diff(keys[order]) == 0)
+    if len(repeats):
+        pair, again = order[repeats[0] : repeats[0] + 2]
+        where = model.place(states[pair], actions[pair])
+        raise ModelError(f"{where} is repeated, in rows {pair} and {again}; give each pair one row")
     order = order[np.isfinite(rewards[order])]
     present = np.append(-1, np.append(states[order], model.n_states))
-    for at in np.flatnonzero(np.diff(present) > 1)[:1]:
-        raise no_action(model, present[at] + 1)
+    gaps = np.flatnonzero(np.diff(present) > 1)
+    if len(gaps):
+        raise no_action(model, present[gaps[0]] + 1)
     return order.astype(np.uint32)
 
 
@@ -111,5 +115,7 @@ def reward_fault(model: Model, reward: float) -> str:
 
 
 def no_action(model: Model, state: int) -> ModelError:
-    advice = "if it ends the process, give it one action that stays there with reward 0"
-    return ModelError(f"{model.place(state)} has no action available; {advice}")
+    causes = "its rows may be missing or misnumbered (ids count from 0), or all its actions marked unavailable"
+    ending = "if it ends the process, give it one action that stays there and pays what it is worth a step"
+    advice = f"{ending}: 0 for a plain ending, and a large penalty for a state that must be avoided"
+    return ModelError(f"{model.place(state)} has no action available; {causes}; {advice}")

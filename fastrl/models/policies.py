@@ -10,9 +10,10 @@ from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, as_integers, offse
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.models.pairs import Pairs
+from fastrl.models.policy_labels import Choices, policy_array
 from fastrl.models.protocol import Bellman, Chain, Change, Model
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
-from fastrl.models.rows import ALL, RowFacts, checked_rows, is_sparse, read_matrix, take_rows
+from fastrl.models.rows import ALL, RowFacts, checked_rows, is_sparse, read_matrix, row_fault, take_rows
 from fastrl.models.sparse_bellman import SparseBellman
 
 
@@ -21,42 +22,46 @@ class Policy:
 
     def __init__(self, model: Model, given: Any) -> None:
         self.model = model
+        choices = Choices(model)
+        given = policy_array(model, given, choices)
         given = given if is_sparse(given) else as_floats(given, "the policy")
         if given.shape == (model.n_states,):
-            self.states, self.actions = np.arange(model.n_states), as_integers(given, "the policy")
-            self.weights = self._stated_weights = np.ones(model.n_states)
-            for state in np.flatnonzero((self.actions < 0) | (self.actions >= model.n_actions))[:1]:
-                span = f"ids are 0 to {model.n_actions - 1}, and action_labels.index gives a label's id"
-                raise ModelError(f"{model.place(state)}: the policy's action {self.actions[state]} is no id; {span}")
+            self._read_ids(as_integers(given, "the policy"))
         elif given.shape == (model.n_states, model.n_actions):
-            self._read_probabilities(given)
+            self._read_probabilities(given if is_sparse(given) else _filled(given, choices))
         else:
             wanted = f"({model.n_states},) for action ids or {model.n_states, model.n_actions} for probabilities"
             raise ModelError(f"the policy has shape {given.shape}, but must be {wanted}")
-        for pair in np.flatnonzero(~model.offers(self.states, self.actions))[:1]:
-            where = model.place(self.states[pair], self.actions[pair])
+        offered = model.offers(self.states, self.actions)
+        if not offered.all():
+            where = model.place(self.states[offered.argmin()], self.actions[offered.argmin()])
             raise ModelError(f"{where}: the policy takes this action, but it is not available")
 
+    def _read_ids(self, actions: Ints) -> None:
+        outside = (actions < 0) | (actions >= self.model.n_actions)
+        if outside.any():
+            state = int(outside.argmax())
+            advice = f"an array holds ids, 0 to {self.model.n_actions - 1}; for labels give a mapping or a function"
+            raise ModelError(f"{self.model.place(state)}: the policy's action {actions[state]} is no id; {advice}")
+        self.states = np.arange(self.model.n_states)
+        self.actions = actions
+        self.weights = self._stated_weights = np.ones(self.model.n_states)
+
     def _read_probabilities(self, given: Any) -> None:
-        view, width = read_matrix(given if is_sparse(given) else self._filled(given), "the policy")
-        try:
-            rows, _ = checked_rows(view, ALL, width, False, lambda s: f"the policy in {self.model.place(s)}", Team())
-        except ModelError as error:  # the columns are actions here, and there is no option to normalise
-            raise ModelError(str(error).partition(";")[0].replace("successor", "action")) from None
+        view, width = read_matrix(given, "the policy")
+
+        def place(state: int) -> str:
+            return f"the policy in {self.model.place(state)}"
+
+        def explain(state: int) -> str:
+            """The columns are actions here, and the usual causes do not apply."""
+            return row_fault(view, state, self.model.action_labels).partition(";")[0].replace("successor", "action")
+
+        rows, _ = checked_rows(view, ALL, width, False, place, Team(), explain)
         taken = rows.weights > 0
         self.states = np.repeat(np.arange(self.model.n_states), np.diff(rows.starts))[taken]
         self.actions, self.weights = rows.columns[taken].astype(np.int64), rows.weights[taken]
         self._stated_weights = view.weights[: len(taken)][taken]  # before rescaling rounded them
-
-    def _filled(self, given: Floats) -> Floats:
-        """A row may be left all zero where every action does the same, as in an ending state."""
-        if not (blank := ~given.any(axis=1)).any():
-            return given
-        worth = self.model.with_discount(1).action_values(np.random.default_rng(0).random(len(given)))
-        alike = ((worth == worth.max(axis=1, keepdims=True)) | (worth == -np.inf)).all(axis=1)
-        filled = given.copy()
-        filled[blank & alike, worth.argmax(axis=1)[blank & alike]] = 1.0
-        return filled
 
     @property
     def is_deterministic(self) -> bool:
@@ -96,6 +101,17 @@ class Policy:
         """The rounding error of `average` that is not small beside its result."""
         cancelled = np.minimum(self.average(np.maximum(by_pair, 0)), self.average(np.maximum(-by_pair, 0)))
         return 4 * (int(np.bincount(self.states).max()) + 2) * UNIT * float(cancelled.max())
+
+
+def _filled(given: Floats, choices: Choices) -> Floats:
+    """A row may be left all zero where every action does the same, as in an ending state."""
+    blank = ~given.any(axis=1)
+    if not blank.any():
+        return given
+    free = blank & choices.alike
+    filled = given.copy()
+    filled[free, choices.any_action[free]] = 1.0
+    return filled
 
 
 class OnePolicy(Bellman):

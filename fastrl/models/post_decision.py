@@ -15,6 +15,7 @@ from fastrl.core.memory import Sharing, require_memory
 from fastrl.core.threads import Team
 from fastrl.models.decisions import Bonus, TableErrors, read_bonus, tabulate
 from fastrl.models.factors import NEGLIGIBLE, read_factors
+from fastrl.models.labelled_axes import post_reward_arrays
 from fastrl.models.labels import Grid, as_labels, read_amounts
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.post_decision_bellman import PostDecisionBellman
@@ -77,6 +78,7 @@ class PostDecisionMDP(Model):
         self.factors = read_factors(chance, self.shape, normalize)
         require_memory(8 * math.prod(self.post_shape) // Sharing.ranks, f"the post-decision grid {self.post_shape}")
         self.decisions, errors, terms = tabulate(self, decide, amounts, self.shape, self.post_shape)
+        post_reward = post_reward_arrays(post_reward, chance, self.state_labels, self.post_shape)
         self.bonus, bonus_errors, bonus_terms = read_bonus(self, post_reward, self.post_shape)
         self.table_errors = TableErrors(*errors, *bonus_errors)
         terms += bonus_terms

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -19,12 +19,14 @@ from fastrl.core.errors import ModelError
 from fastrl.core.jit import inline
 from fastrl.core.memory import Sharing, require_memory
 from fastrl.core.threads import Team
+from fastrl.models.by_label import by_state, is_labelled
 from fastrl.models.labels import Labels
 
 if TYPE_CHECKING:
     from fastrl.models.sparse import SparseMDP
 
 TIE = 16 * UNIT  # an action is changed only for a relative gain above this
+_START_SLACK = 1e-5  # as for the rows of a model
 
 
 class Change(NamedTuple):
@@ -251,18 +253,25 @@ class Model(metaclass=_FrozenOnceBuilt):
         raise NotImplementedError
 
     def distribution(self, given: Any, name: str = "start") -> Floats:
-        """Probabilities by state, from a state's label, a mapping of labels to probabilities, or an array by state."""
-        weights = np.zeros(self.n_states)
-        try:
-            if isinstance(given, np.ndarray | list):
-                weights = as_floats(given, name).ravel()
-            else:
-                for label, weight in given.items() if isinstance(given, Mapping) else [(given, 1.0)]:
-                    weights[self.state_labels.index(label)] += weight
-        except KeyError as error:
-            raise ModelError(f"{name}: {error.args[0]}") from None
-        if len(weights) != self.n_states or not (weights >= 0).all() or not abs(weights.sum() - 1) <= 1e-5:
-            raise ModelError(f"{name} must be a state, or {self.n_states:,} probabilities that sum to 1")
+        """Probabilities by state, from one state's label or as `by_state` takes them. A state left out gets 0."""
+        if is_labelled(given):
+            weights = by_state(self, given, name, missing=0.0)
+        elif isinstance(given, np.ndarray | list):
+            weights = as_floats(given, name).ravel()
+        elif isinstance(given, Hashable):
+            weights = by_state(self, {given: 1.0}, name, missing=0.0)
+        else:
+            weights = np.empty(0)
+        if len(weights) != self.n_states:
+            forms = "for several states give a mapping to their probabilities, and for a cell of a grid a tuple"
+            raise ModelError(f"{name} must be a state, or {self.n_states:,} probabilities; {forms}")
+        if not (weights >= 0).all():
+            state = int((weights >= 0).argmin())
+            raise ModelError(f"{self.place(state)}: {name} gives it the probability {weights[state]}")
+        if not abs(weights.sum() - 1) <= _START_SLACK:
+            raise ModelError(
+                f"{name} must be a state, or probabilities that sum to 1, but sums to {weights.sum():.10g}"
+            )
         return weights / weights.sum()
 
     def place(self, state: int, action: int | None = None) -> str:

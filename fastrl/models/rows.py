@@ -14,6 +14,8 @@ from fastrl.core.intrinsics import prefetch
 from fastrl.core.jit import inline, kernel
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
+from fastrl.models.labels import Labels
+from fastrl.models.row_sums import negative_causes, row_sum_fault
 
 ROW_SUM_SLACK = 1e-5
 MAX_INDEX = 2**31 - 1  # of states, actions and pairs in a sparse model
@@ -136,9 +138,18 @@ def _converted(matrix: Any, name: str) -> Any:
 
 
 def checked_rows(
-    given: Rows, chosen: Ints, n_columns: int, normalize: bool, place: Callable[[int], str], team: Team
+    given: Rows,
+    chosen: Ints,
+    n_columns: int,
+    normalize: bool,
+    place: Callable[[int], str],
+    team: Team,
+    explain: Callable[[int], str] | None = None,
 ) -> tuple[Rows, RowFacts]:
-    """A private, normalised copy of the `chosen` rows. `place(i)` names the ith of them in errors."""
+    """A private, normalised copy of the `chosen` rows.
+
+    In errors, `place(i)` names the ith of them, and `explain(row)` says what is wrong with that row of `given`.
+    """
     rows = _blank(given, chosen)
     slack = np.inf if normalize else ROW_SUM_SLACK
     work = 2.0 * len(rows.columns) + 4.0 * len(rows.starts)
@@ -148,7 +159,8 @@ def checked_rows(
     for faulty, _, _ in pieces:
         if faulty >= 0:
             row = int(chosen[faulty]) if len(chosen) else faulty
-            raise ModelError(f"{place(faulty)}: {_fault(given, row, n_columns)}")
+            fault = row_fault(given, row, Labels(n_columns)) if explain is None else explain(row)
+            raise ModelError(f"{place(faulty)}: {fault}")
     return rows, RowFacts(max(piece[1] for piece in pieces), all(piece[2] for piece in pieces))
 
 
@@ -222,16 +234,25 @@ def _copy_checked(
     return -1, longest, scattered == 0
 
 
-def _fault(given: Rows, row: int, n_columns: int) -> str:
+def row_fault(given: Rows, row: int, columns: Labels, peers: Ints | None = None) -> str:
+    """What is wrong with a row, and why it may be. `peers` are the rows of its square matrix, by default all."""
     entries = slice(given.starts[row], given.starts[row + 1])
-    for column, weight in zip(given.columns[entries].tolist(), given.weights[entries].tolist(), strict=True):
-        if not 0 <= column < n_columns:
-            return f"successor {column} is out of range; the states are 0 to {n_columns - 1}"
-        if weight != weight:
-            return f"the probability of successor {column} is NaN"
-        if not 0 <= weight < np.inf:
-            return f"{'negative' if weight < 0 else 'infinite'} probability {weight} of successor {column}"
-    total = sum(given.weights[entries].tolist())
-    if total == 0:
-        return "the probabilities sum to 0, not 1; give the row a successor (an ending state leads to itself)"
-    return f"the probabilities sum to {total:.10g}, not 1; correct them, or pass normalize=True to rescale each row"
+    weights = given.weights[entries]
+    for column, weight in zip(given.columns[entries].tolist(), weights.tolist(), strict=True):
+        if not 0 <= column < columns.size:
+            return f"successor {column} is out of range; the states are 0 to {columns.size - 1}"
+        if math.isnan(weight):
+            return f"the probability of successor {columns[column]!r} is NaN"
+        if math.isinf(weight):
+            return f"infinite probability {weight} of successor {columns[column]!r}"
+    if (weights < 0).any():
+        successor = columns[int(given.columns[entries][weights.argmin()])]
+        return f"negative probability {weights.min()} of successor {successor!r}; {negative_causes(weights)}"
+    owners = np.repeat(np.arange(len(given.starts) - 1), np.diff(given.starts))
+    all_weights = given.weights[: len(owners)]
+    chosen = slice(None) if peers is None else np.isin(owners, peers)
+    successors = given.columns[: len(owners)][chosen].astype(np.int64).clip(0, columns.size - 1)
+    column_sums = np.bincount(successors, all_weights[chosen], minlength=columns.size)
+    row_sums = np.bincount(owners, all_weights)
+    transposed = bool((np.abs(column_sums - 1) <= ROW_SUM_SLACK).all())
+    return row_sum_fault(weights, row_sums[row_sums != 0], columns_sum_to_one=transposed)

@@ -13,13 +13,14 @@ from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.models.environments import read_environment
 from fastrl.models.exploration import explore
+from fastrl.models.labelled_matrices import PairArrays, pair_arrays
 from fastrl.models.labels import as_labels
 from fastrl.models.layouts import pair_form
 from fastrl.models.outcomes import Outcomes, outcome_form
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.protocol import Model, check_discount
 from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
-from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, take_rows
+from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, row_fault, take_rows
 from fastrl.models.sharing import share_rows
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.models.tables import model_from_table
@@ -32,12 +33,14 @@ class SparseMDP(Model):
         P: Any scipy.sparse or dense matrix of shape (pairs, states). Repeated successors add up.
         R: The expected reward of each pair, or its cost with `minimize`. An infinitely bad one
             marks the action as unavailable.
-        states, actions: The state and action id of each pair, in any order.
+        states, actions: The state and action of each pair, in any order: ids, or labels that are text.
         discount: In [0, 1].
-        normalize: Rescale rows that sum to anything positive. Rows within 1e-5 of 1 always are.
+        normalize: Divide each row by its sum. That is right for rounded probabilities and for counts,
+            and wrong for rates and for chances of survival. Rows within 1e-5 of 1 always are divided.
         state_labels, action_labels: Names for the ids, used in results and errors.
-        start: Where simulations begin: a state, or probabilities as a mapping or an array.
+        start: Where simulations begin: a state, or probabilities by state.
 
+    pandas objects are aligned by their labels, and the columns of `P` label the states.
     The arrays are copied, so later changes to them do not reach the model.
 
     >>> SparseMDP([[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], [0, 0, 1], [0, 1, 0], discount=0.95)
@@ -65,6 +68,9 @@ class SparseMDP(Model):
         start: Any = None,
     ) -> None:
         self.discount, self.minimize = check_discount(discount), bool(minimize)
+        P, R, states, actions, state_labels, action_labels = pair_arrays(
+            PairArrays(P, R, states, actions, state_labels, action_labels)
+        )
         given, n_states = read_matrix(P, "P")
         rewards, states, actions = as_floats(R, "R"), as_integers(states, "states"), as_integers(actions, "actions")
         n_pairs = len(given.starts) - 1
@@ -91,7 +97,10 @@ class SparseMDP(Model):
             pair = chosen[index] if len(chosen) else index
             return self.place(states[pair], actions[pair])
 
-        rows, self.facts = checked_rows(given, chosen, n_states, normalize, place, team)
+        def explain(pair: int) -> str:
+            return row_fault(given, pair, self.state_labels, peers=np.flatnonzero(actions == actions[pair]))
+
+        rows, self.facts = checked_rows(given, chosen, n_states, normalize, place, team, explain)
         self.pairs = Pairs(first, rewards, row, rows)
 
     @classmethod
@@ -99,12 +108,14 @@ class SparseMDP(Model):
         """Build a model from QuantEcon's or pymdptoolbox's arrays.
 
         Args:
-            P: Shape (S, A, S), shape (A, S, S), or a list of A matrices, sparse or dense.
-            R: By state (S,), by pair (S, A), or by transition in the same form as P.
+            P: Shape (S, A, S), shape (A, S, S), or a matrix for each action, in a list or a mapping.
+                The matrices may be sparse, dense, or DataFrames, which are read by their labels.
+            R: By state (S,), by pair (S, A), or by transition in the same form as P. The first two
+                may also be mappings, pandas objects or functions of the labels.
             layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
             options: As for `SparseMDP`.
         """
-        matrix, rewards, states, actions, by_entry = pair_form(P, R, layout)
+        matrix, rewards, states, actions, by_entry = pair_form(P, R, layout, options)
         if by_entry:
             return cls._from_entries(matrix, rewards, states, actions, discount, **options)
         return cls(matrix, rewards, states, actions, discount, **options)
@@ -119,13 +130,13 @@ class SparseMDP(Model):
         rewards: Any,
         discount: float,
         *,
-        terminal: Iterable[int] = (),
+        terminal: Any = (),
         **options: Any,
     ) -> SparseMDP:
         """Build a model from five arrays with an entry per transition, in any order.
 
-        States in `terminal` that have no transitions stay where they are, with reward 0. Solvers use
-        each pair's expected reward, and simulations each transition's own. `options` are as for `SparseMDP`.
+        States in `terminal` (ids, or a mask) stay where they are with reward 0, and need no transitions. Solvers
+        use each pair's expected reward, and simulations each transition's own. `options` are as for `SparseMDP`.
         """
         return cls._from_entries(
             *outcome_form(states, actions, next_states, probabilities, rewards, terminal), discount, **options
@@ -137,10 +148,13 @@ class SparseMDP(Model):
     ) -> SparseMDP:
         """Build a model from a DataFrame with columns state, action, next_state, probability, and reward or cost.
 
+        A column `done`, `terminated` or `terminal` marks the transitions that end the episode.
+
         Args:
             rewards: Instead of the last column, a second table with state, action, and reward or cost.
             terminal: The states that end the process, and so need no rows.
-            options: `normalize` and `start`, as for `SparseMDP`.
+            options: `normalize` and `start`, as for `SparseMDP`. `state_labels` and `action_labels` list the
+                table's labels in the order wanted, and confirm that any which look alike are distinct.
         """
         return model_from_table(cls, table, rewards, terminal, discount, options)
 
@@ -158,11 +172,13 @@ class SparseMDP(Model):
     ) -> SparseMDP:
         """Build a model by exploring from the start. States and actions may be anything hashable.
 
+        Each are in numerical order if they are all whole numbers, and otherwise in order of discovery.
+
         Args:
             actions: `actions(state)` lists what can be done there.
             transitions: `transitions(state, action)` lists or yields (next state, probability, reward).
             start: A state, a list of equally likely states, or a mapping from states to probabilities.
-            terminal: The states that end the process, as a collection or a function. They are not expanded.
+            terminal: The states that end the process, as a list or a function, or just one. They are not expanded.
             max_states: Exploring stops with an error beyond this many.
             options: `minimize` and `normalize`, as for `SparseMDP`.
         """
@@ -171,12 +187,13 @@ class SparseMDP(Model):
         return cls.from_outcomes(*columns, discount, **dict(found, **options))
 
     @classmethod
-    def from_gymnasium(cls, env: Any, discount: float) -> SparseMDP:
+    def from_gymnasium(cls, env: Any, discount: float, *, start: Any = None) -> SparseMDP:
         """Build a model from an environment that lists its transitions in `P`, as the toy-text ones do.
 
         Its states keep their numbers. Outcomes that terminate lead to one more, labelled "terminated".
+        `start` replaces the environment's own, and is needed only where that cannot be known exactly.
         """
-        columns, found, limit = read_environment(env)
+        columns, found, limit = read_environment(env, start)
         return cls.from_outcomes(*columns, discount, **found)._variant(max_episode_steps=limit)
 
     @classmethod

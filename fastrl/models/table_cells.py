@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
+from fastrl.models.other_columns import could_matter
 
-LABELS, NUMBERS = ("state", "action", "next_state"), ("probability", "reward", "cost")
+LABELS = ("state", "action", "next_state")
+NUMBERS = ("probability", "reward", "cost")
 _COLUMNS = {name.replace("_", ""): name for name in (*LABELS, *NUMBERS)}
+_COLUMNS |= dict.fromkeys(["done", "terminated", "terminal", "isdone", "isterminated", "isterminal"], "done")
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 _ABBREVIATIONS = {
     "r": "reward",
     "p": "probability",
@@ -40,15 +46,20 @@ class Table:
         if any(map(column_name, frame.index.names)):
             frame = frame.reset_index()
         self.columns: dict[str, Any] = {}
+        self._others = []
         for position, header in enumerate(frame.columns):
             if (name := column_name(header)) in self.columns:
                 raise ModelError(f"{self.title} has two columns that mean {name}")
             if name is not None:
                 self.columns[name] = frame.iloc[:, position]
-        for name in (name for name in required if name not in self.columns):
-            raise ModelError(f"{self.title} has no column {name}; its columns are {', '.join(map(str, frame.columns))}")
+            else:
+                self._others.append((header, frame.iloc[:, position]))
+        absent = [name for name in required if name not in self.columns]
+        if absent:
+            headers = ", ".join(map(str, frame.columns))
+            raise ModelError(f"{self.title} has no column {absent[0]}; its columns are {headers}")
         if {"reward", "cost"} <= self.columns.keys():
-            raise ModelError(f"{self.title} has both a reward and a cost column; keep one")
+            raise ModelError(f"{self.title} has both a reward and a cost column; net them into one")
         self.gain = next((name for name in ("reward", "cost") if name in self.columns), None)
         self._labels = {name: _factorized(self.columns[name]) for name in LABELS if name in self.columns}
         unlabelled = np.flatnonzero(np.logical_and.reduce([codes < 0 for codes, _ in self._labels.values()]))
@@ -64,12 +75,36 @@ class Table:
     def fault(self, position: Any, cause: str) -> ModelError:
         return ModelError(f"{self.title}, row {self.rows[int(position)]}: {cause}")
 
-    def labels(self, name: str) -> tuple[Ints, list[Any]]:
-        """Each row's code, and the labels in order of appearance."""
+    def check_other_columns(self) -> None:
+        for header, column in self._others:
+            if could_matter(str(header), column):
+                raise ModelError(
+                    f"{self.title} has a column {header!r}, which could change the problem but cannot be read; "
+                    f"work it into the states, probabilities or rewards, or if it is only a remark, "
+                    f"call it {f'note {header}'!r}"
+                )
+
+    def labels(self, name: str, optional: Any = False) -> tuple[Ints, list[Any]]:
+        """Each row's code, and the labels in order of appearance. The `optional` rows may be empty, and get -1."""
         codes, labels = self._labels[name]
-        for position in np.flatnonzero((codes := codes[self._kept]) < 0)[:1]:
-            raise self.fault(position, f"the {name} is empty")
+        codes = codes[self._kept]
+        empty = (codes < 0) & ~np.asarray(optional)
+        if empty.any():
+            raise self.fault(empty.argmax(), f"the {name} is empty")
         return codes, labels
+
+    def done(self) -> Bools:
+        """Which rows end the episode. An empty cell means no."""
+        if "done" not in self.columns:
+            return np.zeros(len(self.rows), np.bool_)
+        codes, cells = _factorized(self.columns["done"])
+        codes = codes[self._kept]
+        flags = [_FLAGS.get(str(cell).lower()) for cell in cells]
+        if None in flags:
+            code = flags.index(None)
+            cause = f"{self.columns['done'].name} is {cells[code]!r}, but must be true or false, yes or no, or 1 or 0"
+            raise self.fault(np.argmax(codes == code), cause)
+        return np.array([*flags, False])[codes]
 
     def numbers(self, name: str) -> Floats:
         column = self.columns[name]
@@ -85,8 +120,8 @@ class Table:
                     cause = error.args[0] if isinstance(error, ModelError) else "is not a number"
                     raise self.fault(np.argmax(codes == code), f"the {name} {str(cell)!r} {cause}") from None
             values = parsed[codes]
-        for position in np.flatnonzero(np.isnan(values))[:1]:
-            raise self.fault(position, f"the {name} is empty or NaN")
+        if np.isnan(values).any():
+            raise self.fault(np.isnan(values).argmax(), f"the {name} is empty or NaN")
         return values
 
     def _decimal_mark(self) -> str | None:
@@ -109,13 +144,10 @@ def _factorized(column: Any) -> tuple[Ints, list[Any]]:
     merged: dict[Any, int] = {}
     numbers = []
     for cell in cells.tolist():
-        cell = (
-            unicodedata.normalize("NFC", cell.strip())
-            if isinstance(cell, str)
-            else int(cell)
-            if isinstance(cell, float) and cell.is_integer()
-            else cell
-        )
+        if isinstance(cell, str):
+            cell = unicodedata.normalize("NFC", cell.strip())
+        elif isinstance(cell, float) and cell.is_integer():
+            cell = int(cell)
         numbers.append(-1 if cell == "" else merged.setdefault(cell, len(merged)))
     return codes if len(merged) == len(numbers) else np.array([*numbers, -1])[codes], list(merged)
 
@@ -140,7 +172,9 @@ def _number(cell: Any, mark: str | None) -> float:
         if pattern.fullmatch(text) and (mark != grouping or len(re.findall("[.,]", text)) > 1):
             if mark is None and len(re.findall("[.,]", text)) == 1:
                 raise ModelError(
-                    "could have a decimal mark or a thousands separator; drop the mark, or add a fourth decimal"
+                    "could have a decimal mark or a thousands separator; drop a separator, or give decimals a last 0"
                 )
             text = text.replace(grouping, "")
-    return float(text.replace(",", ".").replace("_", "?")) / (100 if cell.endswith("%") else 1)
+    text = text.replace(",", ".").replace("_", "?")  # Python would read 1_0 as 10
+    number = float(text)
+    return float(Decimal(text) / 100) if cell.endswith("%") else number

@@ -16,6 +16,7 @@ good,run,worn,0.25,4
 worn,run,worn,1,-2.5
 worn,repair,good,1,-15
 """
+HEADER = CLEAN.splitlines()[0]
 VALUES = np.linalg.solve([[1 - 0.675, -0.225], [-0.9, 1]], [10, -15])
 FORMS = {
     "clean": CLEAN,
@@ -94,6 +95,14 @@ def test_labels_stay_text_and_make_no_phantoms(tmp_path):
         ("state;action;next_state;probability;reward\na;x;a;1;1.234\n", "row 2.*thousands"),
         (CLEAN.replace("probability", "chance"), "no column probability"),
         (CLEAN.replace("reward", "profit"), "no reward or cost"),
+        (CLEAN.replace("worn,repair", "Worn,repair"), "row 5: the states 'worn' and 'Worn' look like a typo"),
+        (CLEAN.replace("worn,repair", "worn.,repair"), "'worn' and 'worn.'"),
+        (CLEAN.replace("good,run,worn", "Good,run,worn"), "row 3: the states 'good' and 'Good'"),
+        (CLEAN.replace("worn", "worn out").replace("n out,rep", "n_out,rep"), "'worn out' and 'worn_out'"),
+        (CLEAN.replace("good", "0").replace("worn", "1").replace("1,rep", "1.0,rep"), "'1' and '1.0'"),
+        (CLEAN.replace("repair,good", "repair,Good"), "'Good' has no rows of its own; if it means 'good'"),
+        (CLEAN.replace("good,run,worn", "good,Run,worn"), "row 3: the actions 'run' and 'Run'"),
+        (CLEAN + "good,run,worn,0.25,4\n", "row 6: it repeats row 3"),
         (CLEAN.splitlines()[0], "no rows"),
         ("", "no header"),
     ],
@@ -101,6 +110,66 @@ def test_labels_stay_text_and_make_no_phantoms(tmp_path):
 def test_faults_give_the_row(tmp_path, text, message):
     with pytest.raises(ModelError, match=message):
         loaded(tmp_path, text)
+
+
+def with_column(header, cells):
+    return pd.read_csv(io.StringIO(CLEAN)).assign(**{header: cells}).to_csv(index=False)
+
+
+@pytest.mark.parametrize("header", ["discount", "Duration (h)", "holdingTime", "rate", "weight", "n", "reward2", "tau"])
+def test_a_column_that_could_change_the_problem_is_refused(tmp_path, header):
+    with pytest.raises(ModelError, match=f"column '{header[:8]}"):
+        loaded(tmp_path, with_column(header, [1, 2, 3, 5]))
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [("Notes", 1), ("cost comment", "x"), ("id", range(4)), ("who", "Ann"), ("truncated", True), ("discount", "")],
+)
+def test_a_harmless_column_is_ignored(tmp_path, header, cells):
+    assert_machine(loaded(tmp_path, with_column(header, cells)))
+
+
+@pytest.mark.parametrize(
+    ("header", "yes", "no"), [("done", "True", "False"), ("Terminated", 1, 0), ("terminal", "yes", "")]
+)
+def test_a_done_column_ends_the_episode(tmp_path, header, yes, no):
+    rows = [f"0,go,1,1,5,{yes}", f"1,go,0,0.5,1,{no}", f"1,go,2,0.25,1,{yes}", f"1,go,,0.25,1,{yes}"]
+    model = loaded(tmp_path, "\n".join([f"{HEADER},{header}", *rows]))
+    assert list(model.state_labels) == ["0", "1", "2", "terminated"]
+    assert fastrl.solve(model).values == pytest.approx([5, 1 + 0.9 * 0.5 * 5, 0, 0])
+    with pytest.raises(ModelError, match=f"row 2: {header} is 'maybe'"):
+        loaded(tmp_path, with_column(header, "maybe"))
+
+
+@pytest.mark.parametrize(
+    ("rows", "options"),
+    [
+        ("Aa,go,aa,1,1 aa,go,aa,1,0", {}),
+        ("a,up,A,1,1 A,down,a,1,-0.9", {}),
+        ("a,up,A,1,1 A,stay,A,1,0", {"state_labels": ["a", "A"]}),
+        ("s,b,t,1,0 s,B,t,1,1 t,b,t,1,0", {}),
+        ("s,go,t,1/3,1 s,go,t,1/3,1 s,go,t,1/3,1 t,go,t,1,0", {}),
+    ],
+)
+def test_labels_and_rows_that_only_look_alike(tmp_path, rows, options):
+    model = loaded(tmp_path, "\n".join([HEADER, *rows.split()]), **options)
+    assert fastrl.solve(model).values == pytest.approx([1, 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("text", [CLEAN.replace("good,run,worn", "good,Run,worn"), CLEAN + "good,run,worn,0.25,4\n"])
+def test_normalizing_does_not_hide_a_slip(tmp_path, text):
+    with pytest.raises(ModelError, match=r"typo|repeats"):
+        loaded(tmp_path, text, normalize=True)
+
+
+@pytest.mark.parametrize("separator", ",;")
+@pytest.mark.parametrize("number", ["0.00000000000012345678", "0.000000000000000000001", "0.30000000000000004"])
+def test_every_digit_is_read(tmp_path, separator, number):
+    text = f"{HEADER}\na,go,a,1,{number}\n"
+    if separator == ";":
+        text = text.replace(",", ";").replace(".", ",")
+    assert loaded(tmp_path, text).to_arrays()[1][0] == float(number)
 
 
 def test_howards_taxicab():

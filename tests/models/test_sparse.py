@@ -60,7 +60,7 @@ def test_the_callers_arrays_are_neither_changed_nor_kept():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"P": [[np.nan, 1], [0, 1], [0, 1]]}, "state 'a', action 'x': the probability of successor 0 is NaN"),
+        ({"P": [[np.nan, 1], [0, 1], [0, 1]]}, "state 'a', action 'x': the probability of successor 'a' is NaN"),
         ({"P": [[1, 0], [0, 0], [0, 1]], "normalize": True}, "state 'a', action 'y'.*sum to 0"),
         ({"P": P + 0j}, "complex"),
         ({"P": P[0]}, "two dimensions"),
@@ -82,6 +82,33 @@ def test_faults_are_named(change, message):
     given = {"P": P, "R": R, "states": STATES, "actions": ACTIONS, "discount": 0.9}
     with pytest.raises(ModelError, match=message):
         SparseMDP(**given | {"state_labels": "ab", "action_labels": "xy"} | change)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([[0, 0.01], [1, 0]], "rates, uniformise"),
+        ([[0, 2.5], [1, 0]], "rates, uniformise"),
+        ([[-2, 2], [1, -1]], "generator"),
+        ([[0.9, 0], [0, 0.9]], "ending state.*discount"),
+        ([[0.995, 0], [0, 0.995]], "survival"),
+        ([[0.495, 0.495], [0.495, 0.495]], "survival"),
+        ([[30, 70], [100, 0]], "percentages"),
+        ([[3, 4], [1, 0]], "counts"),
+        ([[0.9, 0.3], [0.1, 0.7]], "transpose"),
+        ([[0.5, 0], [0, 1]], "missing outcome, a mistyped label"),
+        ([[0, 0], [0, 1]], "-inf"),
+        ([[1, -1e-17], [0, 1]], "rounding"),
+        ([[0.333, 0.333, 0.333], [0, 0.5, 0], [0, 0, 1]], "rounded"),  # rescaling would hide the second row's fault
+    ],
+)
+def test_a_faulty_row_is_told_its_likely_cause_and_not_to_normalize(rows, cause):
+    size = len(rows)
+    with pytest.raises(ModelError, match=cause) as sparse_error:
+        SparseMDP(rows, np.zeros(size), range(size), [0] * size, 0.9)
+    with pytest.raises(ModelError, match=cause) as factor_error:
+        fastrl.PostDecisionMDP(size, 1, lambda s, a: (s, 0.0), [rows], 0.9)
+    assert "normalize" not in f"{sparse_error.value} {factor_error.value}"
 
 
 @pytest.mark.parametrize(("form", "part"), [("csr", "indptr"), ("csc", "indices"), ("coo", "row")])
@@ -119,6 +146,7 @@ def test_every_layout_gives_the_same_model():
         (sparse.coo_array(sas), by_pair),
         (ass, by_pair),
         (ass, by_pair.T),
+        (ass, sparse.dok_array(by_pair)),
         (ass, ass_rewards),
         (list(ass), by_pair),
         (listed, [sparse.csr_matrix(matrix) for matrix in ass_rewards]),
