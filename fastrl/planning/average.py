@@ -26,7 +26,7 @@ from fastrl.planning.driver import (
     proved,
 )
 from fastrl.planning.end_components import EndComponents, end_components
-from fastrl.planning.gains import Gains, component_gains, uniform_gain
+from fastrl.planning.gains import NEEDS_LISTING, Gains, component_gains, uniform_gain
 from fastrl.planning.options import Options, Settings
 from fastrl.planning.quotient import STOP, merge, unmerge
 from fastrl.planning.residuals import down, up
@@ -40,8 +40,8 @@ _ROUNDS = 1000  # of improving the bias of transient states, on which the gain d
 def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options]) -> AverageSolution:
     """The best long-run reward per step from each state, a policy that earns it, and that policy's bias.
 
-    The model's discount is ignored. A sparse model may be periodic or multichain. Any other must
-    have the same gain everywhere. With `policy`, that policy is evaluated instead. Options are as
+    The model's discount is ignored. It may be periodic or multichain, though one that is too large
+    to list must have the same gain everywhere. With `policy`, that policy is evaluated instead. Options are as
     for `solve`, and `initial` is a bias.
     """
     settings = Settings.read(options)
@@ -51,7 +51,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
     form = model.with_discount(1)
     given = None if policy is None else Policy(form, policy)
     found = _gains(form, given, settings)
-    if listing_may_help(form, settings, found.failure):
+    if found.failure == NEEDS_LISTING or listing_may_help(form, settings, found.failure):
         form = form.to_sparse()
         found = _again(form, given, settings, found, 0.0)
     if shift := _constant_in_rewards(found, settings):

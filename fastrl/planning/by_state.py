@@ -9,11 +9,17 @@ from fastrl.core.errors import ModelError
 from fastrl.core.jit import inline
 from fastrl.core.threads import PIECE_WORK
 from fastrl.models.pairs import Pairs
+from fastrl.models.protocol import Model
 from fastrl.models.rows import listed
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.search import Search
 
-LARGEST_EXPANSION = 2**29  # bytes that a solver may spend on listing a model unasked
+_LARGEST_EXPANSION = 2**29  # bytes
+
+
+def can_list(model: Model) -> bool:
+    """Whether a solver may list this model's transitions unasked."""
+    return model.expanded_bytes() <= _LARGEST_EXPANSION
 
 
 def listed_pairs(search: Search) -> Pairs:
@@ -22,7 +28,7 @@ def listed_pairs(search: Search) -> Pairs:
         return search.bellman.pairs
     if search.settings.device != "cpu":
         raise ModelError(f"{search.method} updates one state at a time, so it runs only on one processor's cores")
-    if search.model.expanded_bytes() > LARGEST_EXPANSION:
+    if not can_list(search.model):
         advice = "use solve or modified_policy_iteration, or pass model.to_sparse()"
         raise ModelError(f"{search.method} needs the transitions listed, and this model is large; {advice}")
     return search.model.to_sparse().less_constant(search.shift).pairs

@@ -15,7 +15,7 @@ from fastrl.models.policies import Policy
 from fastrl.models.protocol import Bellman, Model
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.bounds import ROUNDING_FAILURE, DiscountedJudge
-from fastrl.planning.by_state import LARGEST_EXPANSION
+from fastrl.planning.by_state import can_list
 from fastrl.planning.evaluation import evaluate_from_scratch
 from fastrl.planning.options import Options, Settings
 from fastrl.planning.search import Method, Outcome, Search
@@ -63,7 +63,7 @@ def listing_may_help(model: Model, settings: Settings, failure: str) -> bool:
     """With its transitions listed, each pair answers only for its own rounding."""
     if failure != ROUNDING_FAILURE or model.is_listed or settings.device != "cpu":
         return False
-    return model.expanded_bytes() <= LARGEST_EXPANSION
+    return can_list(model)
 
 
 def listed_bellman(model: Model, settings: Settings, policy: Policy | None) -> SparseBellman:

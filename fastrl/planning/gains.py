@@ -16,6 +16,7 @@ from fastrl.core.arrays import UNIT, Floats, Ints, offsets
 from fastrl.models.protocol import Bellman, Model
 from fastrl.models.sparse_bellman import SparseBellman
 from fastrl.planning.bounds import BLUR, ROUNDING_FAILURE, typical_size
+from fastrl.planning.by_state import can_list
 from fastrl.planning.chain_solver import ChainSolver
 from fastrl.planning.decisiveness import Decisiveness
 from fastrl.planning.end_components import EndComponents
@@ -29,7 +30,8 @@ from fastrl.planning.search import Bounds, Outcome, Search
 _LEAK = 2.0**-36  # makes the equations of any policy solvable, whatever its chains; each step corrects the last
 _FIRST_SWEEPS = 20  # before their rate is believed
 _FIRST_PATIENCE = 16  # steps of policy iteration, whose span may rise for a while on a long queue
-_UNEVEN = "the gain seems to differ from state to state, which only a sparse model can have; pass model.to_sparse()"
+_UNEVEN = "the gain seems to differ from state to state, which needs the transitions listed; pass model.to_sparse()"
+NEEDS_LISTING = "sweeps are slow on this model, which is small enough to list"
 
 
 class Gains(NamedTuple):
@@ -107,6 +109,8 @@ class _GainJudge:
         if at_floor:
             return self._at_rounding_floor(sizes)
         if search.iterations >= self._milestone and not isinstance(search.bellman, SparseBellman):
+            if can_list(search.model):
+                return Outcome(self.best(), NEEDS_LISTING)
             if np.abs(change - self._earlier).max() <= 1e-6 * self.span:
                 return Outcome(self.best(), _UNEVEN)
             self._milestone, self._earlier = 2 * self._milestone, change

@@ -53,15 +53,18 @@ def test_a_long_queue_whose_bias_dwarfs_the_tolerance():
     assert shares @ R[actions == long.policy[states]] == pytest.approx(long.gain[0])
 
 
-def test_factored_models():
+def test_factored_models(monkeypatch):
     model = problems.car_rental(6, 2)
     listed = fastrl.solve_average(model.to_sparse(), tol=1e-11)
     assert_proved(fastrl.solve_average(model), listed.gain, slack=1e-11)
     assert_proved(fastrl.solve_average(model, policy=listed.policy), listed.gain, slack=1e-11)
     periodic = fastrl.PostDecisionMDP(3, 1, lambda s, a: ((s + 1) % 3, 1.0 * s), [None], 1)
     assert_proved(fastrl.solve_average(periodic), np.ones(3))
+    multichain = fastrl.PostDecisionMDP(3, 1, lambda s, a: (s, 1.0 * s), [None], 1)
+    assert_proved(fastrl.solve_average(multichain), [0, 1, 2])
+    monkeypatch.setattr(fastrl.PostDecisionMDP, "expanded_bytes", lambda self: 2**40)
     with pytest.raises(fastrl.ConvergenceError, match="differ from state to state") as caught:
-        fastrl.solve_average(fastrl.PostDecisionMDP(3, 1, lambda s, a: (s, 1.0 * s), [None], 1))
+        fastrl.solve_average(multichain)
     assert_encloses(caught.value.solution, [0, 1, 2])
 
 
