@@ -38,8 +38,10 @@ class Exploring(NamedTuple):
             total, count = (total + score, count + 1) if score > -math.inf else (total, count)
         return (1 - epsilon) * greatest(scores) + epsilon * total / count
 
-    def chance(self, estimates: Any, seen: int, state: int, action: int, clock: tuple[int, int]) -> float:
-        scores, epsilon, ties, count = estimates.scores(seen).by_action, self.rate(state, clock), 0, 0
+    def chance(self, estimates: Any, seen: int, state: int, action: int, epsilon: float) -> float:
+        """`epsilon` is the `rate` just before the action was chosen, since choosing counts a visit."""
+        scores = estimates.scores(seen).by_action
+        ties = count = 0
         best = greatest(scores)
         for score in scores:
             ties, count = ties + (score == best), count + (score > -math.inf)
@@ -82,7 +84,10 @@ class Following(NamedTuple):
     def expected(self, estimates: Any, seen: int, state: int, clock: tuple[int, int]) -> float:
         return estimates.value(seen, 0)
 
-    def chance(self, estimates: Any, seen: int, state: int, action: int, clock: tuple[int, int]) -> float:
+    def rate(self, state: int, clock: tuple[int, int]) -> float:
+        return 0.0
+
+    def chance(self, estimates: Any, seen: int, state: int, action: int, epsilon: float) -> float:
         return self.policy.weights[self.entry(state, action)]
 
     def column(self, action: int) -> int:

@@ -1,194 +1,235 @@
-"""Planning with a learned model, which remembers each pair's last outcome."""
+"""Planning with a learned model, by expected updates over the outcomes seen (Sutton and Barto, chapter 8)."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, Unpack
+from typing import Any, NamedTuple, TypeAlias, Unpack
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
-from fastrl.core.jit import compiled
+from fastrl.core.jit import compiled, inline
 from fastrl.core.random import Stream
 from fastrl.core.schedules import Schedule
+from fastrl.learning.actors import Exploring
 from fastrl.learning.estimates import Table, move_towards
+from fastrl.learning.learned_model import NEXT_INTO_STATE, PAIR, LearnedModel, new_model, with_room
 from fastrl.learning.loop import Step
 from fastrl.learning.results import ACTION_VALUES, Fit
-from fastrl.learning.temporal_difference import GREEDY, OneStep, control
+from fastrl.learning.temporal_difference import first_action
 from fastrl.learning.training import train
 from fastrl.learning.workshop import Options, Workshop
 from fastrl.planning.heap import Heap, pop, raise_key
 
+_BONUS = 1e-3  # beside rewards of about 1, it takes thousands of steps to make a pair worth another try
+_PREDECESSORS = 10  # a rough count for one state, by which to judge the work of a step
 
-@compiled
-class _Remembered(NamedTuple):
-    """Pair p is action p % actions in state p // actions."""
 
-    known: Ints  # the pairs seen, after their number
-    after: Ints  # by pair: 0 if unseen, 1 if it ended, or else the next state + 2
-    rewards: Floats
-
-    def store(self, pair: int, after: int, ended: bool, reward: float) -> None:
-        if self.after[pair] == 0:
-            self.known[0] += 1
-            self.known[self.known[0]] = pair
-        self.after[pair], self.rewards[pair] = 1 if ended else signed(after) + 2, reward
-
-    def target(self, pair: int, q: Table, discount: float) -> float:
-        return self.rewards[pair] + (discount * q.best(self.after[pair] - 2) if self.after[pair] > 1 else 0.0)
+@inline
+def _update(planner: Any, state: int, action: int, target: float, clock: tuple[int, int]) -> None:
+    move_towards(planner.estimates, unsigned(state), unsigned(action), target, clock, 1.0)
+    planner.values[unsigned(state)] = planner.estimates.best(unsigned(state))
 
 
 @compiled
 class _Dyna(NamedTuple):
     estimates: Table
-    direct: OneStep
-    model: _Remembered
+    values: Floats  # by state: its best action's
+    actor: Exploring
+    discount: float
+    model: LearnedModel
     planning_steps: int
     bonus: float
+    largest: Floats  # the largest |reward| so far, if the bonus is to shrink with small rewards; otherwise empty
     tried: Floats  # by pair: when last
+    known: Ints  # the (state, action) to plan with. Row 0 holds their number.
 
     def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
-        return self.direct.begin(state, point, clock, rng)
+        return first_action(self, state, point, clock, rng)
 
     def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
-        q, model, discount, width = self.estimates, self.model, self.direct.discount, self.estimates.weights.shape[1]
-        first = signed(now.state) * width
-        if (
-            self.bonus and not model.after[first + signed(now.action)]
-        ):  # untried actions are imagined to stay put, for nothing
-            for action in range(width):
-                if q.value(now.state, action) > -math.inf:
-                    model.store(first + action, now.state, False, 0.0)
-        pair = first + signed(now.action)
-        model.store(pair, now.after, now.ended, now.reward)
+        pair = signed(now.state) * self.estimates.weights.shape[1] + signed(now.action)
+        if self.tried[pair] == 0:
+            self.meet(signed(now.state), signed(now.action))
+        self.model.record(pair, now)
         self.tried[pair] = clock[0]
-        move_towards(q, now.state, now.action, model.target(pair, q, discount), clock, 1.0)
+        if len(self.largest):
+            self.largest[0] = max(self.largest[0], abs(now.reward))
+        if self.planning_steps:  # the model now holds this step, and its target has less noise than the step's own
+            target = self.model.target(pair, self.values, self.discount)
+        else:
+            target = now.reward + self.discount * (0.0 if now.ended else self.values[now.after])
+        _update(self, now.state, now.action, target, clock)
         for _ in range(self.planning_steps):
-            pair = model.known[1 + rng.integers(model.known[0])]
-            target = model.target(pair, q, discount) + self.bonus * math.sqrt(clock[0] - self.tried[pair])
-            move_towards(q, pair // width, pair % width, target, clock, 1.0)
-        return unsigned(0) if now.last else self.direct.actor.act(q, now.after, now.after, clock, rng)
+            drawn = unsigned(1 + rng.integers(self.known[0, 0]))
+            self.plan(self.known[drawn, 0], self.known[drawn, 1], clock)
+        return unsigned(0) if now.last else self.actor.act(self.estimates, now.after, now.after, clock, rng)
+
+    def meet(self, state: int, action: int) -> None:
+        """At a pair's first try. With a bonus, all of a state's actions are planned with from its first visit."""
+        width = self.estimates.weights.shape[1]
+        if not self.bonus:
+            self.add_known(state, action)
+            return
+        for other in range(width):
+            if self.tried[state * width + other]:
+                return
+        for other in range(width):
+            if self.estimates.value(state, other) > -math.inf:
+                self.add_known(state, other)
+
+    def add_known(self, state: int, action: int) -> None:
+        self.known[0, 0] += 1
+        self.known[self.known[0, 0], 0] = state
+        self.known[self.known[0, 0], 1] = action
+
+    def plan(self, state: int, action: int, clock: tuple[int, int]) -> None:
+        pair = unsigned(state * self.estimates.weights.shape[1] + action)
+        target = self.model.target(pair, self.values, self.discount)
+        if self.bonus:
+            if self.tried[pair] == 0:  # it is imagined to stay put, for nothing
+                target = self.discount * self.values[state]
+            unit = self.largest[0] if len(self.largest) and 0 < self.largest[0] < 1 else 1.0
+            target += self.bonus * unit * math.sqrt(clock[0] - self.tried[pair])
+        _update(self, state, action, target, clock)
 
 
 @compiled
 class _Sweeping(NamedTuple):
     estimates: Table
-    direct: OneStep
-    model: _Remembered
+    values: Floats  # by state: its best action's
+    actor: Exploring
+    discount: float
+    model: LearnedModel
     planning_steps: int
     threshold: float
+    errors: Floats  # by pair: its target less its value
     queue: Heap
-    links: Ints  # circular lists of the pairs that lead to each state: (next, previous), with heads after the pairs
 
     def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
-        return self.direct.begin(state, point, clock, rng)
+        return first_action(self, state, point, clock, rng)
 
     def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
-        q, model, links, (_, width) = self.estimates, self.model, self.links, self.estimates.weights.shape
-        pair, heads = signed(now.state) * width + signed(now.action), len(model.after)
-        if model.after[pair] > 1:
-            links[links[pair, 1], 0], links[links[pair, 0], 1] = links[pair, 0], links[pair, 1]
-        model.store(pair, now.after, now.ended, now.reward)
-        if not now.ended:
-            head = heads + signed(now.after)
-            links[pair, 0], links[pair, 1] = links[head, 0], head
-            links[links[head, 0], 1], links[head, 0] = pair, pair
+        q = self.estimates
+        pair = signed(now.state) * q.weights.shape[1] + signed(now.action)
+        self.model.record(pair, now)
+        self.errors[pair] = self.model.target(pair, self.values, self.discount) - q.value(now.state, now.action)
         self.consider(pair)
         for _ in range(self.planning_steps):
             if self.queue.states[0] == 0:
                 break
-            pair = signed(pop(self.queue))
-            move_towards(q, pair // width, pair % width, model.target(pair, q, self.direct.discount), clock, 1.0)
-            source = links[heads + pair // width, 0]
-            while source < heads:
-                self.consider(source)
-                source = links[source, 0]
-        return unsigned(0) if now.last else self.direct.actor.act(q, now.after, now.after, clock, rng)
+            self.plan(signed(pop(self.queue)), clock)
+        return unsigned(0) if now.last else self.actor.act(q, now.after, now.after, clock, rng)
+
+    def plan(self, pair: int, clock: tuple[int, int]) -> None:
+        """Update a pair, and pass the change in its state's value on to the errors of the pairs that lead there."""
+        model = self.model
+        state, action = divmod(pair, self.estimates.weights.shape[1])
+        before = self.values[state]
+        target = model.target(pair, self.values, self.discount)
+        _update(self, state, action, target, clock)
+        self.errors[pair] = target - self.estimates.value(state, action)
+        change = self.discount * (self.values[state] - before)
+        row = model.first_into_state[state]
+        while row:
+            source = model.transitions[row, PAIR]
+            self.errors[source] += model.probability(row, source) * change
+            self.consider(source)
+            row = model.transitions[row, NEXT_INTO_STATE]
 
     def consider(self, pair: int) -> None:
-        q, width = self.estimates, self.estimates.weights.shape[1]
-        error = abs(self.model.target(pair, q, self.direct.discount) - q.value(pair // width, pair % width))
+        error = abs(self.errors[pair])
         if self.threshold < error < math.inf:
             raise_key(self.queue, pair, error)
 
 
-def _parts(
-    step_size: Any, epsilon: Schedule, planning_steps: int, shop: Workshop
-) -> tuple[Table, OneStep, _Remembered, int]:
+_Shared: TypeAlias = tuple[Table, Floats, Exploring, float, LearnedModel, int]
+_Parts: TypeAlias = Callable[[Workshop], _Shared]
+
+
+def _parts(step_size: Any, epsilon: Schedule, planning_steps: int, last_outcome: bool, shop: Workshop) -> _Shared:
+    """The fields that both planners begin with."""
     shop.require_table("planning with a learned model")
-    direct, size = control(GREEDY, step_size, epsilon, shop), shop.task.n_states * shop.task.n_actions
-    model = _Remembered(shop.integers(size + 1), shop.integers(size), shop.floats(size))
-    return direct.estimates, direct, model, whole_number(planning_steps, "planning_steps", 0)
+    q = shop.action_values(step_size)
+    values = shop.floats(shop.task.n_states, fill=shop.last_fill.max(axis=1))
+    return q, values, shop.exploring(epsilon), shop.discount, new_model(shop, last_outcome), planning_steps
 
 
-def _dyna(step_size: Any, epsilon: Schedule, planning_steps: int, bonus: float, shop: Workshop) -> _Dyna:
-    return _Dyna(
-        *_parts(step_size, epsilon, planning_steps, shop), real_number(bonus, "bonus", 0), shop.floats(shop.n_weights)
-    )
+def _dyna(parts: _Parts, bonus: float | None, shop: Workshop) -> _Dyna:
+    shared = parts(shop)
+    pairs = shop.n_weights
+    largest = shop.floats(1 if bonus is None else 0)
+    bonus = _BONUS if bonus is None else real_number(bonus, "bonus", 0)
+    return _Dyna(*shared, bonus, largest, shop.floats(pairs), shop.integers(pairs + 1, 2))
 
 
-def _sweeping(step_size: Any, epsilon: Schedule, planning_steps: int, threshold: float, shop: Workshop) -> _Sweeping:
-    parts, size = _parts(step_size, epsilon, planning_steps, shop), shop.n_weights
-    queue = Heap(shop.floats(size + 2, fill=np.inf), shop.integers(size + 2), shop.integers(size))
-    nodes = size + shop.task.n_states
-    links = shop.floats(nodes, 2, fill=np.arange(nodes)[:, None].view(np.float64)).view(
-        np.int64
-    )  # each starts linked to itself
-    return _Sweeping(*parts, real_number(threshold, "threshold", 0), queue, links)
+def _sweeping(parts: _Parts, threshold: float, shop: Workshop) -> _Sweeping:
+    shared = parts(shop)
+    pairs = shop.n_weights
+    queue = Heap(shop.floats(pairs + 2, fill=np.inf), shop.integers(pairs + 2), shop.integers(pairs))
+    return _Sweeping(*shared, threshold, shop.floats(pairs), queue)
 
 
 def dyna_q(
     env: Any,
     *,
     planning_steps: int = 5,
+    last_outcome: bool = False,
     step_size: Schedule | None = 0.1,
     epsilon: Schedule = 0.1,
     **options: Unpack[Options],
 ) -> Fit:
-    """Q-learning, and after each step the same update on `planning_steps` remembered pairs, drawn uniformly."""
-    recipe = partial(_dyna, step_size, epsilon, planning_steps, 0.0)
-    return train(
-        "dyna_q", Workshop(env, options), recipe, ACTION_VALUES, 1 + whole_number(planning_steps, "planning_steps", 0)
-    )
+    """After each step, an expected update of the pair just tried and of remembered pairs, drawn uniformly.
+
+    Args:
+        planning_steps: How many are drawn. With 0 it is Q-learning.
+        last_outcome: Remember only each pair's last outcome, as the book does. That follows a maze that
+            changes, and is wrong wherever moves or rewards are random.
+    """
+    planning_steps = whole_number(planning_steps, "planning_steps", 0)
+    recipe = partial(_dyna, partial(_parts, step_size, epsilon, planning_steps, last_outcome), 0.0)
+    return train("dyna_q", Workshop(env, options), recipe, ACTION_VALUES, 1 + planning_steps, grow=with_room)
 
 
 def dyna_q_plus(
     env: Any,
     *,
     planning_steps: int = 5,
-    bonus: float = 1e-3,
+    bonus: float | None = None,
+    last_outcome: bool = False,
     step_size: Schedule | None = 0.1,
     epsilon: Schedule = 0.1,
     **options: Unpack[Options],
 ) -> Fit:
-    """`dyna_q` that plans with an extra reward of `bonus` × √(steps since the pair was tried)."""
-    recipe = partial(_dyna, step_size, epsilon, planning_steps, bonus)
-    return train(
-        "dyna_q_plus",
-        Workshop(env, options),
-        recipe,
-        ACTION_VALUES,
-        1 + whole_number(planning_steps, "planning_steps", 0),
-        bounded=False,
-    )
+    """`dyna_q` that plans with an extra reward of `bonus` × √(steps since the pair was tried).
+
+    Its values include that reward. By default `bonus` is 0.001, times the largest |reward| seen if that is below 1.
+    """
+    planning_steps = whole_number(planning_steps, "planning_steps", 0)
+    parts = partial(_parts, step_size, epsilon, planning_steps, last_outcome)
+    recipe = partial(_dyna, parts, bonus)
+    shop = Workshop(env, options)
+    return train("dyna_q_plus", shop, recipe, ACTION_VALUES, 1 + planning_steps, bounded=False, grow=with_room)
 
 
 def prioritized_sweeping(
     env: Any,
     *,
     planning_steps: int = 5,
-    threshold: float = 1e-4,
+    threshold: float = 0.0,
+    last_outcome: bool = False,
     step_size: Schedule | None = 0.5,
     epsilon: Schedule = 0.1,
     **options: Unpack[Options],
 ) -> Fit:
-    """After each step, update the remembered pairs with the largest errors above `threshold`, working backwards."""
-    recipe = partial(_sweeping, step_size, epsilon, planning_steps, threshold)
-    return train(
-        "prioritized_sweeping",
-        Workshop(env, options),
-        recipe,
-        ACTION_VALUES,
-        10 * whole_number(planning_steps, "planning_steps"),
-    )
+    """After each step, update the remembered pairs with the largest errors above `threshold`, working backwards.
+
+    `last_outcome` is as for `dyna_q`.
+    """
+    planning_steps = whole_number(planning_steps, "planning_steps")
+    parts = partial(_parts, step_size, epsilon, planning_steps, last_outcome)
+    recipe = partial(_sweeping, parts, real_number(threshold, "threshold", 0))
+    effort = _PREDECESSORS * planning_steps
+    return train("prioritized_sweeping", Workshop(env, options), recipe, ACTION_VALUES, effort, grow=with_room)

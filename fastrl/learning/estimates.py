@@ -12,7 +12,9 @@ from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import compiled, inline
 from fastrl.core.random import Stream, greatest, random_argmax
-from fastrl.core.schedules import Rate
+from fastrl.core.schedules import Rate, as_step_size
+
+SAMPLE_AVERAGE = as_step_size(None).kind
 
 
 class Scores(NamedTuple):
@@ -129,21 +131,35 @@ def add(estimates: Any, seen: int, action: int, amount: float) -> None:
 
 
 @inline
-def step_size(estimates: Any, seen: int, action: int, clock: tuple[int, int], weight: float) -> float:
-    """Counts a visit of this `weight`. With features, visits are those of the state's first feature."""
-    visits = 1.0
-    if rarely(estimates.step_size.counts_visits()) and estimates.terms(seen):
-        index = estimates.term(seen, 0)[0]
-        estimates.visits[index, action] = visits = estimates.visits[index, action] + weight
-    return estimates.step_size.at(clock[0], visits, clock[1])
+def count_visit(estimates: Any, index: int, action: int, feature: float, clock: tuple[int, int], ratio: float) -> float:
+    """Count a visit to one weight, and return its own step size.
+
+    A sample average counts a visit by its importance ratio and its feature, which makes it a least-squares fit.
+    """
+    rate = estimates.step_size
+    if not rate.counts_visits():
+        return rate.at(clock[0], 1.0, clock[1])
+    estimates.visits[index, action] += ratio * feature * feature if rate.kind == SAMPLE_AVERAGE else 1.0
+    visits = estimates.visits[index, action]
+    return rate.at(clock[0], visits, clock[1]) if visits > 0 else 0.0
+
+
+@inline
+def take_back(estimates: Any, seen: int, action: int, share: float) -> None:
+    """Uncount this share of a visit from a sample average, so that later samples weigh more."""
+    for term in range(estimates.terms(seen)):
+        index, feature = estimates.term(seen, term)
+        estimates.visits[index, action] -= share * feature * feature
 
 
 @inline
 def move_towards(estimates: Any, seen: int, action: int, target: float, clock: tuple[int, int], ratio: float) -> None:
     """The update of nearly every learner: value += step size × ratio × (target - value)."""
-    add(
-        estimates,
-        seen,
-        action,
-        step_size(estimates, seen, action, clock, 1.0) * ratio * (target - estimates.value(seen, action)),
-    )
+    error = target - estimates.value(seen, action)
+    if rarely(estimates.step_size.counts_visits()):
+        for term in range(estimates.terms(seen)):
+            index, feature = estimates.term(seen, term)
+            size = count_visit(estimates, index, action, feature, clock, ratio)
+            estimates.weights[index, action] += size * ratio * error * feature
+    else:
+        add(estimates, seen, action, estimates.step_size.at(clock[0], 1.0, clock[1]) * ratio * error)

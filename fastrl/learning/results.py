@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pandas
 
 STATE_VALUES, ACTION_VALUES, PREFERENCES = "state values", "action values", "preferences"
+RECORD = "a record of steps"  # what `simulate` keeps in place of weights
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,7 +71,7 @@ class Fit:
 
     @cached_property
     def policy(self) -> Ints:
-        """By state: the greedy or likeliest action."""
+        """By state: the greedy or likeliest action, and of equals the first."""
         self._require(ACTION_VALUES, PREFERENCES)
         return self._scores.argmax(axis=2)
 
@@ -83,7 +84,7 @@ class Fit:
 
     @cached_property
     def policy_values(self) -> Floats:
-        """By state: the exact worth of each run's learned policy."""
+        """By state: the exact worth of each run's `policy`, or of its `probabilities`, with no time limit."""
         if (model := self.shop.task.model) is None:
             raise ModelError("a simulator cannot be solved, so its policies have no exact worth")
         distinct, runs = np.unique(

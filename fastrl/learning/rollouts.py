@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,9 +17,13 @@ from fastrl.core.schedules import as_step_size
 from fastrl.learning.actors import Following
 from fastrl.learning.estimates import Table
 from fastrl.learning.loop import Step
-from fastrl.learning.results import STATE_VALUES
+from fastrl.learning.results import RECORD
+from fastrl.learning.task import Task
 from fastrl.learning.training import train
-from fastrl.learning.workshop import Workshop
+from fastrl.learning.workshop import EPISODE_STEPS, Workshop
+
+_OPTIONS = ("seed", "start", "discount", "max_episode_steps", "threads", "executor")
+_NEGLIGIBLE = 1e-9  # a discount factor far below any simulation's standard error
 
 
 class Trajectory(NamedTuple):
@@ -27,17 +32,24 @@ class Trajectory(NamedTuple):
     rewards: Floats
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Rollouts:
-    """Arrays are by episode. `mean` and `standard_error` are of the discounted returns, which estimate the value."""
+    """Arrays are by episode. `mean` and `standard_error` are of the discounted returns.
+
+    They estimate the policy's value, but for what it would have earned after the episodes that were `truncated`.
+    """
 
     mean: float
     standard_error: float
-    returns: Floats = dataclasses.field(repr=False)
-    discounted_returns: Floats = dataclasses.field(repr=False)
-    lengths: Ints = dataclasses.field(repr=False)
-    truncated: Bools = dataclasses.field(repr=False)
-    trajectories: list[Trajectory] = dataclasses.field(repr=False)
+    returns: Floats
+    discounted_returns: Floats
+    lengths: Ints
+    truncated: Bools
+    trajectories: list[Trajectory]
+
+    def __repr__(self) -> str:
+        cut = f", {self.truncated.sum():,} of {len(self.truncated):,} episodes cut short" * bool(self.truncated.any())
+        return f"Rollouts(mean={self.mean}, standard_error={self.standard_error}{cut})"
 
 
 @compiled
@@ -70,15 +82,26 @@ def _recipe(actor: Following, rows: int, shop: Workshop) -> _Walker:
     )
 
 
+def _time_limit(task: Task) -> int | None:
+    if task.discount == 1:
+        return None
+    steps = math.ceil(-math.log(_NEGLIGIBLE) / (1 - task.discount))
+    return steps if task.never_ends() else max(steps, EPISODE_STEPS)
+
+
 def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories: int = 1, **options: Any) -> Rollouts:
     """Follow `policy`, by default uniform, and keep the first few episodes whole.
 
     It takes the learners' `seed`, `start`, `discount`, `max_episode_steps`, `threads` and `executor`.
+    With a discount and no time limit, an episode that does not end goes on until its rewards no longer count.
     """
+    unknown = sorted(options.keys() - _OPTIONS)
+    if unknown:
+        raise TypeError(f"unknown option {unknown[0]!r}; simulate takes episodes, trajectories, {', '.join(_OPTIONS)}")
     given: Any = options | {"episodes": 1, "runs": whole_number(episodes, "episodes")}
-    shop = Workshop(env, given, valued=False)
+    shop = Workshop(env, given, valued=False, time_limit=_time_limit)
     actor, sign = shop.following(policy), shop.task.sign
-    fit = train("simulate", shop, partial(_recipe, actor, 0), STATE_VALUES, compared=False, bounded=False)
+    fit = train("simulate", shop, partial(_recipe, actor, 0), RECORD, compared=False, bounded=False)
     lengths, kept = fit.lengths[:, 0].astype(np.int64), []
     if count := min(
         whole_number(trajectories, "trajectories", 0), len(lengths)
@@ -89,7 +112,7 @@ def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories
             "simulate",
             shop,
             partial(_recipe, actor, 1 + int(lengths[:count].max())),
-            STATE_VALUES,
+            RECORD,
             compared=False,
             bounded=False,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,21 @@ import numpy as np
 from fastrl.core.arrays import Bools, Floats, as_floats, whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
-from fastrl.core.threads import Team
+from fastrl.learning.endings import ending_states
 from fastrl.learning.samplers import ModelEnvironment, sampler
 from fastrl.learning.simulators import compile_simulator
+from fastrl.models.by_label import is_labelled, read_by_pair
 from fastrl.models.function import FunctionMDP
+from fastrl.models.labels import Labels
 from fastrl.models.policies import Policy
 from fastrl.models.protocol import Model, check_discount
-from fastrl.models.rows import ALL, Rows, checked_rows, read_matrix
+from fastrl.models.rows import Rows
 from fastrl.models.sparse import SparseMDP
 from fastrl.planning.outward import surroundings
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.solve import solve
 
-_MOST_PAIRS = 5 * 10**7  # beyond it a model is neither searched for ending states nor solved for comparison
+_MOST_PAIRS = 5 * 10**7  # beyond it a model is not solved for comparison
 
 
 class Task:
@@ -39,14 +42,17 @@ class Task:
         self.n_states = 1 if self.dimensions else whole_number(source.n_states, "n_states")
         self.n_actions, self.sign = whole_number(source.n_actions, "n_actions"), self.model.sign if self.model else 1.0
         self.ending = np.zeros(self.n_states, np.bool_)
+        self._available: Bools | None = None
         if self.model is None:
             if start is not None or anywhere:
                 raise ModelError(
                     "a simulator's reset decides where it starts; start= and exploring starts need a model"
                 )
+            if getattr(source, "minimize", False):
+                raise ModelError("a simulator's rewards are maximised; return each cost negated, and drop `minimize`")
+            self._available = self._simulators_actions()
             return
-        if self.n_states * self.n_actions <= _MOST_PAIRS:
-            self.ending = _ending(self.model)
+        self.ending = ending_states(self.model)
         weights = self.model.start if start is None else self.model.distribution(start)
         weights = 1.0 * ~self.ending + self.ending.all() if anywhere or weights is None else weights
         starts = np.flatnonzero(weights)
@@ -59,39 +65,73 @@ class Task:
         return self._environment if self.model else compile_simulator(self.source)[0]
 
     def available(self) -> Bools:
+        """By state and action."""
+        self._require_room_for_pairs()
+        if self._available is None:
+            self._available = self.labelled.action_values(np.zeros(self.n_states)) > -np.inf
+        return self._available
+
+    def _require_room_for_pairs(self) -> None:
+        what = f"a table of {self.n_states:,} states by {self.n_actions:,} actions"
+        require_memory(40 * self.n_states * self.n_actions, what)
+
+    def _simulators_actions(self) -> Bools:
+        """A copy, taken at once: the user's object may change before a result is read."""
         shape = self.n_states, self.n_actions
-        require_memory(40 * shape[0] * shape[1], f"a table of {shape[0]:,} states by {shape[1]:,} actions")
-        if self.model:
-            return self.model.action_values(np.zeros(self.n_states)) > -np.inf
-        mask = np.array(getattr(self.source, "available", np.ones(shape)), np.bool_)
+        given = getattr(self.source, "available", None)
+        if given is None:
+            return np.broadcast_to(True, shape)
+        self._require_room_for_pairs()
+        if is_labelled(given):
+            states, actions = np.indices(shape).reshape(2, -1)
+            given = read_by_pair(Labels(shape[0]), Labels(shape[1]), states, actions, given, "`available`")
+            given = given.reshape(shape)
+        mask = np.array(given, np.bool_)
         if mask.shape != shape or not mask.any(axis=1).all():
             raise ModelError(f"`available` must have shape {shape}, with an action in every state")
         return mask
 
+    @cached_property
+    def labelled(self) -> Model:
+        """What reads the things given by state or by pair: the model, or one with a simulator's states and actions."""
+        from scipy.sparse import eye_array
+
+        if self.model:
+            return self.model
+        states, actions = self.available().nonzero()
+        stay = eye_array(self.n_states, format="csr")[states]
+        # The rewards differ because a policy may leave out a state whose actions are all alike.
+        return SparseMDP(stay, actions, states, actions, 0.0, action_labels=range(self.n_actions))
+
     def policy_rows(self, given: Any, name: str = "the policy") -> Rows:
         """Each state's actions and their probabilities. None means uniform."""
         if given is None:
-            mask = self.available()
-            given = mask / mask.sum(axis=1, keepdims=True)
-        if self.model:
-            policy = Policy(self.model, given)
-            starts = np.searchsorted(policy.states, np.arange(self.n_states + 1)).astype(np.uint32)
-            return Rows(starts, policy.actions.astype(np.uint32), policy.weights)
-        given = as_floats(given, name)
-        if given.shape == (self.n_states,) and not self.dimensions:
-            given = given[:, None] == np.arange(self.n_actions)
-        if np.atleast_2d(given).shape != (self.n_states, self.n_actions) or (given * ~self.available()).any():
-            raise ModelError(
-                f"{name} must give available actions, or their probabilities in shape {self.n_states, self.n_actions}"
-            )
-        return checked_rows(
-            read_matrix(np.atleast_2d(given), name)[0],
-            ALL,
-            self.n_actions,
-            False,
-            lambda s: f"{name} in state {s}",
-            Team(),
-        )[0]
+            states, actions = self.available().nonzero()
+            chances = 1 / np.bincount(states)[states]
+        else:
+            if self.dimensions:
+                given = self._same_everywhere(given, name)
+            policy = Policy(self.labelled, given)
+            states, actions, chances = policy.states, policy.actions, policy.weights
+        starts = np.searchsorted(states, np.arange(self.n_states + 1)).astype(np.uint32)
+        return Rows(starts, actions.astype(np.uint32), chances)
+
+    def _same_everywhere(self, given: Any, name: str) -> Floats:
+        if is_labelled(given) or np.size(given) != self.n_actions:
+            wanted = f"{self.n_actions} probabilities, one for each action"
+            raise ModelError(f"with continuous states, {name} is the same everywhere, and must be {wanted}")
+        return as_floats(given, name).reshape(1, -1)
+
+    def never_ends(self) -> bool:
+        """Whether it is known that no episode can end."""
+        return self.model is not None and not (self.ending.any() and self.ending[self._reachable].any())
+
+    def has_no_finite_start(self, values: Floats) -> bool:
+        """Whether these `exact_values` are infinite wherever an episode can begin, or unknown where none can end."""
+        if len(values) == 0:
+            return self.never_ends()
+        starts = self._environment.starts[~self.ending[self._environment.starts]]
+        return len(starts) > 0 and bool(np.isnan(values[starts]).all())
 
     def exact_values(self, policy: Rows | None) -> Floats:
         """Of a policy, or the optimum; to maximise. NaN where they do not count, and empty where unknown."""
@@ -99,23 +139,14 @@ class Task:
             with contextlib.suppress(ModelError, ConvergenceError):
                 found = evaluate_policy(self.model, policy.to_scipy(self.n_actions)) if policy else solve(self.model)
                 return np.where(
-                    self._reachable() & ~self.ending & np.isfinite(found.values), self.sign * found.values, np.nan
+                    self._reachable & ~self.ending & np.isfinite(found.values), self.sign * found.values, np.nan
                 )
         return np.empty(0)
 
+    @cached_property
     def _reachable(self) -> Bools:
         """From the start. It is known only where the transitions are listed."""
         if self.model is None or not self.model.is_listed:
             return np.ones(self.n_states, np.bool_)
         found = surroundings(self.model.to_sparse().pairs, self._environment.starts, self.n_states)
         return np.bincount(found, minlength=self.n_states) > 0
-
-
-def _ending(model: Model) -> Bools:
-    """The states in which every action stays put and pays nothing."""
-    undiscounted, marks = model.with_discount(1), np.random.default_rng(0).random(model.n_states)
-    rewards = undiscounted.action_values(np.zeros(model.n_states))
-    if not (unpaid := ((rewards == 0) | (rewards == -np.inf)).all(axis=1)).any():
-        return unpaid
-    staying = (np.abs(undiscounted.action_values(marks) - marks[:, None]) < 1e-15) | (rewards == -np.inf)
-    return unpaid & staying.all(axis=1)

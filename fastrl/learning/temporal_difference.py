@@ -11,7 +11,7 @@ from fastrl.core.arrays import Floats, unsigned
 from fastrl.core.intrinsics import rarely
 from fastrl.core.jit import compiled, inline
 from fastrl.core.random import Stream, random_argmax
-from fastrl.core.schedules import Schedule
+from fastrl.core.schedules import Schedule, as_step_size
 from fastrl.learning.actors import Exploring, Following
 from fastrl.learning.estimates import Table, move_towards
 from fastrl.learning.loop import Step
@@ -83,12 +83,12 @@ class _DoubleQ(NamedTuple):
         return unsigned(0) if now.last else self.actor.act(self.estimates, now.after, now.after, clock, rng)
 
 
-def control(target: int, step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
+def _control(target: int, step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
     return OneStep(shop.action_values(step_size), shop.exploring(epsilon), shop.discount, target)
 
 
 def _q_learning(step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
-    learner = control(GREEDY, step_size, epsilon, shop)
+    learner = _control(GREEDY, step_size, epsilon, shop)
     if shop.features:
         return learner
     ranks = shop.floats(
@@ -98,7 +98,17 @@ def _q_learning(step_size: Any, epsilon: Schedule, shop: Workshop) -> OneStep:
 
 
 def _prediction(step_size: Any, actor: Following, shop: Workshop) -> OneStep:
-    return OneStep(shop.state_values(step_size), actor, shop.discount, EXPECTED)
+    values = shop.state_values(step_size)
+    if len(actor.ratios) and not shop.features and values.step_size == as_step_size(values.step_size.start):
+        actor = _without_overshoot(actor, values.step_size.start)
+    return OneStep(values, actor, shop.discount, EXPECTED)
+
+
+def _without_overshoot(actor: Following, step_size: float) -> Following:
+    """Lower a state's step size where an importance ratio would carry its value past the target, ever further."""
+    starts = actor.policy.starts.astype(np.int64)
+    largest_step = step_size * np.maximum.reduceat(actor.ratios, starts[:-1])
+    return actor._replace(ratios=actor.ratios / np.repeat(np.maximum(largest_step, 1.0), np.diff(starts)))
 
 
 def _double(step_size: Any, epsilon: Schedule, shop: Workshop) -> _DoubleQ:
@@ -117,7 +127,7 @@ def td(
 
 def sarsa(env: Any, *, step_size: Schedule | None = 0.1, epsilon: Schedule = 0.1, **options: Unpack[Options]) -> Fit:
     """The target is r + γ Q(s', a'), for the action taken next."""
-    return train("sarsa", Workshop(env, options), partial(control, SAMPLED, step_size, epsilon), ACTION_VALUES)
+    return train("sarsa", Workshop(env, options), partial(_control, SAMPLED, step_size, epsilon), ACTION_VALUES)
 
 
 def expected_sarsa(
@@ -125,7 +135,7 @@ def expected_sarsa(
 ) -> Fit:
     """The target is r + γ E Q(s', ·), under the ε-greedy policy."""
     return train(
-        "expected_sarsa", Workshop(env, options), partial(control, EXPECTED, step_size, epsilon), ACTION_VALUES
+        "expected_sarsa", Workshop(env, options), partial(_control, EXPECTED, step_size, epsilon), ACTION_VALUES
     )
 
 

@@ -5,21 +5,22 @@ from __future__ import annotations
 from functools import partial
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from fastrl.core.arrays import Floats, Ints, real_number, unsigned
 from fastrl.core.jit import compiled
 from fastrl.core.random import Stream
 from fastrl.core.schedules import Schedule
 from fastrl.learning.actors import Following
-from fastrl.learning.estimates import step_size
+from fastrl.learning.estimates import count_visit
 from fastrl.learning.loop import Step
 from fastrl.learning.results import ACTION_VALUES, STATE_VALUES, Fit
 from fastrl.learning.temporal_difference import first_action
 from fastrl.learning.training import train
 from fastrl.learning.workshop import Options, Workshop
 
-_FADED = (
-    1e-9  # a trace that falls to this share of a feature is dropped, so that a step's work does not grow with the table
-)
+# A trace that falls to this share of a feature is dropped, so that a step's work does not grow with the table.
+_FADED = 1e-9
 
 
 @compiled
@@ -31,6 +32,7 @@ class _Traces(NamedTuple):
     replacing: bool
     faded: float
     traces: Floats  # like the weights
+    sizes: Floats  # like the weights: each one's step size at its last visit. Empty unless they go by visits.
     places: Ints  # like the weights: where each is listed in `live`, from 1
     live: Ints  # row 0 holds their number; then (index, column)
 
@@ -47,10 +49,13 @@ class _Traces(NamedTuple):
         for term in range(q.terms(seen)):
             index, feature = q.term(seen, term)
             self.traces[index, column] = feature + (0.0 if self.replacing else self.traces[index, column])
+            if len(self.sizes):
+                self.sizes[index, column] = count_visit(q, index, column, feature, clock, 1.0)
             if not self.places[index, column]:
                 self.places[index, column] = self.live[0, 0] = count = self.live[0, 0] + 1
                 self.live[count, 0], self.live[count, 1] = index, column
-        self.sweep(step_size(q, seen, column, clock, 1.0) * error, self.discount * self.decay)
+        shared_size = 1.0 if len(self.sizes) else q.step_size.at(clock[0], 1.0, clock[1])
+        self.sweep(shared_size * error, self.discount * self.decay)
         return following
 
     def sweep(self, amount: float, fall: float) -> None:
@@ -58,7 +63,8 @@ class _Traces(NamedTuple):
         kept = 0
         for place in range(1, self.live[0, 0] + 1):
             index, column = self.live[place, 0], self.live[place, 1]
-            self.estimates.weights[index, column] += amount * self.traces[index, column]
+            own_size = self.sizes[index, column] if len(self.sizes) else 1.0
+            self.estimates.weights[index, column] += own_size * amount * self.traces[index, column]
             self.traces[index, column] *= fall
             if abs(self.traces[index, column]) > self.faded:
                 kept += 1
@@ -77,7 +83,8 @@ def _recipe(decay: float, replacing: bool, step_size: Any, actor: Any, shop: Wor
         bool(replacing),
         _FADED * (shop.features.largest if shop.features else 1.0),
     )
-    memory = shop.floats(rows, columns), shop.integers(rows, columns), shop.integers(rows * columns + 1, 2)
+    sizes = shop.floats(rows, columns) if estimates.step_size.counts_visits() else np.empty((0, 0))
+    memory = shop.floats(rows, columns), sizes, shop.integers(rows, columns), shop.integers(rows * columns + 1, 2)
     return _Traces(estimates, shop.exploring(actor) if control else actor, *settings, *memory)
 
 
@@ -87,7 +94,7 @@ def td_lambda(
     *,
     trace_decay: float = 0.8,
     replacing: bool = False,
-    step_size: Schedule = 0.1,
+    step_size: Schedule | None = 0.1,
     **options: Unpack[Options],
 ) -> Fit:
     """`trace_decay` is λ. Traces accumulate, unless `replacing`."""
@@ -106,7 +113,7 @@ def sarsa_lambda(
     *,
     trace_decay: float = 0.8,
     replacing: bool = True,
-    step_size: Schedule = 0.1,
+    step_size: Schedule | None = 0.1,
     epsilon: Schedule = 0.1,
     **options: Unpack[Options],
 ) -> Fit:

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypedDict
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints, as_floats, whole_number
+from fastrl.core.arrays import Bools, Floats, Ints, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.schedules import Rate, Schedule, as_rate, as_step_size
 from fastrl.learning.actors import Exploring, Following
 from fastrl.learning.estimates import LinearValues, Table
 from fastrl.learning.features import read_features
+from fastrl.learning.initial import initial_values, initial_weights
 from fastrl.learning.loop import Memory
 from fastrl.learning.task import Task
+from fastrl.models.labels import Labels
 from fastrl.models.rows import Rows
 
 EPISODE_STEPS = 100_000
 _NEVER = 2**62
+NO_ENDING = "no state can be reached where every action stays put and pays nothing"
 
 
 class Options(TypedDict, total=False):
@@ -46,7 +50,7 @@ class Settings:
     steps: int | None = None
     runs: int = 1
     seed: int = 0
-    initial: Any = 0.0
+    initial: Any = None
     features: Any = None
     start: Any = None
     discount: float | None = None
@@ -56,41 +60,63 @@ class Settings:
     executor: Executor | None = None
 
 
+def _episode_steps(task: Task, limit: int | None, by_episode: bool) -> int:
+    if limit is not None:
+        return whole_number(limit, "max_episode_steps")
+    if not by_episode:
+        return _NEVER
+    if task.never_ends():
+        raise ModelError(
+            f"this model's episodes never end, as {NO_ENDING}. If it is meant to go on for ever, it needs "
+            "a discount below 1, and a learner needs steps= or max_episode_steps="
+        )
+    return EPISODE_STEPS
+
+
 class Workshop:
     """A learner's recipe is a function of this. It is run twice: to measure the memory, and then to carve it up."""
 
-    def __init__(self, env: Any, options: Options, *, anywhere: bool = False, valued: bool = True) -> None:
-        for name in options.keys() - (known := [option.name for option in fields(Settings)]):
-            raise TypeError(f"unknown option {name!r}; besides its own, a learner takes {', '.join(known)}")
+    def __init__(
+        self,
+        env: Any,
+        options: Options,
+        *,
+        anywhere: bool = False,
+        valued: bool = True,
+        time_limit: Callable[[Task], int | None] | None = None,
+    ) -> None:
+        """`time_limit(task)` stands in where neither the user nor the task has a `max_episode_steps`."""
+        known = [option.name for option in fields(Settings)]
+        unknown = sorted(options.keys() - known)
+        if unknown:
+            raise TypeError(f"unknown option {unknown[0]!r}; besides its own, a learner takes {', '.join(known)}")
         settings = Settings(**options)
         if (settings.episodes is None) == (settings.steps is None):
             raise ModelError("say how long each run is, with either episodes= or steps=")
-        self.episodes, self.steps = (
-            _NEVER if n is None else whole_number(n, name)
-            for n, name in ((settings.episodes, "episodes"), (settings.steps, "steps"))
-        )
+        self.episodes = _NEVER if settings.episodes is None else whole_number(settings.episodes, "episodes")
+        self.steps = _NEVER if settings.steps is None else whole_number(settings.steps, "steps")
         self.task = task = Task(env, settings.start, settings.discount, anywhere)
         limit = task.max_episode_steps if settings.max_episode_steps is None else settings.max_episode_steps
-        if limit is None and settings.steps is None and task.model and not task.ending.any():
-            raise ModelError(
-                "this model has no ending state, so its episodes never end; pass steps= or max_episode_steps="
-            )
-        self.episode_steps = (
-            whole_number(limit, "max_episode_steps")
-            if limit is not None
-            else EPISODE_STEPS
-            if settings.steps is None
-            else _NEVER
-        )
-        self.features = (
-            None
-            if settings.features is None and not (task.dimensions and valued)
-            else read_features(settings.features, task)
-        )
-        self.settings, self.discount = replace(settings, executor=None), task.discount
+        if limit is None and time_limit:
+            limit = time_limit(task)
+        self.time_limited = limit is not None
+        self.episode_steps = _episode_steps(task, limit, settings.steps is None)
+        self.features = None
+        if settings.features is not None or (task.dimensions and valued):
+            self.features = read_features(settings.features, task)
+        self.initial_given = settings.initial is not None
+        if not self.initial_given:
+            self.initial = np.zeros(())
+        elif self.features:
+            actions = task.model.action_labels if task.model else Labels(task.n_actions)
+            self.initial = initial_weights(settings.initial, self.features.labels, actions)
+        else:
+            self.initial = initial_values(settings.initial, task)
+        # What has been read is dropped: it may be the user's functions, which cannot be sent to other processes.
+        self.settings = replace(settings, executor=None, initial=None, features=None, start=None)
+        self.discount = task.discount
         self.executor, self.target = settings.executor, None
         self.layout: list[tuple[int, int]] = []  # the shapes of the weights
-        self._available: Any = None
         self.open()
 
     target: Rows | None  # the policy whose values are being learned
@@ -120,7 +146,7 @@ class Workshop:
 
     def scratch(self, *shape: int, dtype: Any = np.float64) -> Any:
         """An array that is always written before it is read."""
-        require_memory(8 * int(np.prod(shape, dtype=object)), "an episode's record", "lower max_episode_steps")
+        require_memory(8 * int(np.prod(shape, dtype=object)), "an episode's record")
         return np.empty(shape, dtype)
 
     @property
@@ -128,16 +154,16 @@ class Workshop:
         return min(self.episode_steps, self.steps)
 
     @property
-    def available(self) -> Any:
-        self._available = self.task.available() if self._available is None else self._available
-        return self._available
+    def available(self) -> Bools:
+        return self.task.available()
 
-    def weights(self, columns: int, by_action: bool = False, initial: Any = None) -> Floats:
+    def weights(self, columns: int, by_action: bool = False, fill: Any = None) -> Floats:
+        """They start as `fill`, by default the user's `initial` values as rewards."""
         shape = self.features.number if self.features else self.task.n_states, columns
-        given = as_floats(self.settings.initial if initial is None else initial, "initial")
+        given = np.asarray(self.task.sign * self.initial if fill is None else fill)
         if given.shape not in ((), shape[:1], shape) or not np.isfinite(given).all():
             raise ModelError(f"initial must be a finite number, or an array of shape {shape[:1]} or {shape}")
-        fill = self.task.sign * (given[:, None] if given.ndim == 1 else given) + 0.0
+        fill = (given[:, None] if given.ndim == 1 else given) + 0.0
         if not self.features:
             fill = np.where(self.task.ending[:, None], 0.0, fill)
             fill = np.where(self.available, fill, -np.inf) if by_action else fill
@@ -189,12 +215,9 @@ class Workshop:
     def require_cover(self, wanted: Any, followed: Rows) -> None:
         states, actions = wanted.nonzero()
         missed = (followed.to_scipy(self.task.n_actions)[states, actions] == 0) & ~self.task.ending[states]
-        for pair in np.flatnonzero(missed)[:1]:
-            where = (
-                self.task.model.place(states[pair], actions[pair])
-                if self.task.model
-                else f"state {states[pair]}, action {actions[pair]}"
-            )
+        if missed.any():
+            pair = missed.argmax()
+            where = self.task.labelled.place(states[pair], actions[pair])
             raise ModelError(
                 f"{where}: the behavior policy never takes this action, so it does not cover the target policy"
             )

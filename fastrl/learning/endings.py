@@ -1,0 +1,47 @@
+"""Finding the states of a model in which episodes end."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrl.core.arrays import Bools
+from fastrl.core.threads import Team
+from fastrl.models.function import FunctionMDP
+from fastrl.models.protocol import Model
+
+_ROUNDING = 1e-15  # of an expectation of numbers below 1
+
+
+def ending_states(model: Model) -> Bools:
+    """The states in which every action stays put and pays nothing. It holds nothing larger than a vector by state.
+
+    Each state is given a random mark. An action stays put if the expected mark after it is the mark before.
+    """
+    model = model.with_discount(1)
+    bellman = model.recomputing(Team()) if isinstance(model, FunctionMDP) else model.bellman(Team())
+    states = np.arange(model.n_states)
+    zeros = np.zeros(model.n_states)
+    marks = np.random.default_rng(0).random(model.n_states)
+    backup = np.empty(model.n_states)
+
+    # Two greedy backups rule out nearly every state, and often all.
+    greedy = bellman.first_policy()
+    bellman.improve(zeros, backup, greedy)
+    ending: Bools = backup == 0
+    bellman.improve(marks, backup, greedy)
+    ending &= np.abs(backup - marks) < _ROUNDING
+
+    fallback = bellman.action_ids(greedy)
+    for action in range(model.n_actions):
+        if not ending.any():
+            break
+        offered = model.offers(states, np.full(model.n_states, action))
+        if not (offered & ending).any():
+            continue
+        policy = bellman.encode(np.where(offered, action, fallback))
+        follow = bellman.fix(policy)
+        follow(zeros, backup)
+        ending &= backup == 0
+        follow(marks, backup)
+        ending &= np.abs(backup - marks) < _ROUNDING
+    return ending
