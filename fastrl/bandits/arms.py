@@ -105,6 +105,9 @@ class Gaussian(SteadyArms):
         self.sd = real_number(sd, "sd", 0)
         super().__init__(arms, means, _Normal(self.sd), real_number(centre, "centre"), real_number(spread, "spread", 0))
 
+    def build(self, table: Table) -> Steady:
+        return super().build(table)._replace(noise=_Normal(real_number(self.sd, "sd", 0)))  # it may have been set since
+
 
 class Bernoulli(SteadyArms):
     """Rewards of 0 or 1. Without `means`, each run draws its own from U(0, 1)."""

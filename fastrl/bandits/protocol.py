@@ -34,7 +34,7 @@ BY_TIME, BY_TIME_OR_VISITS = ("time",), ("time", "visits")
 class Arms(ABC):
     n_arms: int
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of a reward
-    sd: float = 1.0  # of a reward, or a bound on it
+    sd: float | None = None  # of a reward, or a bound on it; None where it is not known
 
     @abstractmethod
     def build(self, table: Table) -> Any: ...
@@ -62,4 +62,5 @@ class Agent(ABC):
 def require_unit_rewards(agent: Agent, arms: Arms) -> None:
     if arms.bounds[0] < 0 or arms.bounds[1] > 1:
         cause = f"{agent.name} needs rewards in [0, 1], but these are in [{arms.bounds[0]:g}, {arms.bounds[1]:g}]"
-        raise ModelError(f"{cause}; use Bernoulli or Beta arms, or another agent")
+        advice = "use another agent, or if your own arms do pay within [0, 1], give them `bounds = (0, 1)`"
+        raise ModelError(f"{cause}; {advice}")

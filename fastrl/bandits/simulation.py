@@ -13,6 +13,7 @@ import numpy as np
 from fastrl.bandits.custom import CustomAgent, CustomArms
 from fastrl.bandits.protocol import Agent, Arms
 from fastrl.bandits.results import Comparison, Result
+from fastrl.bandits.subclasses import refuse_overrides
 from fastrl.bandits.testbed import Experiment
 from fastrl.core.arrays import whole_number
 from fastrl.core.batches import run_blocks
@@ -105,6 +106,7 @@ def compare(arms: Any, agents: Iterable[Any] | Mapping[str, Any], *arguments: An
     given = list(agents.values() if isinstance(agents, Mapping) else agents)
     if not given:
         raise ModelError("there are no agents to compare")
+    arms = _as_arms(arms)
     fitted = [_fitted(arms, agent)[1] for agent in given]  # so that a fault in the last stops the first
     names = list(map(str, agents)) if isinstance(agents, Mapping) else [agent.name for agent in fitted]
     names = [f"{name} #{index + 1}" if names.count(name) > 1 else name for index, name in enumerate(names)]
@@ -133,10 +135,20 @@ def _lanes(runs: int, n_arms: int, bytes_per_run: int) -> int:
     return max(1, min(256, 2**23 // bytes_per_run, max(-(-runs // 16), min(-(-runs // 2), 32))))
 
 
+def _as_arms(arms: Any) -> Arms:
+    if not isinstance(arms, Arms):
+        return CustomArms(arms)
+    refuse_overrides(arms)
+    return arms
+
+
 def _fitted(arms: Any, agent: Any) -> tuple[Arms, Agent]:
     if isinstance(agent, list | tuple | dict):
         raise ModelError("simulate takes one agent; use bandits.compare for several")
-    arms = arms if isinstance(arms, Arms) else CustomArms(arms)
-    agent = agent if isinstance(agent, Agent) else CustomAgent(agent)
+    arms = _as_arms(arms)
+    if isinstance(agent, Agent):
+        refuse_overrides(agent)
+    else:
+        agent = CustomAgent(agent, arms)
     agent.check(arms)
     return arms, agent

@@ -7,7 +7,9 @@ run and step.
 
 from __future__ import annotations
 
+import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +20,7 @@ from fastrl.bandits.protocol import Agent, Arms, Table
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.batches import Pulse
 from fastrl.core.jit import inline, kernel, summing_kernel, uncached
+from fastrl.core.pacing import Pace
 from fastrl.core.random import EDGES, Generators, Stream
 
 REWARD, OPTIMAL, REGRET = range(3)
@@ -82,8 +85,10 @@ class Experiment:
         moments, trace = np.empty((2, 3, self.records)), np.empty((0, 0)) if estimates is None else estimates
         stride = max(1, _CALL_WORK // (count * self.arms.n_arms))
         play: Any = uncached(_play) if foreign else _play
-        for done in range(0, self.steps, stride):
-            stop = min(done + stride, self.steps)
+        stretches: Iterable[tuple[int, int]] = itertools.pairwise([*range(0, self.steps, stride), self.steps])
+        if foreign:  # a step of a user's code may take any time
+            stretches = Pace(0).stretches(0, self.steps, stride)
+        for done, stop in stretches:
             play(arms, agent, block, self.key, runs.start, count, done, stop, self.steps, self.every, moments, trace)
             pulse(count * (stop - done) / self.steps)
         return Played(moments, block.latest[REGRET, :count], block.total_reward[:count], block.pulls[:, :count].T)

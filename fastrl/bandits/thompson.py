@@ -88,6 +88,7 @@ class Thompson(Agent):
         prior: (a, b) for beta, by default (1, 1). (mean, sd) for gaussian, by default flat, so
             that each arm is tried once.
         sd: The deviation of a reward that the gaussian posterior assumes; by default, the arms' own.
+            Arms that you wrote must give `bounds` or `sd`, or else this must be set.
     """
 
     posterior: str | None = None
@@ -113,13 +114,24 @@ class Thompson(Agent):
         if self._is_beta(arms):
             require_unit_rewards(self, arms)
             real_number((self.prior or (1, 1))[0], "the prior's first number", 1e-100)
+        else:
+            self._sd(arms)
+
+    def _sd(self, arms: Arms) -> float:
+        sd = self.sd or arms.sd
+        if sd is None:
+            raise ModelError(
+                f"{self.name} cannot tell what kind of rewards these arms pay. If they are in [0, 1], give the arms "
+                "`bounds = (0, 1)` for a beta posterior; for a gaussian one, pass sd=, the deviation of a reward"
+            )
+        return real_number(sd, "the arms' sd", 0)
 
     def build(self, arms: Arms, table: Table) -> _BetaPosterior | _NormalPosterior:
         if self._is_beta(arms):
             (a, b), shapes = self.prior or (1, 1), table(2 * arms.n_arms, 0.0)
             shapes[0::2], shapes[1::2] = a, b
             return _BetaPosterior(shapes, table(2 * arms.n_arms, 0.0), bool(min(a, b) >= 1))
-        (mean, width), sd = self.prior or (0.0, math.inf), float(self.sd or arms.sd)
+        (mean, width), sd = self.prior or (0.0, math.inf), self._sd(arms)
         estimates = new_estimates(arms, table, initial=mean)
         estimates.counts[:] = (sd / width) ** 2
         return _NormalPosterior(estimates, table(arms.n_arms, float(width)), sd, table(arms.n_arms, 0.0))

@@ -10,32 +10,68 @@ import numba
 import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from fastrl.core.arrays import Floats, signed, unsigned
+from fastrl.core.arrays import Floats, signed, unsigned, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import check_methods, compile_instance
+from fastrl.core.foreign.hooks import find_hooks
+from fastrl.core.foreign.instances import freeze_instance
+from fastrl.core.foreign.rehearsal import CALLS, new_stream, rehearsing
 from fastrl.core.jit import compiled, inline
-from fastrl.core.random import Stream, new_generators
+from fastrl.core.random import Stream
 
 
-def compile_simulator(instance: Any) -> tuple[Any, int]:
+class Simulator:
+    """A user's simulator as it is now, checked. It pickles with all the data that its code can reach."""
+
+    def __init__(self, source: Any) -> None:
+        hooks = find_hooks(source, {"reset": "self, rng", "step": "self, state, action, rng"}, {})
+        self.instance = freeze_instance(source, hooks)
+        name = self.instance.name
+        rng = new_stream()
+        state = self.instance.result_type("reset", rng)
+        self.dimensions = len(state) if isinstance(state, numba.types.BaseTuple) else 0  # 0 where a state is an index
+        is_index = isinstance(state, numba.types.Integer) and hasattr(source, "n_states")
+        if not hasattr(source, "n_actions") or not (self.dimensions or is_index):
+            raise ModelError(
+                f"{name} needs n_actions, and states that are tuples of numbers or else count up to n_states"
+            )
+        self.n_states = whole_number(source.n_states, "n_states") if is_index else 1
+        result = self.instance.result_type("step", (0.0,) * self.dimensions if self.dimensions else 0, 0, rng)
+        is_triple = isinstance(result, numba.types.BaseTuple) and len(result) == 3
+        if not is_triple or getattr(result[0], "count", 0) != self.dimensions:
+            raise ModelError(
+                f"{name}.step must return (next state, reward, ended), with a state like reset's, not {result}"
+            )
+        self._rehearse(whole_number(source.n_actions, "n_actions"), getattr(source, "available", None))
+
+    def _rehearse(self, n_actions: int, available: Any) -> None:
+        """Take random actions for a while. Faults in the states or in `available` are left to the learner to name."""
+        chooser = np.random.default_rng(0)
+        if available is None:
+            available = np.broadcast_to(True, (self.n_states, n_actions))
+        if not isinstance(available, np.ndarray | list) or np.shape(available) != (self.n_states, n_actions):
+            return
+        with rehearsing(self.instance) as simulator:
+            ended = True
+            for _ in range(CALLS):
+                if ended:
+                    state = simulator.call("reset", simulator.rng)
+                row = 0 if self.dimensions else int(state)
+                if not 0 <= row < self.n_states or not len(actions := np.flatnonzero(available[row])):
+                    return
+                given = tuple(map(np.float64, state)) if self.dimensions else row
+                state, _, ended = simulator.call("step", given, int(chooser.choice(actions)), simulator.rng)
+
+    def environment(self) -> Any:
+        """For one thread."""
+        methods = self.instance.compiled().methods
+        adapter = _simulator_type(methods["reset"], methods["step"], self.dimensions)
+        return adapter(np.repeat(self.instance.new_record(), 2), np.zeros(self.dimensions), self.n_states)
+
+
+def compile_simulator(source: Any) -> tuple[Any, int]:
     """An environment, and how many numbers make a state: 0 where it is an index."""
-    name, rng = type(instance).__name__, Stream(new_generators(1), 0)
-    record = compile_instance(instance, {"reset": "self, rng", "step": "self, state, action, rng"})
-    check_methods(record, name, {"reset": (rng,)})
-    kind = record.methods["reset"].nopython_signatures[-1].return_type
-    size = len(kind) if isinstance(kind, numba.types.BaseTuple) else 0
-    if not hasattr(instance, "n_actions") or not (
-        size or (isinstance(kind, numba.types.Integer) and hasattr(instance, "n_states"))
-    ):
-        raise ModelError(f"{name} needs n_actions, and states that are tuples of numbers or else count up to n_states")
-    check_methods(record, name, {"step": ((0.0,) * size if size else 0, 0, rng)})
-    result = record.methods["step"].nopython_signatures[-1].return_type
-    if not isinstance(result, numba.types.BaseTuple) or len(result) != 3 or getattr(result[0], "count", 0) != size:
-        raise ModelError(
-            f"{name}.step must return (next state, reward, ended), with a state like reset's, not {result}"
-        )
-    adapter = _simulator_type(record.methods["reset"], record.methods["step"], size)
-    return adapter(np.repeat(record.value, 2), np.zeros(size), int(getattr(instance, "n_states", 1))), size
+    simulator = Simulator(source)
+    return simulator.environment(), simulator.dimensions
 
 
 @inline

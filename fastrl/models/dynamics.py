@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from typing import Any, NamedTuple
 
@@ -11,39 +12,65 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, signed, unsigned
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import compile_function, explained
+from fastrl.core.foreign import explained
+from fastrl.core.foreign.compiling import compile_function, result_type
+from fastrl.core.foreign.snapshot import Function, Refused, Snapshot
 from fastrl.core.jit import compiled, inline
 
 
-def wrap_step(step: Any, shape: tuple[int, ...], actions: Floats, events: Floats, sign: float) -> tuple[Any, Any]:
+class _Form(NamedTuple):
+    """What a step function takes and returns."""
+
+    shape: tuple[int, ...]
+    target: tuple[int, ...]  # the grid of its next state, which has one axis if that is given by number
+    as_tuple: bool  # whether its next state is a tuple
+    widths: tuple[tuple[int, ...], ...]  # the shapes of one action and of one event
+
+
+def wrap_step(step: Snapshot, shape: tuple[int, ...], actions: Floats, events: Floats, sign: float) -> tuple[Any, Any]:
     """Dynamics with every index checked, and the same without, for once all pairs have been tried."""
-    careful, widths = compile_function(step), (actions.shape[1:], events.shape[1:])
-    if careful.py_func.__code__.co_argcount != 3:
-        raise ModelError("step must take three arguments: state, action and event")
-    first = [tuple(table[0]) if table.ndim == 2 else table[0] for table in (actions, events)]
+    if isinstance(step.root, Refused):
+        raise ModelError(f"step cannot be compiled: {step.root.reason}")
+    if not isinstance(step.root, Function) or step.root.elementwise:
+        raise ModelError("step must be a plain function, written with def or lambda")
+    careful = compile_function(step, True)
+    arguments = step_arguments(shape, actions, events, 0, 0, 0)
+    try:
+        inspect.signature(careful.py_func).bind(*arguments)
+    except TypeError:
+        raise ModelError("step must take three arguments: state, action and event") from None
     with explained("step"):
-        careful.compile(kinds := tuple(map(numba.typeof, ((0,) * len(shape) if len(shape) > 1 else 0, *first))))
-    result = careful.overloads[kinds].signature.return_type
-    parts = list(result) if isinstance(result, numba.types.BaseTuple) else []
-    place = [] if not parts else list(parts[0]) if isinstance(parts[0], numba.types.BaseTuple) else parts[:1]
-    numbers, whole = (
-        (numba.types.Integer, numba.types.Float, numba.types.Boolean),
-        (numba.types.Integer, numba.types.Boolean),
-    )
-    if (
-        len(parts) != 3
-        or not all(isinstance(p, numbers) for p in parts[1:])
-        or not all(isinstance(p, whole) for p in place)
-    ):
-        raise ModelError(f"step must return (next state in whole numbers, probability, reward), but returns {result}")
+        result = result_type(careful, arguments)
+
+    whole = numba.types.Integer | numba.types.Boolean
+    fault = ModelError(f"step must return (next state in whole numbers, probability, reward), but returns {result}")
+    if not isinstance(result, numba.types.BaseTuple) or len(result) != 3:
+        raise fault
+    after, *amounts = result
+    as_tuple = isinstance(after, numba.types.BaseTuple)
+    place = list(after) if as_tuple else [after]
+    if not all(isinstance(part, whole) for part in place):
+        raise fault
+    if not all(isinstance(part, whole | numba.types.Float) for part in amounts):
+        raise fault
     if len(place) not in (1, len(shape)):
         raise ModelError(f"step returns a next state of {len(place)} coordinates, but the grid has {len(shape)} axes")
     target = (math.prod(shape),) if len(place) == 1 else shape
-    form = shape, target, isinstance(parts[0], numba.types.BaseTuple), widths
-    slow, fast = (
-        _dynamics_type(function, *form)(actions, events, sign) for function in (careful, compile_function(step, False))
-    )
-    return slow, fast
+    form = _Form(shape, target, as_tuple, (actions.shape[1:], events.shape[1:]))
+    return _dynamics(step, True, form, actions, events, sign), _dynamics(step, False, form, actions, events, sign)
+
+
+def step_arguments(
+    shape: tuple[int, ...], actions: Floats, events: Floats, state: int, action: int, event: int
+) -> tuple[Any, ...]:
+    """What `step` is given for these numbers of a state, an action and an event."""
+    place = tuple(map(int, np.unravel_index(state, shape)))
+    amounts = [tuple(item) if item.ndim else item for item in (actions[action], events[event])]
+    return place if len(shape) > 1 else place[0], *amounts
+
+
+def _dynamics(step: Snapshot, checked: bool, form: _Form, *fields: Any) -> Any:
+    return _dynamics_type(step, checked, form)(*fields)
 
 
 def _generated(parameters: str, body: str) -> Any:
@@ -52,9 +79,9 @@ def _generated(parameters: str, body: str) -> Any:
 
 
 @functools.cache
-def _dynamics_type(
-    step: Any, shape: tuple[int, ...], target: tuple[int, ...], as_tuple: bool, widths: tuple[tuple[int, ...], ...]
-) -> Any:
+def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form) -> Any:
+    step = compile_function(snapshot, checked)
+    shape, target, as_tuple, widths = form
     axes = [f"signed(n // unsigned({math.prod(shape[k + 1 :])}) % unsigned({size}))" for k, size in enumerate(shape)]
     locate = _generated("n", f"({', '.join(axes)})")
     parts = [f"signed(p[{k}])" if as_tuple else "signed(p)" for k in range(len(target))]
@@ -70,6 +97,10 @@ def _dynamics_type(
         events: Floats
         sign: float
         shift: float = 0.0  # taken off every reward
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            """Another process compiles the same snapshot, when it first needs to."""
+            return _dynamics, (snapshot, checked, form, *self)
 
         def locate(self, state: int) -> Any:
             return locate(unsigned(state))

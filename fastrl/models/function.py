@@ -11,11 +11,15 @@ import numpy as np
 
 from fastrl.core.arrays import UNIT, Bools, Floats, Ints, offsets
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import compile_function
+from fastrl.core.foreign.compiling import compile_function
+from fastrl.core.foreign.rehearsal import in_python, rehearse_function
+from fastrl.core.foreign.snapshot import Snapshot
+from fastrl.core.foreign.walk import snapshot_of
 from fastrl.core.jit import kernel, uncached
 from fastrl.core.memory import available_memory, require_memory
+from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
-from fastrl.models.dynamics import wrap_step
+from fastrl.models.dynamics import step_arguments, wrap_step
 from fastrl.models.factors import NEGLIGIBLE
 from fastrl.models.function_bellman import CALL_WORK, FunctionBellman
 from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
@@ -24,8 +28,9 @@ from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, pol
 from fastrl.models.reward_sums import expected_reward, two_sum
 from fastrl.models.rows import MAX_INDEX, ROW_SUM_SLACK, Rows
 from fastrl.models.sparse import SparseMDP
+from fastrl.models.step_rehearsal import as_python, calls_to_rehearse
 
-_SOUND, _PROBABILITY, _OFF_GRID, _REWARD, _SUM, _STUCK = range(6)
+_SOUND, _PROBABILITY, _OFF_GRID, _REWARD, _SUM, _STUCK, _RAISED = range(7)
 
 
 class FunctionMDP(Model):
@@ -41,8 +46,8 @@ class FunctionMDP(Model):
             they are tabulated if that takes little memory, or takes under a third of it and saves work.
         minimize, normalize, action_labels, start: As for `SparseMDP`.
 
-    Every state, action and event is tried once here. Later changes to `step`, or to what it refers
-    to, do not reach the model.
+    Every state, action and event is tried once here, and a few also in the interpreter, to compare.
+    The model keeps a copy of `step` and of all that it can reach, so later changes do not affect it.
     """
 
     state_labels: Grid
@@ -67,10 +72,13 @@ class FunctionMDP(Model):
         self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
         self.event_labels = Labels(len(chances), event_names)
         self.start = None if start is None else self.distribution(start)
-        careful, self.dynamics = wrap_step(step, self.shape, amounts, chances, self.sign)
+        snapshot = snapshot_of(step, "step")
+        careful, self.dynamics = wrap_step(snapshot, self.shape, amounts, chances, self.sign)
         self._calls = self.n_states * len(amounts) * len(chances)
         self._counts = np.zeros((2, self.n_states), np.uint32)  # pairs and entries by state
-        cancelled, live, slight, largest = self._check(step, careful, math.inf if normalize else ROW_SUM_SLACK)
+        self._pace = Pace(CALL_WORK * len(amounts) * len(chances))
+        cancelled, live, slight, largest = self._check(snapshot, careful, math.inf if normalize else ROW_SUM_SLACK)
+        self._rehearse(snapshot)
         # Sweeps skip the last events if they are negligible in every pair, as a long tail is. The bounds allow for it.
         skipped = 0 if normalize or slight > 1e-15 * largest else len(chances) - int(live)
         self.swept = self.dynamics._replace(events=chances[: len(chances) - skipped])
@@ -89,28 +97,44 @@ class FunctionMDP(Model):
     def is_listed(self) -> bool:
         return self.store
 
-    def _check(self, step: Any, careful: Any, slack: float) -> list[float]:
+    def _check(self, step: Snapshot, careful: Any, slack: float) -> list[float]:
         """Raise at the first fault, or return what `_survey` measures."""
         faults: list[tuple[int, ...]] = []
+        survey = uncached(_survey)
 
         def check(start: int, stop: int) -> Floats:
-            at, found = np.zeros(4, np.int64), np.zeros(4)
-            if not faults:
-                with contextlib.suppress(IndexError, ArithmeticError, ValueError, AssertionError):
-                    at[3] = -1
-                    found[:] = uncached(_survey)(start, stop, careful, slack, self._counts, at)
-                faults.extend([tuple(at.tolist())] if at[3] != _SOUND else [])
+            found = np.zeros(4)
+            if any(fault[0] < start for fault in faults):
+                return found
+            at = np.array([0, 0, 0, _RAISED])
+            with contextlib.suppress(Exception):  # whatever it is, `_fault` meets it again
+                found[:] = survey(start, stop, careful, slack, self._counts, at)
+            if at[3] != _SOUND:
+                faults.append(tuple(at.tolist()))
             return found
 
-        found = np.max(Team().map(check, self.n_states, 2 * CALL_WORK * self._calls), axis=0)
+        survey(0, 0, careful, slack, self._counts, np.zeros(4, np.int64))  # so that compiling is not timed
+        found = np.max(self._pace.measure(Team(), check, self.n_states), axis=0)
         if faults:
-            raise self._fault(compile_function(step), *min(faults))
+            raise self._fault(step, *min(faults))
         return found.tolist()
 
-    def _fault(self, step: Any, state: int, action: int, event: int, kind: int) -> ModelError:
+    def _arguments(self, state: int, action: int, event: int) -> tuple[Any, ...]:
+        return step_arguments(self.shape, self.dynamics.actions, self.dynamics.events, state, action, event)
+
+    def _call_place(self, state: int, action: int, event: int) -> str:
+        return f"{self.place(state, action)}, event {self.event_labels[event]!r}"
+
+    def _rehearse(self, step: Snapshot) -> None:
+        calls = []
+        for call in calls_to_rehearse(self.shape, self.n_actions, self.event_labels.size):
+            arguments = self._arguments(*call)
+            calls.append((f"{self._call_place(*call)}: step", arguments, as_python(arguments)))
+        rehearse_function(step, calls)
+
+    def _fault(self, step: Snapshot, state: int, action: int, event: int, kind: int) -> ModelError:
         def call(event: int) -> Any:
-            tables = (self.dynamics.actions[action], self.dynamics.events[event])
-            return step(self.state_labels[state], *(tuple(item) if item.ndim else item for item in tables))
+            return compile_function(step, True)(*self._arguments(state, action, event))
 
         if kind == _STUCK:
             return no_action(self, state)
@@ -119,9 +143,12 @@ class FunctionMDP(Model):
             events = f"events {self.event_labels[0]!r} to {self.event_labels[-1]!r}"
             cause = f"the probabilities of {events} sum to {total:.10g}, not 1; correct them, or pass normalize=True"
             return ModelError(f"{self.place(state, action)}: {cause}")
-        where = f"{self.place(state, action)}, event {self.event_labels[event]!r}"
+        where = self._call_place(state, action, event)
         try:
             after, probability, reward = call(event)
+        except ModelError as error:
+            python = in_python(step, *as_python(self._arguments(state, action, event)))
+            return ModelError(f"{where}: step {python} in Python, but compiled it fails at {error}")
         except Exception as error:
             return ModelError(f"{where}: step raised {error!r}")
         causes = {
@@ -141,7 +168,7 @@ class FunctionMDP(Model):
         return self.to_sparse().bellman(team) if self.store else self.recomputing(team)
 
     def recomputing(self, team: Team) -> FunctionBellman:
-        return FunctionBellman(self.swept, self.n_states, self.discount, self.rounding, team)
+        return FunctionBellman(self.swept, self.n_states, self.discount, self.rounding, team, self._pace)
 
     def action_values(self, values: Floats) -> Floats:
         bellman, table = self.recomputing(Team()), np.empty((self.n_actions, self.n_states))
@@ -179,7 +206,7 @@ class FunctionMDP(Model):
                 probabilities, rewards = np.empty((2, self.event_labels.size))
                 uncached(_tabulate)(start, stop, self.dynamics, first, starts, table, probabilities, rewards)
 
-            Team().map(tabulate, self.n_states, CALL_WORK * self._calls)
+            self._pace.map(Team(), tabulate, self.n_states)
             _, rewards, errors, actions = table
             P = csr_array((rows.weights, rows.columns, rows.starts), shape=(len(rewards), self.n_states))
             names: dict[str, Any] = {

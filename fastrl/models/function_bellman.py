@@ -8,22 +8,25 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.jit import kernel, uncached
+from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
 from fastrl.models.dynamics import best_action, policy_value
 from fastrl.models.protocol import NO_CHANGE, Bellman, Chain, Change, Rounding, Space, beats, policy_type, tally
 
-CALL_WORK = 8.0
+CALL_WORK = 8.0  # nanoseconds for a typical step function. Solvers plan by it, since a timing would vary by run
 
 
 class FunctionBellman(Bellman):
-    def __init__(self, dynamics: Any, n_states: int, discount: float, rounding: Rounding, team: Team) -> None:
-        self.dynamics, self.n_states, self.discount, self.rounding, self.team = (
-            dynamics,
-            n_states,
-            discount,
-            rounding,
-            team,
-        )
+    def __init__(
+        self, dynamics: Any, n_states: int, discount: float, rounding: Rounding, team: Team, pace: Pace
+    ) -> None:
+        """`pace` has the cost of all the calls in one state."""
+        self.dynamics = dynamics
+        self.n_states = n_states
+        self.discount = discount
+        self.rounding = rounding
+        self.team = team
+        self.pace = pace
         self.space = Space(n_states)
         self.chain_work = CALL_WORK * n_states * len(dynamics.events)
         self.work = self.chain_work * len(dynamics.actions)
@@ -33,14 +36,16 @@ class FunctionBellman(Bellman):
 
     def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
         arguments = self.dynamics, self.discount, values, out, policy
-        return Change.merge(self.team.map(uncached(_improve), self.n_states, self.work, *arguments))
+        return Change.merge(self.pace.map(self.team, uncached(_improve), self.n_states, *arguments))
 
     def fix(self, policy: Ints) -> Chain:
-        return lambda values, out: Change.merge(
-            self.team.map(
-                uncached(_follow), self.n_states, self.chain_work, self.dynamics, self.discount, values, out, policy
-            )
-        )
+        share = 1 / len(self.dynamics.actions)
+
+        def chain(values: Floats, out: Floats) -> Change:
+            arguments = self.dynamics, self.discount, values, out, policy
+            return Change.merge(self.pace.map(self.team, uncached(_follow), self.n_states, *arguments, share=share))
+
+        return chain
 
 
 @kernel

@@ -1,0 +1,27 @@
+"""Built-in agents and arms run as kernels, which would ignore the methods that a user gives a subclass."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fastrl.bandits.protocol import Agent, Arms
+from fastrl.core.errors import ModelError
+from fastrl.core.foreign.hooks import HOOK_NAMES, is_called_within
+
+# The methods of users' own classes, and those of the kernels.
+_IGNORED = HOOK_NAMES | {"choose", "estimate", "plan", "pull", "draw", "move", "reward"}
+
+
+def refuse_overrides(given: Agent | Arms) -> None:
+    kind = type(given)
+    built_in = next(base for base in kind.__mro__ if base.__module__.startswith("fastrl.")).__name__
+    advice = "write a plain class that inherits from nothing in fastrl"
+    for name in sorted(_IGNORED):
+        only_helps = name not in ("choose", "update", "pull", "advance") and is_called_within(kind, name)
+        if callable(getattr(given, name, None)) and not only_helps:
+            raise ModelError(f"{kind.__name__}.{name} would never be called, as {built_in} is built in; {advice}")
+    base = getattr(given, "base", given)  # of Drifting and Switching
+    if hasattr(given, "means") and hasattr(base, "centres") and not np.array_equal(given.means, base.centres):
+        raise ModelError(f"{kind.__name__}.means would be ignored; give {built_in} its means when you make it")
+    if base is not given and isinstance(base, Arms):
+        refuse_overrides(base)

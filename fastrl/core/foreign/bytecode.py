@@ -1,0 +1,48 @@
+"""What a function's code mentions, counting the functions and comprehensions inside it."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from types import CodeType
+
+
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _instructions(constant)
+
+
+def _operands(code: CodeType, *operations: str) -> list[str]:
+    found = {step.argval for step in _instructions(code) if step.opname in operations and isinstance(step.argval, str)}
+    return sorted(found)
+
+
+def globals_read(code: CodeType) -> list[str]:
+    return _operands(code, "LOAD_GLOBAL")
+
+
+def attributes_read(code: CodeType) -> list[str]:
+    names = _operands(code, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
+    if {"getattr", "hasattr"}.intersection(globals_read(code)):
+        names += _operands(code, "LOAD_CONST")
+    return names
+
+
+def attributes_assigned(code: CodeType) -> list[str]:
+    return _operands(code, "STORE_ATTR")
+
+
+def outer_variables_assigned(code: CodeType) -> list[str]:
+    """Those declared `global` or `nonlocal`, which outlive a call."""
+    enclosed = [name for name in _operands(code, "STORE_DEREF") if name in code.co_freevars]
+    return _operands(code, "STORE_GLOBAL") + enclosed
+
+
+def imports(code: CodeType) -> list[str]:
+    return _operands(code, "IMPORT_NAME")
+
+
+def ignores_arguments(code: CodeType) -> bool:
+    return code.co_argcount > 0 and not any(step.opname.startswith("LOAD_FAST") for step in _instructions(code))
