@@ -59,12 +59,14 @@ def gridworld(
     map_file: Annotated[Path | None, Option("--map", help=MAP_HELP, metavar="FILE")] = None,
     step_reward: Annotated[float, Option(help="The reward for a move.")] = 0.0,
     bump_reward: Annotated[float, Option(help="The reward for walking into a wall.")] = -1.0,
-    goal_reward: Annotated[float, Option(help="The reward for reaching a goal.")] = 1.0,
+    goal_reward: Annotated[float | None, Option(help="The reward for reaching a goal; by default 1.")] = None,
     slip: Slip = 0.0,
 ) -> Model:
     """A gridworld from a map; without one, Example 3.5."""
     text = None if map_file is None else _read(map_file)
-    rewards = {"G": goal_reward}
+    if goal_reward is not None and "G" not in (text or ""):
+        raise ModelError('--goal-reward needs a --map with a goal, "G"')
+    rewards = {"G": 1.0 if goal_reward is None else goal_reward}
     return problems.gridworld(text, step_reward=step_reward, bump_reward=bump_reward, rewards=rewards, slip=slip)
 
 

@@ -5,13 +5,11 @@ from __future__ import annotations
 import json
 import math
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from fastrl.core.errors import ModelError
 
@@ -24,18 +22,6 @@ Threads = Annotated[int | None, typer.Option(help="Threads to use; by default, o
 
 
 _NOT_CSV = {".xlsx", ".xls", ".ods", ".parquet", ".feather", ".json", ".npz", ".npy", ".gz", ".zip", ".png", ".pdf"}
-
-
-class StrictCommand(TyperCommand):
-    """Refuses a second value for an option that takes one. Otherwise the first would be dropped without a word."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(ctx).parse_args(args=list(args))
-        for option in given:
-            if given.count(option) > 1 and not option.multiple and not getattr(option, "is_flag", False):
-                typed = shlex.join(args)  # a script or an alias may have added one of the two
-                raise ModelError(f"{option.opts[0]} is given more than once, but takes one value: {typed}")
-        return super().parse_args(ctx, args)
 
 
 def number(text: str) -> float:

@@ -13,7 +13,6 @@ import typer
 from fastrl import __version__
 from fastrl.cli.bandit import bandit
 from fastrl.cli.bench import app as bench
-from fastrl.cli.common import StrictCommand
 from fastrl.cli.learn import app as learn
 from fastrl.cli.solve import app as solve
 from fastrl.core.devices import back_end
@@ -21,7 +20,7 @@ from fastrl.core.errors import ConvergenceError, ModelError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(solve, name="solve")
-app.command(cls=StrictCommand)(bandit)
+app.command()(bandit)
 app.add_typer(learn, name="learn")
 app.add_typer(bench, name="bench")
 

@@ -13,7 +13,7 @@ import typer
 from typer import Option
 
 from fastrl.cli.catalogue import PROBLEMS
-from fastrl.cli.common import Device, Json, Out, Plot, StrictCommand, Threads, check_destinations, print_json
+from fastrl.cli.common import Device, Json, Out, Plot, Threads, check_destinations, print_json
 from fastrl.cli.summary import MOST_STATES_SHOWN, print_summary, summarize
 from fastrl.core.arrays import whole_number
 from fastrl.core.csv_output import write_csv
@@ -130,7 +130,7 @@ def add_problem(to: typer.Typer, name: str, build: Callable[..., Any], action: C
     parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (*own.values(), *shared)]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    to.command(name, help=build.__doc__, cls=StrictCommand)(command)
+    to.command(name, help=build.__doc__)(command)
 
 
 for _name, _build in PROBLEMS.items():

@@ -50,7 +50,6 @@ def test_agents_are_read_as_python_reads_a_call(texts, sweeps, expected):
         ("--agent ucb --sweep c=0,5,1,5", "repeats a value"),
         ("--agent ucb --sweep=", "--sweep takes"),
         ("--means 0,05,0,1", "--means"),
-        ("--runs 5 --runs=6", "--runs is given more than once"),
         ("--out curves.xlsx", "writes CSV"),
         ("--arms 0", "arms"),
         ("--agent kl-ucb", "[0, 1]"),

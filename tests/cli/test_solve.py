@@ -53,7 +53,6 @@ def test_every_problem_solves_and_plots(command, problem):
         ("car-rental --plot result.doc", "image format"),
         ("maze --map missing.txt", "missing.txt"),
         ("maze --map map.txt --out map.txt", "is an input"),
-        ("forest --discount 0.9 --discount 0.5", "--discount is given more than once"),
         ("forest --save forest.csv", "--save"),
         ("forest --out forest.parquet", "writes CSV"),
         ("forest --horizon 3 --checkpoint progress.npz", "--checkpoint"),
