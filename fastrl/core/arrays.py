@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl.core.errors import ModelError
+from fastrl.core.memory import require_memory
 
 # The names say what an array holds. Widths vary with the size of a model, so they are left open.
 Floats: TypeAlias = NDArray[Any]
@@ -24,6 +25,8 @@ TINY = 2.0**-1020  # UNIT * TINY covers what one operation can lose to underflow
 
 def as_floats(given: Any, name: str) -> Floats:
     """`given` as a C-ordered float64 array, copied only if need be."""
+    if isinstance(given, np.ndarray) and not (given.dtype == np.float64 and given.flags.c_contiguous):
+        require_memory(8 * given.size, f"{name} as float64")
     try:
         if np.iscomplexobj(given):
             raise TypeError("found complex numbers")

@@ -33,7 +33,11 @@ class Task:
 
     def __init__(self, source: Any, start: Any = None, discount: float | None = None, anywhere: bool = False) -> None:
         if hasattr(source, "unwrapped"):
-            source = SparseMDP.from_gymnasium(source, 0.99 if discount is None else discount)
+            source = SparseMDP.from_gymnasium(source, 0.99 if discount is None else discount, start=start)
+            if source.start is None and not anywhere:
+                cause = "this environment's reset is random, and it lists no `initial_state_distrib`"
+                raise ModelError(f"{cause}; say where episodes begin with start=")
+            start = None
         self.discount = check_discount(getattr(source, "discount", 1.0) if discount is None else discount)
         self.model = source.with_discount(self.discount) if isinstance(source, Model) else None
         self.source, self.foreign = source, self.model is None or isinstance(source, FunctionMDP)

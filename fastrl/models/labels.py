@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,9 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, whole_number
 from fastrl.core.errors import ModelError
+from fastrl.core.memory import require_memory
+
+_BYTES_PER_LABEL = 150  # a Python object, its place in a list, and its entry in the index by label
 
 _WHOLE_TEXT = re.compile(r"-?[0-9]{1,18}")
 
@@ -141,6 +144,7 @@ def as_labels(given: Iterable[Hashable] | None, size: int, kind: str, *, or_more
     if isinstance(given, Labels):
         labels = given
     else:
+        _require_room_for(given, f"{kind} labels")
         names = [name.item() if isinstance(name, np.generic) else name for name in _in_id_order(given, kind)]
         labels = Labels(len(names), names)
         try:
@@ -217,10 +221,19 @@ def _other_spellings(label: Any) -> Iterator[Any]:
                     yield kind(label)
 
 
+def _require_room_for(labels: Iterable[Any], name: str) -> None:
+    """A range takes no memory until it is listed."""
+    if isinstance(labels, Sized):
+        require_memory(_BYTES_PER_LABEL * len(labels), f"a list of {len(labels):,} {name}")
+
+
 def read_amounts(given: int | Iterable[Any], name: str) -> tuple[Floats, list[Any] | None]:
     """What a user's function is given for each action or event, and the labels that this implies."""
     if not isinstance(given, Iterable):
-        return np.arange(whole_number(given, name)), None
+        count = whole_number(given, name)
+        require_memory(8 * count, f"a list of {count:,} {name}")
+        return np.arange(count), None
+    _require_room_for(given, name)
     fault = ModelError(f"{name} must be a count, a list of numbers, or a list of equally long tuples of numbers")
     try:
         amounts = np.array(list(given))

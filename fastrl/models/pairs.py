@@ -108,6 +108,14 @@ def _sorted_available(model: Model, rewards: Floats, states: Ints, actions: Ints
     return order.astype(np.uint32)
 
 
+def require_pair_for_each_state(model: Model, states: Ints) -> None:
+    """Refuse more states than pairs before anything is allocated by state, since one stray id can make billions."""
+    if model.n_states > len(states):
+        without = np.setdiff1d(np.arange(len(states) + 1), states)[0]
+        count = f"The ids run up to {model.n_states - 1:,}, and each one below that is a state too"
+        raise ModelError(f"{no_action(model, without)}. {count}")
+
+
 def reward_fault(model: Model, reward: float) -> str:
     word = "cost" if model.minimize else "reward"
     shown = "NaN" if np.isnan(reward) else f"{reward:+}"

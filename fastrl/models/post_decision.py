@@ -19,7 +19,7 @@ from fastrl.models.labelled_axes import post_reward_arrays
 from fastrl.models.labels import Grid, as_labels, read_amounts
 from fastrl.models.pairs import Pairs, list_pairs
 from fastrl.models.post_decision_bellman import PostDecisionBellman
-from fastrl.models.protocol import Model, Rounding, check_discount, require_room
+from fastrl.models.protocol import Model, Rounding, check_discount, require_room, require_table
 from fastrl.models.reward_sums import add_terms
 from fastrl.models.rows import ALL, MAX_INDEX, checked_rows, read_matrix
 from fastrl.models.sparse import SparseMDP
@@ -117,6 +117,7 @@ class PostDecisionMDP(Model):
         return PostDecisionBellman(self.decisions, self.bonus, self.factors, self.discount, self.rounding, team)
 
     def action_values(self, values: Floats) -> Floats:
+        require_table(self)
         after, states = self.bellman(Team()).post_values(values), np.arange(self.n_states)
         table = np.empty((self.n_states, self.n_actions))
         for action in range(self.n_actions):

@@ -318,6 +318,12 @@ def check_discount(discount: Any) -> float:
     return real_number(discount, "discount", 0.0, 1.0)
 
 
+def require_table(model: Model) -> None:
+    """Refuse a table by state and action that would not fit in memory, with one copy of it."""
+    size = f"{model.n_states:,} states by {model.n_actions:,} actions"
+    require_memory(18 * model.n_states * model.n_actions, f"a table of {size}")
+
+
 def require_room(n_states: int) -> None:
     """Refuse at once a model whose very solution would not fit in memory."""
     require_memory(32 * n_states // Sharing.ranks, f"the solution for {Decimal(n_states):,.15g} states alone")

@@ -111,6 +111,7 @@ def read_matrix(matrix: Any, name: str) -> tuple[Rows, int]:
         columns = np.broadcast_to(np.arange(n_columns, dtype=np.int32), matrix.shape)[present]
         return Rows(offsets(present.sum(axis=1)), columns, matrix[present]), n_columns
     if matrix.format != "csr":
+        require_memory(8 * n_rows, f"{name}, with {n_rows:,} rows,")
         matrix = _converted(matrix, name)
     starts = np.ascontiguousarray(matrix.indptr)
     sound = len(starts) == n_rows + 1 and starts[0] == 0 and not (starts[1:] < starts[:-1]).any()

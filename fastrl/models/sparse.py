@@ -17,8 +17,8 @@ from fastrl.models.labelled_matrices import PairArrays, pair_arrays
 from fastrl.models.labels import as_labels
 from fastrl.models.layouts import pair_form
 from fastrl.models.outcomes import Outcomes, outcome_form
-from fastrl.models.pairs import Pairs, list_pairs
-from fastrl.models.protocol import Model, check_discount
+from fastrl.models.pairs import Pairs, list_pairs, require_pair_for_each_state
+from fastrl.models.protocol import Model, check_discount, require_table
 from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
 from fastrl.models.rows import ALL, MAX_INDEX, RowFacts, checked_rows, read_matrix, row_fault, take_rows
 from fastrl.models.sharing import share_rows
@@ -84,6 +84,7 @@ class SparseMDP(Model):
             raise ModelError(f"action {n_actions - 1} is out of range; action ids must be below {MAX_INDEX:,}")
         self.state_labels = as_labels(state_labels, n_states, "state")
         self.action_labels = as_labels(action_labels, n_actions, "action", or_more=True)
+        require_pair_for_each_state(self, states)
         self.start = None if start is None else self.distribution(start)
 
         team = Team()
@@ -249,6 +250,7 @@ class SparseMDP(Model):
         return SparseBellman(self.pairs, self.pair_actions, self.facts, self.discount, team, self.reward_errors)
 
     def action_values(self, values: Floats) -> Floats:
+        require_table(self)
         table = np.full((self.n_states, self.n_actions), -np.inf)
         table[self.pairs.states, self.pair_actions] = self.pairs.rewards + self.discount * self.bellman(
             Team()

@@ -9,6 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
+from fastrl.models.by_label import is_pandas
 from fastrl.models.labels import Labels
 from fastrl.models.protocol import Bellman, Chain, Change, Model, Rounding
 from fastrl.models.rows import Rows, read_matrix, take_rows
@@ -39,6 +40,8 @@ class ShardedMDP(Model):
     ) -> None:
         fault, size = "", (0, 0)
         try:
+            if any(map(is_pandas, (P, R, states, actions))):
+                raise ModelError("a ShardedMDP has no labels to align pandas objects by; pass arrays in one order")
             rows, n_states = read_matrix(P, "P")
             self._build(
                 rows,

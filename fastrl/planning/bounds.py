@@ -39,8 +39,9 @@ class DiscountedJudge:
         self._below = self._above = self._offset = self._allowance = 0.0
         self._scale: float | None = None
         self._retry_width = math.inf  # the count is not repeated until the width falls below this
-        self._least_span, self._least_at = math.inf, 0
+        self._least_span, self._least_at = math.inf, search.iterations
         self._floor_from = self._next_look = 0
+        self._began = search.iterations
         self._decisiveness = Decisiveness(search, search.shift)
         self._level = search.level
         self._level_error = 2 * self.rounding.relative * abs(self._level)  # see `Model.less_constant`
@@ -58,7 +59,7 @@ class DiscountedJudge:
             self._retry_width = 0.8 * self.width
         if change.span < 0.9 * self._least_span:
             self._least_span, self._least_at = change.span, search.iterations
-        stalled = search.iterations > 2 * self._least_at + 50 and change.span < 1e4 * self._allowance
+        stalled = search.iterations > 2 * self._least_at - self._began + 50 and change.span < 1e4 * self._allowance
         if self._floor_from or stalled or self.discount * change.span <= self._allowance:
             if level := self._level_to_remove():
                 return Outcome(self.best(), level=level)
@@ -152,7 +153,7 @@ class DiscountedJudge:
             bounds = narrowed(self.space, bounds, lower, upper)
         if within_tolerance(self.space, self._with_level(bounds), self.tol):
             return Outcome(fetched(self.space, self._with_level(bounds)))
-        if waited < 20 + 3 * self._floor_from and not self._settled():
+        if waited < 20 + 3 * (self._floor_from - self._began) and not self._settled():
             return None
         return accept_rounding(
             search.bellman, self._with_level(self._tightened(bounds)), self.tol, search.policy_rewards

@@ -25,7 +25,8 @@ def evaluate_policy(model: Model, policy: Any, *, method: str = "auto", **option
     """The value of following `policy`, with proved bounds. Options are as for `solve`.
 
     Args:
-        policy: Action ids of shape (S,), or probabilities of shape (S, A).
+        policy: Action ids of shape (S,), probabilities of shape (S, A), or a mapping, pandas object
+            or function from state labels to action labels or to their probabilities.
         method: "iterative" repeats the policy's backup. "direct" uses a sparse LU, and refuses a
             model on which that would fill in. "auto" sweeps while that converges fast, and
             otherwise solves the equations with bounded memory.

@@ -9,7 +9,6 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.core.memory import require_memory
 from fastrl.models.protocol import Model
 
 if TYPE_CHECKING:
@@ -85,8 +84,6 @@ class Solution:
         return state_frame(self.model, self.policy, {"value": self.values, "lower": self.lower, "upper": self.upper})
 
     def _action_values(self, values: Floats) -> Floats:
-        shape = self.model.n_states, self.model.n_actions
-        require_memory(18 * shape[0] * shape[1], f"a table of {shape[0]:,} states by {shape[1]:,} actions")
         values, backup = self.model.sign * values, _accurate_form(self.model, self.error_bound).action_values
         table = backup(np.where(np.isinf(values), 0.0, values))
         for infinity in np.inf, -np.inf:  # any chance of -inf outweighs a chance of +inf

@@ -31,7 +31,7 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
             its own |value| and the median non-zero |value|. What the policy can lose in one step
             is also at most `tol` times the spread of the values. The default is 1e-6.
         initial: Values to start from, or an earlier `Solution`.
-        initial_policy: Action ids. The search starts from this policy's values.
+        initial_policy: As for `evaluate_policy`. The search starts from this policy's values.
         max_iterations, time_limit: Limits, the second in seconds. There are none by default.
         callback: Called with a `Progress` after each iteration.
         threads: By default, one per core. The result does not depend on it.

@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from fastrl import ModelError, problems, solve_finite
+from fastrl import ModelError, PostDecisionMDP, SparseMDP, problems, solve_finite
 from fastrl.core import memory
 from fastrl.core.cgroups import room_in_groups
 from tests.cases import run_python
@@ -83,9 +83,15 @@ for kind, held in (resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data"):
         lambda: solve_finite(problems.forest(300), 10**6),
         lambda: problems.maze(["G" + "." * 999] * 1000),
         lambda: problems.MaximizationBias(10**10),
+        lambda: PostDecisionMDP(3, 10**11, lambda s, a: (s, 0.0), [None], 0.9),
     ],
 )
 def test_what_cannot_fit_is_refused(monkeypatch, call):
     monkeypatch.setattr(memory, "room_in_groups", lambda: [10**8])
     with pytest.raises(ModelError, match="of memory"):
         call()
+
+
+def test_a_stray_id_is_named_before_anything_is_allocated_by_state():
+    with pytest.raises(ModelError, match=r"state 1 has no action.*2,000,000,000"):
+        SparseMDP.from_outcomes([0], [0], [2 * 10**9], [1], [0], 0.9)
