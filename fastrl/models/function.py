@@ -26,6 +26,7 @@ from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.pairs import no_action, reward_fault
 from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, policy_type, require_room
 from fastrl.models.reward_sums import expected_reward, two_sum
+from fastrl.models.row_sums import row_sum_fault
 from fastrl.models.rows import MAX_INDEX, ROW_SUM_SLACK, Rows
 from fastrl.models.sparse import SparseMDP
 from fastrl.models.step_rehearsal import as_python, calls_to_rehearse
@@ -139,9 +140,9 @@ class FunctionMDP(Model):
         if kind == _STUCK:
             return no_action(self, state)
         if kind == _SUM:
-            total = sum(call(event)[1] for event in range(self.event_labels.size))
+            probabilities = [call(event)[1] for event in range(self.event_labels.size)]
             events = f"events {self.event_labels[0]!r} to {self.event_labels[-1]!r}"
-            cause = f"the probabilities of {events} sum to {total:.10g}, not 1; correct them, or pass normalize=True"
+            cause = row_sum_fault(probabilities).replace("the probabilities", f"the probabilities of {events}", 1)
             return ModelError(f"{self.place(state, action)}: {cause}")
         where = self._call_place(state, action, event)
         try:

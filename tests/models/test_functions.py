@@ -61,7 +61,10 @@ CHANCES = np.array([0.5, 0.5])
             lambda s, a, e: ((s[0], s[1] + a * e), 0.5, 0),
             r"state \(0, 2\), action 1, event 1: the next state \(0, 3\) is off",
         ),
-        (lambda s, a, e: (s, 0.5 - 0.1 * a * s[0], 0), r"state \(1, 0\), action 1: .* events 0 to 1 sum to 0.8"),
+        (
+            lambda s, a, e: (s, 0.5 - 0.1 * a * s[0], 0),
+            r"state \(1, 0\), action 1: .* events 0 to 1 sum to 0.8.*missing outcome",
+        ),
         (lambda s, a, e: (s, 1.5 - 2 * e, 0), "event 1: the probability is -0.5"),
         (lambda s, a, e: (s, CHANCES[e + a], 0), "action 1, event 1: step raised IndexError"),
         (lambda s, a, e: (s, 0.5, math.nan), "event 0: the reward is NaN"),
