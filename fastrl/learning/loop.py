@@ -88,7 +88,8 @@ def experience(
     while run < len(log.counts) and budget > 0 and counts[7] < len(log.episodes):
         if time == 0:
             _start_run(env, rng, plan, memory, run)
-            counts[6], counts[8], recent, felt, budget = 0, 0, 0.0, 0.0, budget - len(memory.floats) // 16
+            counts[6], counts[8], recent, felt = 0, 0, 0.0, 0.0
+            budget = max(budget - len(memory.floats) // 16, 1)  # with no step left, the run would start again
         if age == 0:
             state, total, discounted, weight = env.reset(rng), 0.0, 0.0, 1.0
             action = learner.begin(state, env.point, (time + 1, episode + 1), rng)

@@ -68,27 +68,26 @@ class Simulator:
         return adapter(np.repeat(self.instance.new_record(), 2), np.zeros(self.dimensions), self.n_states)
 
 
-def compile_simulator(source: Any) -> tuple[Any, int]:
-    """An environment, and how many numbers make a state: 0 where it is an index."""
-    simulator = Simulator(source)
-    return simulator.environment(), simulator.dimensions
-
-
 @inline
-def _store_point(env: Any, state: Any) -> int:
+def _store_point(env: Any, state: Any, ended: bool) -> int:
     axis = 0
     for coordinate in numba.literal_unroll(state):
-        env.point[axis], axis = coordinate, axis + 1
-        if not math.isfinite(coordinate):
+        if math.isfinite(coordinate):
+            env.point[axis] = coordinate
+        elif not ended:
             raise ModelError("the simulator returned a state that is NaN or infinite")
-    return unsigned(0)
+        axis += 1
+    return 0
 
 
 @inline
-def _store_index(env: Any, state: int) -> int:
-    if not 0 <= state < env.n_states:
+def _store_index(env: Any, state: int, ended: bool) -> int:
+    """-1 for the end of an episode that is no state."""
+    if 0 <= state < env.n_states:
+        return signed(state)
+    if not ended:
         raise ModelError("the simulator returned a state outside 0 to n_states - 1")
-    return unsigned(state)
+    return -1
 
 
 @functools.cache
@@ -107,12 +106,13 @@ def _simulator_type(reset: Any, step: Any, size: int) -> Any:
             self.records[0] = self.records[1]
 
         def reset(self, rng: Stream) -> int:
-            return store(self, reset(self.records[0], rng))
+            return unsigned(store(self, reset(self.records[0], rng), False))
 
         def step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
             after, reward, ended = step(self.records[0], recall(self, state), signed(action), rng)
             if not math.isfinite(reward):
                 raise ModelError("the simulator returned a reward that is NaN or infinite")
-            return state if ended else store(self, after), np.float64(reward), bool(ended)
+            stored = store(self, after, bool(ended))
+            return state if stored < 0 else unsigned(stored), np.float64(reward), bool(ended)
 
     return compiled(Adapter, unique=True)

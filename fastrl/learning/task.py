@@ -13,7 +13,7 @@ from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
 from fastrl.learning.endings import ending_states
 from fastrl.learning.samplers import ModelEnvironment, sampler
-from fastrl.learning.simulators import compile_simulator
+from fastrl.learning.simulators import Simulator
 from fastrl.models.by_label import is_labelled, read_by_pair
 from fastrl.models.function import FunctionMDP
 from fastrl.models.labels import Labels
@@ -42,7 +42,8 @@ class Task:
         self.model = source.with_discount(self.discount) if isinstance(source, Model) else None
         self.source, self.foreign = source, self.model is None or isinstance(source, FunctionMDP)
         self.max_episode_steps: int | None = getattr(source, "max_episode_steps", None)
-        self.dimensions = 0 if self.model else compile_simulator(source)[1]
+        self._simulator = None if self.model else Simulator(source)
+        self.dimensions = self._simulator.dimensions if self._simulator else 0
         self.n_states = 1 if self.dimensions else whole_number(source.n_states, "n_states")
         self.n_actions, self.sign = whole_number(source.n_actions, "n_actions"), self.model.sign if self.model else 1.0
         self.ending = np.zeros(self.n_states, np.bool_)
@@ -66,7 +67,7 @@ class Task:
 
     def environment(self) -> Any:
         """For one thread."""
-        return self._environment if self.model else compile_simulator(self.source)[0]
+        return self._simulator.environment() if self._simulator else self._environment
 
     def available(self) -> Bools:
         """By state and action."""

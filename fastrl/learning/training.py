@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-from collections.abc import Callable
+import itertools
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,6 +18,7 @@ from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.foreign import explained
 from fastrl.core.jit import uncached
 from fastrl.core.memory import require_memory
+from fastrl.core.pacing import Pace
 from fastrl.core.random import new_generators, seed_key
 from fastrl.core.threads import Team
 from fastrl.learning.loop import CUT, DISCOUNTED_RETURN, LENGTH, RETURN, Cursor, Log, Memory, Plan, experience
@@ -177,13 +180,16 @@ def _train_block(
     learner = recipe(shop)
     generators = new_generators(1)
     loop = uncached(experience) if shop.task.foreign else experience
+    budgets: Iterator[int] = itertools.repeat(budget)
+    if shop.task.foreign:  # what a step of the user's code costs is known only by timing it
+        budgets = (stop - start for start, stop in Pace(0.0).stretches(0, sys.maxsize, budget))
     while cursor.counts[0] < count:
         if cursor.counts[7] == len(log.episodes):
             require_memory(2 * log.episodes.nbytes, "the record of episodes", "use fewer runs or steps")
             log = log._replace(episodes=np.concatenate([log.episodes, log.episodes]))
         if grow:
             learner = grow(learner, budget)
-        loop(env, learner, generators, plan, memory, cursor, log, budget)
+        loop(env, learner, generators, plan, memory, cursor, log, next(budgets))
         run, time, episode = cursor.counts[:3].tolist()
         done, before = run + max(time / plan.steps, episode / plan.episodes), done
         pulse(done - before)

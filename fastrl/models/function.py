@@ -24,7 +24,7 @@ from fastrl.models.factors import NEGLIGIBLE
 from fastrl.models.function_bellman import CALL_WORK, FunctionBellman
 from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.pairs import no_action, reward_fault
-from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, policy_type, require_room
+from fastrl.models.protocol import Bellman, Model, Rounding, check_discount, policy_type, require_room, require_table
 from fastrl.models.reward_sums import expected_reward, two_sum
 from fastrl.models.row_sums import row_sum_fault
 from fastrl.models.rows import MAX_INDEX, ROW_SUM_SLACK, Rows
@@ -172,6 +172,7 @@ class FunctionMDP(Model):
         return FunctionBellman(self.swept, self.n_states, self.discount, self.rounding, team, self._pace)
 
     def action_values(self, values: Floats) -> Floats:
+        require_table(self)
         bellman, table = self.recomputing(Team()), np.empty((self.n_actions, self.n_states))
         for action, row in enumerate(table):
             bellman.fix(np.full(self.n_states, action, policy_type(self.n_actions)))(values, row)

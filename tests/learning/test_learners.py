@@ -174,3 +174,23 @@ def test_the_command(command):
     assert summary["optimal_value"] == summary["methods"]["q-learning"]["worth"] == pytest.approx(-13)
     assert "RMS error" in command("learn gym:FrozenLake-v1 --steps 2000 --runs 3")
     assert "does not apply" in command(f"{line} --n 3", status=2)
+
+
+def test_a_learner_whose_setup_outweighs_its_steps_still_takes_them():
+    assert learning.n_step_sarsa(problems.cliff_walking(), n=10**10, episodes=2).returns.shape == (1, 2)
+
+
+@pytest.mark.parametrize(("n_states", "last"), [(3, 2), (2, 1)])
+def test_a_trajectory_keeps_its_last_state_if_that_is_one(n_states, last):
+    class Line:
+        n_actions = 1
+
+        def reset(self, rng):
+            return 0
+
+        def step(self, state, action, rng):
+            return state + 1, 1.0, state == 1
+
+    line = Line()
+    line.n_states = n_states
+    assert learning.simulate(line, episodes=1).trajectories[0].states.tolist() == [0, 1, last]

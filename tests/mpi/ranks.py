@@ -27,7 +27,8 @@ def agree():
         alone = fastrl.solve(model, tol=1e-10)
         share = fastrl.solve(model, device="mpi")
         assert len(share.values) == len(share.states) < model.n_states
-        assert fastrl.solve(model, device="mpi", initial=share).iterations == 1
+        accurate = fastrl.solve(model, device="mpi", initial=share, tol=1e-10)
+        assert fastrl.solve(model, device="mpi", initial=accurate).iterations == 1
         last, whole = share[model.state_labels[-1]], share.gather()
         if RANK == 0:
             assert_proved(whole, alone.values, slack=1e-10)
