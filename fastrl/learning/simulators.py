@@ -76,7 +76,7 @@ def _store_point(env: Any, state: Any, ended: bool) -> int:
             env.point[axis] = coordinate
         elif not ended:
             raise ModelError("the simulator returned a state that is NaN or infinite")
-        axis += 1
+        axis += 1  # noqa: SIM113 (numba cannot enumerate an unrolled tuple)
     return 0
 
 
