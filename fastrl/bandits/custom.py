@@ -193,7 +193,7 @@ def _arms_type(pull: Any, reset: Any, advance: Any, write_means: Any) -> Any:
                     raise ModelError("the arms' means must be finite, but one is NaN or infinite")
 
         def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-            reward = float(pull(self.records[run], signed(arm), rng))
+            reward = pull(self.records[run], signed(arm), rng) * 1.0  # which may be a boolean
             if not (self.low <= reward <= self.high and math.isfinite(reward)):
                 raise ModelError("pull returned a reward that is NaN, infinite or outside the arms' bounds")
             return reward

@@ -13,7 +13,10 @@ _QUANTITIES |= {"time", "duration", "sojourn", "period", "stage", "horizon", "su
 _BOOKKEEPING = {"index", "idx", "id", "row", "line", "no", "nr", "number", "level", "name", "label", "key", "code"}
 _BOOKKEEPING |= {"source", "reference", "ref", "page", "author", "version", "date", "created", "updated", "checked"}
 _BOOKKEEPING |= {"timestamp", "info", "truncated"}  # a time limit is not an ending
-_NUMBER_OR_FLAG = re.compile(r"\W{0,3}\d[\d\s.,/'eE+-]*\W{0,3}|true|false|yes|no", re.IGNORECASE)
+_NUMBER_OR_FLAG = re.compile(
+    r"\W{0,3}\d[\d\s.,/'eE+-]*\W{0,3}\w{0,7}|true|false|yes|no|[ynxtf✓✔]",  # a number may be followed by its unit
+    re.IGNORECASE,
+)
 _SAMPLE = 100  # filled cells are enough to tell numbers from prose
 
 

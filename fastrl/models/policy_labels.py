@@ -66,6 +66,13 @@ def policy_array(model: Model, given: Any, choices: Choices) -> Any:
         if not isinstance(given, Mapping):
             return _from_entries(model, np.arange(model.n_states), given, choices)
     if not is_labelled(given):
+        if (
+            isinstance(given, np.ndarray)
+            and given.size == model.n_states
+            and given.shape == getattr(model, "shape", ())
+        ):
+            is_one_column = given.shape == (model.n_states, 1) and model.n_actions == 1  # which is of probabilities
+            given = given if is_one_column and given.all() else given.ravel()
         if _holds_labels(given) and len(given) == model.n_states:
             return _from_entries(model, np.arange(model.n_states), given, choices)
         return given

@@ -57,7 +57,10 @@ class Table:
         absent = [name for name in required if name not in self.columns]
         if absent:
             headers = ", ".join(map(str, frame.columns))
-            raise ModelError(f"{self.title} has no column {absent[0]}; its columns are {headers}")
+            advice = ""
+            if absent[0] == "probability" and re.search(r"\brates?\b", headers, re.IGNORECASE):
+                advice = ". Rates are not probabilities: uniformise them first"
+            raise ModelError(f"{self.title} has no column {absent[0]}; its columns are {headers}{advice}")
         if {"reward", "cost"} <= self.columns.keys():
             raise ModelError(f"{self.title} has both a reward and a cost column; net them into one")
         self.gain = next((name for name in ("reward", "cost") if name in self.columns), None)

@@ -112,3 +112,20 @@ def test_faults_are_short_and_clear(agent, message):
     with pytest.raises(ModelError, match=message) as caught:
         bandits.simulate(bandits.Gaussian(3), agent, 4, 9)
     assert len(str(caught.value)) < 400
+
+
+def test_a_pull_may_be_a_comparison_and_a_misused_rng_is_explained():
+    class Coins:
+        means = np.array([0.0, 1.0])
+
+        def pull(self, arm, rng):
+            return rng.random() < self.means[arm]
+
+    class Noisy(Coins):
+        def pull(self, arm, rng):
+            return rng.normal(self.means[arm], 2)
+
+    result = bandits.simulate(Coins(), OwnUCB(1.0), 2, 50)
+    assert result.average_reward == pytest.approx(result.pulls[:, 1] / 50)
+    with pytest.raises(ModelError, match=r"rng has only random\(\)"):
+        bandits.simulate(Noisy(), OwnUCB(1.0), 2, 50)

@@ -179,3 +179,9 @@ def test_howards_taxicab():
     for name, options in ("howard_taxicab", {}), ("two_file_transitions", {"rewards": folder / "two_file_rewards.csv"}):
         values = fastrl.solve(fastrl.load(folder / f"{name}.csv", 0.9, **options)).values
         assert values == pytest.approx([121.65347112, 135.30627552, 122.83690308])
+
+
+@pytest.mark.parametrize("cells", ["Y", "F", "x", "5 EUR"])
+def test_an_unknown_column_of_letter_flags_or_amounts_is_refused(tmp_path, cells):
+    with pytest.raises(ModelError, match="column 'absorbing"):
+        loaded(tmp_path, with_column("absorbing", cells))

@@ -190,3 +190,8 @@ def test_row_numbers_are_not_taken_for_states():
     model = staying([2, 0, 1])
     with pytest.raises(ModelError, match="row numbers or states"):
         Policy(model, fastrl.solve(model).to_frame()["action"])
+
+
+def test_a_policy_in_the_shape_of_the_grid():
+    solution = fastrl.solve(rental := fastrl.problems.car_rental(3, 1))
+    assert fastrl.evaluate_policy(rental, solution.policy.reshape(4, 4)).values == pytest.approx(solution.values)

@@ -16,8 +16,14 @@ users_files: set[str] = set()  # of all the code compiled so far
 _OURS = "fastrl refuses: "
 _BOILERPLATE = (
     r"Failed in |No implem|During:|File |>>>|There are \d|- Of which|Overload |With arg|Rejected as|- Resolution f"
+    r"|TypingError: Failed|Intrinsic in"
 )
 _LONGEST_CAUSE = 200
+_ADVICE = {  # by what the user's line holds
+    r"rng\.": "rng has only random(), integers(n), normal(), gamma(shape) and beta(a, b), each for one number",
+    r"\[.*\bfor\b.*\]": "in place of a list, fill an array in a loop",
+    r"float\(.*[<>=]": "for a comparison, write 1.0 if ... else 0.0",
+}
 
 
 def refusal(cause: str) -> TypingError:
@@ -50,6 +56,7 @@ def _cause(text: str) -> str:
     else:
         lines = [line.strip() for line in text.splitlines() if line.strip()]
         cause = next((line for line in lines if not re.match(_BOILERPLATE, line)), lines[0])
+    cause = re.sub(r"Stream\(Generators.*", "rng", cause)
     cause = re.sub(r"\bdict\d+", "dict", cause)
     return re.sub(r"Record\(.*?;(True|False)\)", "self", cause)[:_LONGEST_CAUSE]
 
@@ -58,7 +65,9 @@ def _with_place(text: str, cause: str) -> str:
     for shortened, line in re.findall(r'File "(.*?)", line (\d+)', text):
         for file in users_files:
             if file.endswith(shortened.lstrip("./")):
-                return located(file, int(line), cause)
+                source = linecache.getline(file, int(line))
+                advice = [hint for sign, hint in _ADVICE.items() if re.search(sign, source) and _OURS not in text]
+                return located(file, int(line), "; ".join([cause, *advice]))
     return cause
 
 
