@@ -17,8 +17,10 @@ def refuse_overrides(given: Agent | Arms) -> None:
     built_in = next(base for base in kind.__mro__ if base.__module__.startswith("fastrl.")).__name__
     advice = "write a plain class that inherits from nothing in fastrl"
     for name in sorted(_IGNORED):
+        if not callable(getattr(given, name, None)):
+            continue
         only_helps = name not in ("choose", "update", "pull", "advance") and is_called_within(kind, name)
-        if callable(getattr(given, name, None)) and not only_helps:
+        if not only_helps:
             raise ModelError(f"{kind.__name__}.{name} would never be called, as {built_in} is built in; {advice}")
     base = getattr(given, "base", given)  # of Drifting and Switching
     if hasattr(given, "means") and hasattr(base, "centres") and not np.array_equal(given.means, base.centres):
