@@ -8,22 +8,22 @@ from typing import Any
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.io.loading import load
 from fastrl.io.saving import save
-from fastrl.models.function import FunctionMDP
+from fastrl.models.function.model import FunctionMDP
 from fastrl.models.labels import Grid
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.sparse import SparseMDP
-from fastrl.planning.average import solve_average
+from fastrl.models.post_decision.model import PostDecisionMDP
+from fastrl.models.sparse.model import SparseMDP
+from fastrl.planning.criteria.average import solve_average
+from fastrl.planning.criteria.finite import solve_finite
 from fastrl.planning.distributions import markov_chain, state_distribution
-from fastrl.planning.finite import solve_finite
-from fastrl.planning.gauss_seidel import gauss_seidel
-from fastrl.planning.modified_policy_iteration import modified_policy_iteration
-from fastrl.planning.options import Progress
+from fastrl.planning.engine.options import Progress
+from fastrl.planning.methods.gauss_seidel import gauss_seidel
+from fastrl.planning.methods.modified_policy_iteration import modified_policy_iteration
+from fastrl.planning.methods.policy_iteration import policy_iteration
+from fastrl.planning.methods.prioritized_sweeping import prioritized_sweeping
+from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.policy_evaluation import evaluate_policy
-from fastrl.planning.policy_iteration import policy_iteration
-from fastrl.planning.prioritized_sweeping import prioritized_sweeping
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
 from fastrl.planning.solve import solve
-from fastrl.planning.value_iteration import value_iteration
 
 __version__ = "0.1.0"
 

@@ -8,7 +8,7 @@ from fastrl.bandits.results import Comparison, Result
 from fastrl.bandits.simulation import compare, simulate, sweep
 from fastrl.bandits.thompson import Thompson
 from fastrl.bandits.ucb import KLUCB, UCB, DiscountedUCB, SlidingWindowUCB
-from fastrl.core.schedules import Decay, Exponential, Linear
+from fastrl.experiments.schedules import Decay, Exponential, Linear
 
 __all__ = [
     "EXP3",

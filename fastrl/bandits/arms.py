@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.bandits.protocol import Arms, Table
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, as_floats, offsets, real_number, signed, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import compiled
 from fastrl.core.memory import require_memory
-from fastrl.core.random import Stream, unit
+from fastrl.experiments.random import Stream, unit
 
 
 @compiled

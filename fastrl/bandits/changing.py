@@ -8,10 +8,10 @@ import numpy as np
 
 from fastrl.bandits.arms import Bernoulli, Beta, Gaussian, Steady, SteadyArms
 from fastrl.bandits.protocol import Arms, Table
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import compiled
-from fastrl.core.random import Stream
+from fastrl.experiments.random import Stream
 
 
 @compiled

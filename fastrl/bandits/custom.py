@@ -12,14 +12,14 @@ import numpy as np
 
 from fastrl.bandits.protocol import Agent, Arms, Table
 from fastrl.bandits.starting import started_agent
+from fastrl.compilation.jit import compiled, inline, kernel
+from fastrl.compilation.user_code import explained
+from fastrl.compilation.user_code.hooks import find_hooks
+from fastrl.compilation.user_code.instances import Instance, freeze_instance
 from fastrl.core.arrays import Floats, signed
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import explained
-from fastrl.core.foreign.hooks import find_hooks
-from fastrl.core.foreign.instances import Instance, freeze_instance
-from fastrl.core.foreign.rehearsal import CALLS, new_stream, rehearsing
-from fastrl.core.jit import compiled, inline, kernel
-from fastrl.core.random import Stream
+from fastrl.experiments.random import Stream
+from fastrl.experiments.rehearsal import CALLS, new_stream, rehearsing
 
 
 @inline

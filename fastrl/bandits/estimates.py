@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from fastrl.bandits.protocol import BY_TIME_OR_VISITS, Arms, Table
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats
-from fastrl.core.jit import compiled
-from fastrl.core.schedules import Rate, as_step_size
+from fastrl.experiments.schedules import Rate, as_step_size
 
 
 @compiled

@@ -10,11 +10,11 @@ import numpy as np
 
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Arms, Table
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
-from fastrl.core.intrinsics import rarely
-from fastrl.core.jit import cold, compiled
-from fastrl.core.random import Stream, random_argmax
-from fastrl.core.schedules import Rate, Schedule, as_rate, as_step_size
+from fastrl.experiments.random import Stream, random_argmax
+from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
 _HIDDEN = np.array([0.0, -math.inf])  # looked up, because a branch on exploring cannot be predicted
 

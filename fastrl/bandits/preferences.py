@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Arms, Table, require_unit_rewards
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number
-from fastrl.core.jit import compiled
-from fastrl.core.random import Stream, pick, softmax, unit
-from fastrl.core.schedules import Rate, Schedule, as_rate, as_step_size
+from fastrl.experiments.random import Stream, pick, softmax, unit
+from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
 
 @compiled

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.csv_output import write_csv
-from fastrl.core.moments import mean_and_error
+from fastrl.experiments.moments import mean_and_error
 
 if TYPE_CHECKING:
     import pandas

@@ -15,15 +15,15 @@ from fastrl.bandits.protocol import Agent, Arms
 from fastrl.bandits.results import Comparison, Result
 from fastrl.bandits.subclasses import refuse_overrides
 from fastrl.bandits.testbed import Experiment
+from fastrl.compilation.user_code import explained
 from fastrl.core.arrays import whole_number
-from fastrl.core.batches import run_blocks
 from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import explained
 from fastrl.core.memory import require_memory
-from fastrl.core.moments import Moments
-from fastrl.core.random import seed_key
 from fastrl.core.threads import Team
+from fastrl.experiments.batches import run_blocks
+from fastrl.experiments.moments import Moments
+from fastrl.experiments.random import seed_key
 
 
 def simulate(

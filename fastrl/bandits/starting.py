@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fastrl.compilation.user_code import unseeded
+from fastrl.compilation.user_code.hooks import find_hooks, functions_of, is_called_within
+from fastrl.compilation.user_code.instances import Instance, freeze_instance
+from fastrl.compilation.user_code.walk import Walk
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign import unseeded
-from fastrl.core.foreign.hooks import find_hooks, functions_of, is_called_within
-from fastrl.core.foreign.instances import Instance, freeze_instance
-from fastrl.core.foreign.walk import Walk
 
 _REQUIRED = {"choose": "self, step, rng", "update": "self, arm, reward"}
 _REPEATS = 30  # of a set-up that may be random: the chance that a hidden coin falls the same way in all is 2e-9

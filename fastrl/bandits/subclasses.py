@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from fastrl.bandits.protocol import Agent, Arms
+from fastrl.compilation.user_code.hooks import HOOK_NAMES, is_called_within
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign.hooks import HOOK_NAMES, is_called_within
 
 # The methods of users' own classes, and those of the kernels.
 _IGNORED = HOOK_NAMES | {"choose", "estimate", "plan", "pull", "draw", "move", "reward"}

@@ -17,11 +17,11 @@ import numpy as np
 
 from fastrl.bandits.custom import CustomAgent, CustomArms
 from fastrl.bandits.protocol import Agent, Arms, Table
+from fastrl.compilation.jit import inline, kernel, summing_kernel, uncached
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
-from fastrl.core.batches import Pulse
-from fastrl.core.jit import inline, kernel, summing_kernel, uncached
 from fastrl.core.pacing import Pace
-from fastrl.core.random import EDGES, Generators, Stream
+from fastrl.experiments.batches import Pulse
+from fastrl.experiments.random import EDGES, Generators, Stream
 
 REWARD, OPTIMAL, REGRET = range(3)
 _CALL_WORK = 2**20  # pulls × arms between chances to stop

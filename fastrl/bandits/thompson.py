@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import Agent, Arms, Table, require_unit_rewards
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, unsigned
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import compiled
-from fastrl.core.random import Stream, gamma_scale, random_argmax
+from fastrl.experiments.random import Stream, gamma_scale, random_argmax
 
 
 @compiled

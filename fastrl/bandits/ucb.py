@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME_OR_VISITS, Agent, Arms, Table, require_unit_rewards
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
-from fastrl.core.intrinsics import rarely
-from fastrl.core.jit import cold, compiled, inline
-from fastrl.core.random import Stream, random_argmax
-from fastrl.core.schedules import Schedule, as_step_size
+from fastrl.experiments.random import Stream, random_argmax
+from fastrl.experiments.schedules import Schedule, as_step_size
 
 _UNTRIED = 1e300  # a width that beats every estimate, however small the level
 

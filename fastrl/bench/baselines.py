@@ -10,8 +10,8 @@ import numba
 import numpy as np
 
 from fastrl.bench.instances import rental_site
+from fastrl.compilation.jit import F
 from fastrl.core.arrays import Floats
-from fastrl.core.jit import F
 
 parallel: Callable[[F], F] = numba.njit(parallel=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 from fastrl.planning.solve import solve
 
 OURS = "fastrl"

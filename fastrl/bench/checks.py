@@ -11,7 +11,7 @@ import numpy as np
 from fastrl.bench.case import require, require_close
 from fastrl.bench.instances import Instance, rental_site
 from fastrl.core.arrays import Floats
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 from fastrl.planning.solve import solve
 
 

@@ -12,9 +12,9 @@ from fastrl import problems
 from fastrl.cli.common import numbers
 from fastrl.core.errors import ModelError
 from fastrl.io.loading import load
-from fastrl.models.environments import make_environment
-from fastrl.models.protocol import Model
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.model import Model
+from fastrl.models.readers.gymnasium import make_environment
+from fastrl.models.sparse.model import SparseMDP
 
 Slip = Annotated[float, Option(help="The chance of moving at right angles to the intended direction.")]
 MAP_HELP = "A text file: # wall, . open, S start, G goal."

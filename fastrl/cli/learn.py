@@ -15,8 +15,8 @@ from fastrl.cli.catalogue import PROBLEMS
 from fastrl.cli.common import Json, Out, Plot, Seed, Threads, check_destinations, print_json, print_table, with_error
 from fastrl.cli.solve import add_problem
 from fastrl.core.errors import ModelError
-from fastrl.core.moments import mean_and_error
-from fastrl.models.protocol import Model
+from fastrl.experiments.moments import mean_and_error
+from fastrl.models.model import Model
 from fastrl.planning.solve import solve
 
 app = typer.Typer(

@@ -21,10 +21,10 @@ from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
 from fastrl.io.saving import save as save_file
-from fastrl.models.protocol import Model
-from fastrl.planning.average import solve_average
-from fastrl.planning.finite import solve_finite
-from fastrl.planning.options import Options, Progress
+from fastrl.models.model import Model
+from fastrl.planning.criteria.average import solve_average
+from fastrl.planning.criteria.finite import solve_finite
+from fastrl.planning.engine.options import Options, Progress
 from fastrl.planning.solution import Solution
 from fastrl.planning.solve import METHODS, solve
 

@@ -12,7 +12,7 @@ import numpy as np
 from fastrl.cli.common import print_table, printable
 from fastrl.core.arrays import Ints
 from fastrl.models.labels import Grid
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 from fastrl.planning.solution import AverageSolution, Solution
 
 _MOST_ROWS = 45

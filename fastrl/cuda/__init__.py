@@ -7,15 +7,16 @@ from fastrl.core.threads import Team
 from fastrl.cuda.function import FunctionOnCard
 from fastrl.cuda.post_decision import PostDecisionOnCard
 from fastrl.cuda.sparse import SparseOnCard
-from fastrl.models.function import FunctionMDP
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import Bellman, Model
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.function.model import FunctionMDP
+from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator
+from fastrl.models.post_decision.model import PostDecisionMDP
+from fastrl.models.sparse.model import SparseMDP
 
 
-def open_bellman(model: Model, team: Team) -> Bellman:
+def open_operator(model: Model, team: Team) -> BellmanOperator:
     if isinstance(model, SparseMDP):
-        return SparseOnCard(model.bellman(team))
+        return SparseOnCard(model.operator(team))
     if isinstance(model, PostDecisionMDP):
         return PostDecisionOnCard(model, team)
     if isinstance(model, FunctionMDP):

@@ -9,9 +9,10 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
-from fastrl.models.dynamics import best_action, policy_value
-from fastrl.models.function import FunctionMDP
-from fastrl.models.protocol import Bellman, Chain, Change, beats, policy_type
+from fastrl.linalg.rounding import improves
+from fastrl.models.function.dynamics import best_action, policy_value
+from fastrl.models.function.model import FunctionMDP
+from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
 
 
 class _Operand(NamedTuple):
@@ -20,7 +21,7 @@ class _Operand(NamedTuple):
     values: Floats
 
 
-class FunctionOnCard(Bellman):
+class FunctionOnCard(BellmanOperator):
     space: CardSpace
 
     def __init__(self, model: FunctionMDP, team: Team) -> None:
@@ -42,12 +43,12 @@ class FunctionOnCard(Bellman):
                 raise
             raise ModelError("step cannot be compiled for the GPU; there it can make no arrays or lists") from error
 
-    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         self._launch(_improve, _Operand(values), out, policy, self.space.counters)
         return self.space.change(values, out, greedy=True)
 
-    def fix(self, policy: Ints) -> Chain:
-        def chain(values: Floats, out: Floats) -> Change:
+    def policy_operator(self, policy: Ints) -> PolicyOperator:
+        def chain(values: Floats, out: Floats) -> Residual:
             self._launch(_follow, _Operand(values), out, policy)
             return self.space.change(values, out)
 
@@ -60,7 +61,7 @@ def _improve(dynamics: Any, discount: float, operand: _Operand, out: Floats, pol
     if state < len(out):
         best, held, choice = best_action(dynamics, state, policy[state], discount, operand.values)
         out[state] = best
-        if beats(best, held):
+        if improves(best, held):
             policy[state] = choice
             add_count(counters, 1)
 

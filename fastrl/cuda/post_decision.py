@@ -10,15 +10,16 @@ from fastrl.core.arrays import Floats, Ints
 from fastrl.core.threads import Team
 from fastrl.cuda.runtime import BLOCK, blocks_for, cuda, gpu_inline, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
-from fastrl.models.expectation import Stage, buffer_sizes, plan_stages
+from fastrl.linalg.rounding import improves
 from fastrl.models.factors import NEGLIGIBLE
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import Bellman, Chain, Change, beats, policy_type
+from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
+from fastrl.models.post_decision.expectation import Stage, buffer_sizes, plan_stages
+from fastrl.models.post_decision.model import PostDecisionMDP
 
 _BATCH = 2**27  # entries in one call to cuBLAS, which caps CuPy's temporaries
 
 
-class PostDecisionOnCard(Bellman):
+class PostDecisionOnCard(BellmanOperator):
     space: CardSpace
 
     def __init__(self, model: PostDecisionMDP, team: Team) -> None:
@@ -63,12 +64,12 @@ class PostDecisionOnCard(Bellman):
             else:
                 matmul(matrix, source[part], out=target[part])
 
-    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         launch(_choose, self._blocks, *self._tables, self._post_values(values), out, policy, self.space.counters)
         return self.space.change(values, out, greedy=True)
 
-    def fix(self, policy: Ints) -> Chain:
-        def chain(values: Floats, out: Floats) -> Change:
+    def policy_operator(self, policy: Ints) -> PolicyOperator:
+        def chain(values: Floats, out: Floats) -> Residual:
             launch(_look_up, self._blocks, *self._tables, self._post_values(values), out, policy)
             return self.space.change(values, out)
 
@@ -127,7 +128,7 @@ def _choose(
             if action == kept:
                 held = value
         out[state] = best
-        if beats(best, held):
+        if improves(best, held):
             policy[state] = choice
             add_count(counters, 1)
 

@@ -15,8 +15,8 @@ from typing import Any
 import numba
 import numpy as np
 
+from fastrl.compilation.jit import Target, add_target
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import Target, add_target
 from fastrl.core.memory import format_bytes
 
 _INSTALL = 'install the extra with: pip install ".[cuda]"'

@@ -8,7 +8,8 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.cuda.runtime import BLOCK, arrays, blocks_for, cuda, gpu_inline, gpu_kernel, launch, to_card, to_host
-from fastrl.models.protocol import Change, Space
+from fastrl.linalg.space import Space
+from fastrl.models.operator import Residual
 
 COUNTERS = 64  # so that threads seldom wait on the same one
 
@@ -34,11 +35,11 @@ class CardSpace(Space):
         launch(_count_outside, self._blocks, values, low, high, self.counters)
         return self._take_count()
 
-    def change(self, values: Floats, out: Floats, greedy: bool = False) -> Change:
+    def change(self, values: Floats, out: Floats, greedy: bool = False) -> Residual:
         """What the sweep just launched did. A greedy one has added its switches to `counters`."""
         launch(_tally, self._blocks, values, out, self._extremes)
         fall, rise, magnitude = to_host(self._extremes).max(axis=1).tolist()
-        return Change(-fall, rise, magnitude, self._take_count() if greedy else 0)
+        return Residual(-fall, rise, magnitude, self._take_count() if greedy else 0)
 
     def _take_count(self) -> int:
         count = int(to_host(self.counters).sum())

@@ -9,9 +9,10 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.cuda.runtime import BLOCK, cuda, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
-from fastrl.models.protocol import Bellman, Chain, Change, beats
-from fastrl.models.rows import Rows
-from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.linalg.csr import Rows
+from fastrl.linalg.rounding import improves
+from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
+from fastrl.models.sparse.operator import SparseOperator
 
 _DEPTH = 10  # entries that a thread has in flight at once
 _STAGE = _DEPTH * BLOCK
@@ -32,12 +33,12 @@ class _Matrix:
         launch(_follow, -(-(len(out) << lanes) // BLOCK), lanes, *self.arrays, chosen, rewards, discount, values, out)
 
 
-class SparseOnCard(Bellman):
+class SparseOnCard(BellmanOperator):
     """Shared rows are multiplied first. Each pair is then a row with one entry: its product."""
 
     space: CardSpace
 
-    def __init__(self, host: SparseBellman) -> None:
+    def __init__(self, host: SparseOperator) -> None:
         self.host, pairs = host, host.pairs
         self.n_states, self.discount, self.rounding, self.team = host.n_states, host.discount, host.rounding, host.team
         self.work, self.chain_work = host.work / 50, host.chain_work / 25
@@ -63,16 +64,16 @@ class SparseOnCard(Bellman):
         self._shared.follow(self._every, self._nothing, 1.0, values, self._products)
         return self._products
 
-    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         model = self._first, self._rewards, *self._rows.arrays, self.discount
         vectors = self._operand(values), out, policy, self.space.counters
         launch(_improve, -(-self.n_states // self._group), self._group, self._lanes, *model, *vectors)
         return self.space.change(values, out, greedy=True)
 
-    def fix(self, policy: Ints) -> Chain:
+    def policy_operator(self, policy: Ints) -> PolicyOperator:
         chosen = policy.copy()
 
-        def chain(values: Floats, out: Floats) -> Change:
+        def chain(values: Floats, out: Floats) -> Residual:
             self._rows.follow(chosen, self._rewards, self.discount, self._operand(values), out)
             return self.space.change(values, out)
 
@@ -142,7 +143,7 @@ def _improve(
                 held = value
     if state < last_state:
         out[state] = best
-        if beats(best, held):
+        if improves(best, held):
             policy[state] = choice
             add_count(counters, 1)
 

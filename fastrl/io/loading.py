@@ -9,9 +9,9 @@ from typing import Any
 from fastrl.core.errors import ModelError
 from fastrl.io.saving import restore
 from fastrl.io.table_files import read_tables
-from fastrl.models.protocol import Model
-from fastrl.models.sparse import SparseMDP
-from fastrl.models.table_cells import column_name
+from fastrl.models.model import Model
+from fastrl.models.readers.cells import column_name
+from fastrl.models.sparse.model import SparseMDP
 
 
 def load(path: str | os.PathLike[str], discount: float | None = None, **options: Any) -> Any:

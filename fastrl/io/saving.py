@@ -16,15 +16,17 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.io.saved_labels import decode_labels, encode_labels
 from fastrl.io.solution_checks import check_solution
-from fastrl.models.decisions import Bonus, Decisions, TableErrors
+from fastrl.linalg.csr import ALL, Rows
+from fastrl.linalg.rounding import Rounding
 from fastrl.models.factors import Factor, read_factor
+from fastrl.models.model import Model, check_discount
 from fastrl.models.outcomes import Outcomes
 from fastrl.models.pairs import Pairs, list_pairs
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import Model, Rounding, check_discount
+from fastrl.models.post_decision.decisions import Bonus, Decisions, TableErrors
+from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.reward_sums import RewardErrors
-from fastrl.models.rows import ALL, RowFacts, Rows, checked_rows, read_matrix
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.rows import RowFacts, checked_rows, read_matrix
+from fastrl.models.sparse.model import SparseMDP
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
 
 _SOLUTIONS: dict[str, Any] = {kind.__name__: kind for kind in (Solution, Stage, FiniteSolution, AverageSolution)}
@@ -37,7 +39,7 @@ class Outline(Model):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise ModelError(f"{_CODE}; build it again, and pass this solution as initial=")
 
-    bellman = action_values = offers = to_sparse = _refuse
+    operator = action_values = offers = to_sparse = _refuse
 
 
 def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) -> None:

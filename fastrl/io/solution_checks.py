@@ -15,7 +15,8 @@ import numpy as np
 from fastrl.core.arrays import Bools, Floats, Ints, real_number
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.models.protocol import Bellman, Model
+from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
 
 _SLACK = 1e-11  # relative; far above any rounding, so that no solver's own answer is refused
@@ -83,21 +84,21 @@ def _check_actions(solution: Solution | FiniteSolution, has_dynamics: bool) -> N
 
 def _check_fixed_point(solution: Solution) -> None:
     model = solution.model
-    bellman = model.bellman(Team())
-    if model.is_listed or bellman.work <= _MOST_WORK:
+    operator = model.operator(Team())
+    if model.is_listed or operator.work <= _MOST_WORK:
         bounds = _maximising(model, solution.lower, solution.upper)
         # An evaluated policy need not be optimal, and of one that mixes actions only the likeliest is kept.
         policy = None if solution.method.endswith("evaluation") else solution.policy
-        _check_backup(model, bellman, bounds, bounds, policy)
+        _check_backup(model, operator, bounds, bounds, policy)
 
 
 def _check_stages(solution: FiniteSolution) -> None:
     model = solution.model
-    bellman = model.bellman(Team())
-    affordable = int(_MOST_WORK / (bellman.work + _WORK_PER_STAGE))
+    operator = model.operator(Team())
+    affordable = int(_MOST_WORK / (operator.work + _WORK_PER_STAGE))
     for time in range(min(len(solution.values) - 1, affordable)):
         now, later = (_maximising(model, solution.lower[row], solution.upper[row]) for row in (time, time + 1))
-        _check_backup(model, bellman, now, later, solution.policy[time])
+        _check_backup(model, operator, now, later, solution.policy[time])
 
 
 def _check_gain(solution: AverageSolution) -> None:
@@ -105,39 +106,43 @@ def _check_gain(solution: AverageSolution) -> None:
     model = solution.model
     if not model.is_listed or not np.isfinite(solution.bias).all():
         return
-    bellman = model.with_discount(1).bellman(Team())
+    operator = model.with_discount(1).operator(Team())
     bias = model.sign * solution.bias.astype(np.float64)
     lower, _ = _maximising(model, solution.lower, solution.upper)
-    most = (_greedy_backup(bellman, bias) - bias).max() + _slack(bellman, bias, lower)
+    most = (_greedy_backup(operator, bias) - bias).max() + _slack(operator, bias, lower)
     _refuse(model, lower > most, "the gain is better than the model allows")
 
 
 def _check_backup(
-    model: Model, bellman: Bellman, now: tuple[Floats, Floats], later: tuple[Floats, Floats], policy: Ints | None
+    model: Model,
+    operator: BellmanOperator,
+    now: tuple[Floats, Floats],
+    later: tuple[Floats, Floats],
+    policy: Ints | None,
 ) -> None:
     """`now` must agree with one step from `later`. With no `policy`, the values need not be optimal."""
     lower, upper = now
     later_lower, later_upper = later
-    slack = _slack(bellman, *now, *later)
+    slack = _slack(operator, *now, *later)
     # A finite number can stand in for an infinite bound on the side where that only loosens it.
     if (later_upper < np.inf).all():
         finite = np.where(np.isinf(later_upper), 0.0, later_upper)
-        most = _greedy_backup(bellman, finite) if policy is None else _policy_backup(bellman, policy, finite)
+        most = _greedy_backup(operator, finite) if policy is None else _policy_backup(operator, policy, finite)
         _refuse(model, lower > most + slack, "the value is better than the policy earns in this model")
     if policy is not None and (later_lower > -np.inf).all():
-        least = _greedy_backup(bellman, np.where(np.isinf(later_lower), 0.0, later_lower))
+        least = _greedy_backup(operator, np.where(np.isinf(later_lower), 0.0, later_lower))
         _refuse(model, upper < least - slack, "the value is worse than the best action earns in this model")
 
 
-def _greedy_backup(bellman: Bellman, values: Floats) -> Floats:
+def _greedy_backup(operator: BellmanOperator, values: Floats) -> Floats:
     out = np.empty(len(values))
-    bellman.improve(values, out, bellman.first_policy())
+    operator.greedy_backup(values, out, operator.first_policy())
     return out
 
 
-def _policy_backup(bellman: Bellman, policy: Ints, values: Floats) -> Floats:
+def _policy_backup(operator: BellmanOperator, policy: Ints, values: Floats) -> Floats:
     out = np.empty(len(values))
-    bellman.fix(bellman.encode(policy.astype(np.int64)))(values, out)
+    operator.policy_operator(operator.encode(policy.astype(np.int64)))(values, out)
     return out
 
 
@@ -147,9 +152,9 @@ def _maximising(model: Model, lower: Floats, upper: Floats) -> tuple[Floats, Flo
     return (-upper, -lower) if model.minimize else (lower, upper)
 
 
-def _slack(bellman: Bellman, *arrays: Floats) -> float:
+def _slack(operator: BellmanOperator, *arrays: Floats) -> float:
     magnitude = _magnitude(*arrays)
-    return _SLACK * magnitude + 4 * bellman.rounding.allowance(magnitude)
+    return _SLACK * magnitude + 4 * operator.rounding.allowance(magnitude)
 
 
 def _magnitude(*arrays: Floats) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fastrl.core.errors import ModelError
-from fastrl.models.table_cells import LABELS, NUMBERS, column_name
+from fastrl.models.readers.cells import LABELS, NUMBERS, column_name
 
 _HEADER_WITHIN = 100  # rows
 

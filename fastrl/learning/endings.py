@@ -6,8 +6,8 @@ import numpy as np
 
 from fastrl.core.arrays import Bools
 from fastrl.core.threads import Team
-from fastrl.models.function import FunctionMDP
-from fastrl.models.protocol import Model
+from fastrl.models.function.model import FunctionMDP
+from fastrl.models.model import Model
 
 _ROUNDING = 1e-15  # of an expectation of numbers below 1
 
@@ -18,28 +18,28 @@ def ending_states(model: Model) -> Bools:
     Each state is given a random mark. An action stays put if the expected mark after it is the mark before.
     """
     model = model.with_discount(1)
-    bellman = model.recomputing(Team()) if isinstance(model, FunctionMDP) else model.bellman(Team())
+    operator = model.recomputing(Team()) if isinstance(model, FunctionMDP) else model.operator(Team())
     states = np.arange(model.n_states)
     zeros = np.zeros(model.n_states)
     marks = np.random.default_rng(0).random(model.n_states)
     backup = np.empty(model.n_states)
 
     # Two greedy backups rule out nearly every state, and often all.
-    greedy = bellman.first_policy()
-    bellman.improve(zeros, backup, greedy)
+    greedy = operator.first_policy()
+    operator.greedy_backup(zeros, backup, greedy)
     ending: Bools = backup == 0
-    bellman.improve(marks, backup, greedy)
+    operator.greedy_backup(marks, backup, greedy)
     ending &= np.abs(backup - marks) < _ROUNDING
 
-    fallback = bellman.action_ids(greedy)
+    fallback = operator.action_ids(greedy)
     for action in range(model.n_actions):
         if not ending.any():
             break
         offered = model.offers(states, np.full(model.n_states, action))
         if not (offered & ending).any():
             continue
-        policy = bellman.encode(np.where(offered, action, fallback))
-        follow = bellman.fix(policy)
+        policy = operator.encode(np.where(offered, action, fallback))
+        follow = operator.policy_operator(policy)
         follow(zeros, backup)
         ending &= backup == 0
         follow(marks, backup)

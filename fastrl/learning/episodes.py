@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints
-from fastrl.core.jit import compiled
+from fastrl.learning.builder import Workshop
 from fastrl.learning.loop import Step
-from fastrl.learning.workshop import Workshop
 
 PATIENCE = 1000  # steps to wait for an end: the textbook's episodes are shorter, and most runs far longer
 _HORIZONS = 5  # a piece this many times 1 / (1 - discount) long leaves under 1% of its first return to the estimate

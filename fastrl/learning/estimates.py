@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
-from fastrl.core.intrinsics import rarely
-from fastrl.core.jit import compiled, inline
-from fastrl.core.random import Stream, greatest, random_argmax
-from fastrl.core.schedules import Rate, as_step_size
+from fastrl.experiments.random import Stream, greatest, random_argmax
+from fastrl.experiments.schedules import Rate, as_step_size
 
 SAMPLE_AVERAGE = as_step_size(None).kind
 

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers, signed, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import compiled
 from fastrl.learning.task import Task
+from fastrl.linalg.csr import Rows
 from fastrl.models.by_label import indexed_by_state, is_labelled, is_pandas, require_all, state_entries
 from fastrl.models.labels import Grid, Labels, as_labels
-from fastrl.models.rows import Rows, read_matrix
+from fastrl.models.rows import read_matrix
 
 
 @dataclass(frozen=True)

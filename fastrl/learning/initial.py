@@ -13,7 +13,7 @@ from fastrl.core.errors import ModelError
 from fastrl.learning.task import Task
 from fastrl.models.by_label import by_pair, by_state, distinct_ids, is_grid_picture, is_labelled, is_pandas, require_all
 from fastrl.models.labels import Grid, Labels
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 
 
 def initial_values(given: Any, task: Task) -> Floats:

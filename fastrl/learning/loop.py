@@ -14,10 +14,10 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple
 
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import cold, kernel
 from fastrl.core.arrays import Floats, Ints, unsigned
-from fastrl.core.intrinsics import rarely
-from fastrl.core.jit import cold, kernel
-from fastrl.core.random import Generators, Stream, greatest
+from fastrl.experiments.random import Generators, Stream, greatest
 
 RETURN, DISCOUNTED_RETURN, LENGTH, CUT = range(4)
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats
 from fastrl.core.csv_output import write_csv
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import kernel
 from fastrl.core.memory import require_memory
-from fastrl.core.moments import mean_and_error
-from fastrl.learning.workshop import Workshop
+from fastrl.experiments.moments import mean_and_error
+from fastrl.learning.builder import Workshop
 from fastrl.planning.policy_evaluation import evaluate_policy
 
 if TYPE_CHECKING:

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Bools, Floats, Ints, unsigned, whole_number
-from fastrl.core.jit import compiled
-from fastrl.core.moments import mean_and_error
-from fastrl.core.random import Stream
-from fastrl.core.schedules import as_step_size
-from fastrl.learning.actors import Following
+from fastrl.experiments.moments import mean_and_error
+from fastrl.experiments.random import Stream
+from fastrl.experiments.schedules import as_step_size
+from fastrl.learning.builder import EPISODE_STEPS, Workshop
 from fastrl.learning.estimates import Table
 from fastrl.learning.loop import Step
+from fastrl.learning.policies import Following
 from fastrl.learning.results import RECORD
 from fastrl.learning.task import Task
 from fastrl.learning.training import train
-from fastrl.learning.workshop import EPISODE_STEPS, Workshop
 
 _OPTIONS = ("seed", "start", "discount", "max_episode_steps", "threads", "executor")
 _NEGLIGIBLE = 1e-9  # a discount factor far below any simulation's standard error

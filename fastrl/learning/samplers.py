@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Bools, Floats, Ints, signed, unsigned
-from fastrl.core.jit import compiled, inline
 from fastrl.core.memory import require_memory
-from fastrl.core.random import Stream, pick
-from fastrl.models.decisions import Bonus, Decisions
-from fastrl.models.function import FunctionMDP
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import Model
-from fastrl.models.rows import Rows, listed, read_matrix
+from fastrl.experiments.random import Stream, pick
+from fastrl.linalg.csr import Rows, listed
+from fastrl.models.function.model import FunctionMDP
+from fastrl.models.model import Model
+from fastrl.models.post_decision.decisions import Bonus, Decisions
+from fastrl.models.post_decision.model import PostDecisionMDP
+from fastrl.models.rows import read_matrix
 
 
 @inline

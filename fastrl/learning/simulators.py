@@ -10,13 +10,13 @@ import numba
 import numpy as np
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
+from fastrl.compilation.jit import compiled, inline
+from fastrl.compilation.user_code.hooks import find_hooks
+from fastrl.compilation.user_code.instances import freeze_instance
 from fastrl.core.arrays import Floats, signed, unsigned, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.core.foreign.hooks import find_hooks
-from fastrl.core.foreign.instances import freeze_instance
-from fastrl.core.foreign.rehearsal import CALLS, new_stream, rehearsing
-from fastrl.core.jit import compiled, inline
-from fastrl.core.random import Stream
+from fastrl.experiments.random import Stream
+from fastrl.experiments.rehearsal import CALLS, new_stream, rehearsing
 
 
 class Simulator:

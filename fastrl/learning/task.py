@@ -14,14 +14,14 @@ from fastrl.core.memory import require_memory
 from fastrl.learning.endings import ending_states
 from fastrl.learning.samplers import ModelEnvironment, sampler
 from fastrl.learning.simulators import Simulator
+from fastrl.linalg.csr import Rows
 from fastrl.models.by_label import is_labelled, read_by_pair
-from fastrl.models.function import FunctionMDP
+from fastrl.models.function.model import FunctionMDP
 from fastrl.models.labels import Labels
-from fastrl.models.policies import Policy
-from fastrl.models.protocol import Model, check_discount
-from fastrl.models.rows import Rows
-from fastrl.models.sparse import SparseMDP
-from fastrl.planning.outward import surroundings
+from fastrl.models.model import Model, check_discount
+from fastrl.models.policy import Policy
+from fastrl.models.sparse.model import SparseMDP
+from fastrl.planning.graph.backward_order import surroundings
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.solve import solve
 

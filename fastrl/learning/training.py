@@ -12,18 +12,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fastrl.compilation.jit import uncached
+from fastrl.compilation.user_code import explained
 from fastrl.core.arrays import Floats, whole_number
-from fastrl.core.batches import Pulse, run_blocks
 from fastrl.core.errors import ConvergenceError, ModelError
-from fastrl.core.foreign import explained
-from fastrl.core.jit import uncached
 from fastrl.core.memory import require_memory
 from fastrl.core.pacing import Pace
-from fastrl.core.random import new_generators, seed_key
 from fastrl.core.threads import Team
+from fastrl.experiments.batches import Pulse, run_blocks
+from fastrl.experiments.random import new_generators, seed_key
+from fastrl.learning.builder import EPISODE_STEPS, NO_ENDING, Workshop
 from fastrl.learning.loop import CUT, DISCOUNTED_RETURN, LENGTH, RETURN, Cursor, Log, Memory, Plan, experience
 from fastrl.learning.results import PREFERENCES, RECORD, Fit
-from fastrl.learning.workshop import EPISODE_STEPS, NO_ENDING, Workshop
 
 Recipe: TypeAlias = Callable[[Workshop], Any]
 Grow: TypeAlias = Callable[[Any, int], Any]

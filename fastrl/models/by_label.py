@@ -17,7 +17,7 @@ from fastrl.models.labels import Grid, Labels
 from fastrl.models.rows import is_sparse
 
 if TYPE_CHECKING:
-    from fastrl.models.protocol import Model
+    from fastrl.models.model import Model
 
 
 def by_state(model: Model, given: Any, name: str, *, missing: float | None = None) -> Floats:

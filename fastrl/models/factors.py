@@ -12,8 +12,9 @@ import numpy as np
 from fastrl.core.arrays import Floats, as_floats
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
+from fastrl.linalg.csr import ALL, Rows
 from fastrl.models.labelled_axes import chance_matrix
-from fastrl.models.rows import ALL, ROW_SUM_SLACK, Rows, checked_rows, is_sparse, read_matrix
+from fastrl.models.rows import ROW_SUM_SLACK, checked_rows, is_sparse, read_matrix
 
 NEGLIGIBLE = 2.0**-70  # dense products skip smaller probabilities, and the bounds allow for it
 _BAND_ROWS = 48

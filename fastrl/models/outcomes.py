@@ -8,10 +8,10 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
+from fastrl.linalg.csr import MAX_INDEX, Rows
 from fastrl.models.by_label import is_pandas
 from fastrl.models.labelled_matrices import same_rows
 from fastrl.models.labels import as_collection
-from fastrl.models.rows import MAX_INDEX, Rows
 
 # states, actions, next states, probabilities and rewards
 Columns: TypeAlias = tuple[Any, Any, Any, Any, Any]

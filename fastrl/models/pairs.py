@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.core.jit import kernel
 from fastrl.core.threads import Team
-from fastrl.models.protocol import Model
-from fastrl.models.rows import ALL, MAX_INDEX, Rows
+from fastrl.linalg.csr import ALL, MAX_INDEX, Rows
+from fastrl.models.model import Model
 
 
 class Pairs(NamedTuple):

@@ -24,7 +24,7 @@ from fastrl.models.by_label import (
 )
 from fastrl.models.labelled_matrices import has_labels
 from fastrl.models.labels import as_whole_number
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 
 _NAME = "the policy"
 

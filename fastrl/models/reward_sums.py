@@ -14,8 +14,8 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from fastrl.compilation.jit import inline, kernel
 from fastrl.core.arrays import UNIT, Floats, Ints
-from fastrl.core.jit import inline, kernel
 
 # 0.1 × 9 - 0.9 × 1 is 0 as typed, but not in binary. Typing moves a term by 2 units of roundoff at
 # most; this leaves room for probabilities that took a few operations to compute.

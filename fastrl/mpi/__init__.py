@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import Bellman, Model
+from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator
+from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.mpi.post_decision import PostDecisionOnRanks
 from fastrl.mpi.share import Share
 from fastrl.mpi.sparse import ShardedMDP, SparseOnRanks
@@ -14,7 +15,7 @@ from fastrl.mpi.world import fair_team, my_states
 __all__ = ["ShardedMDP", "Share", "my_states"]
 
 
-def open_bellman(model: Model, team: Team) -> Bellman:
+def open_operator(model: Model, team: Team) -> BellmanOperator:
     team = fair_team(team)
     if isinstance(model, PostDecisionMDP):
         return PostDecisionOnRanks(model, team)

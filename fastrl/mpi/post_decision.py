@@ -14,12 +14,13 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, index_type
 from fastrl.core.threads import Team
-from fastrl.models.decisions import Bonus, Decisions
-from fastrl.models.expectation import Expectation
+from fastrl.linalg.space import Space
 from fastrl.models.factors import Factor
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.post_decision_bellman import PostDecisionBellman
-from fastrl.models.protocol import Bellman, Chain, Change, Space
+from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
+from fastrl.models.post_decision.decisions import Bonus, Decisions
+from fastrl.models.post_decision.expectation import Expectation
+from fastrl.models.post_decision.model import PostDecisionMDP
+from fastrl.models.post_decision.operator import PostDecisionOperator
 from fastrl.mpi.space import RankSpace
 from fastrl.mpi.world import RANK, RANKS, WORLD, edges
 
@@ -61,7 +62,7 @@ class _SharedExpectation(Expectation):
         return self._out
 
 
-class _Slab(PostDecisionBellman):
+class _Slab(PostDecisionOperator):
     """One rank's states, whose expectation is a collective."""
 
     def __init__(self, model: PostDecisionMDP, slabs: Ints, space: RankSpace, team: Team) -> None:
@@ -78,8 +79,8 @@ class _Slab(PostDecisionBellman):
     def _new_expectation(self, exact: Any = None) -> Expectation:
         return _SharedExpectation(self._factors, self._slabs, self._reach, self.team, exact)
 
-    def _agree(self, change: Change) -> Change:
-        return Change.merge(WORLD.allgather(tuple(change)))
+    def _agree(self, change: Residual) -> Residual:
+        return Residual.merge(WORLD.allgather(tuple(change)))
 
 
 def _own_decisions(whole: Decisions, own: slice, row: int) -> tuple[Decisions, int, int]:
@@ -109,7 +110,7 @@ def _own_decisions(whole: Decisions, own: slice, row: int) -> tuple[Decisions, i
     )
 
 
-class PostDecisionOnRanks(Bellman):
+class PostDecisionOnRanks(BellmanOperator):
     def __init__(self, model: PostDecisionMDP, team: Team) -> None:
         self.n_states, self.discount, self.rounding, self.team = model.n_states, model.discount, model.rounding, team
         slabs = edges(model.factors[0].n_columns, "points on the first axis")
@@ -120,11 +121,11 @@ class PostDecisionOnRanks(Bellman):
     def first_policy(self) -> Ints:
         return self._slab.first_policy()
 
-    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
-        return self._slab.improve(values, out, policy)
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
+        return self._slab.greedy_backup(values, out, policy)
 
-    def fix(self, policy: Ints) -> Chain:
-        return self._slab.fix(policy)
+    def policy_operator(self, policy: Ints) -> PolicyOperator:
+        return self._slab.policy_operator(policy)
 
-    def roughen(self, chain: Chain) -> Chain:
-        return self._slab.roughen(chain)
+    def approximate(self, chain: PolicyOperator) -> PolicyOperator:
+        return self._slab.approximate(chain)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.models.protocol import Change, Space
+from fastrl.linalg.space import Space
+from fastrl.models.operator import Residual
 from fastrl.mpi.share import Share, gathered
 from fastrl.mpi.world import RANK, WORLD
 
@@ -36,8 +37,8 @@ class RankSpace(Space):
     def sample(self, array: Floats) -> Floats:
         return np.concatenate(WORLD.allgather(array[:: self.edges[-1] // 256 | 1]))
 
-    def agree(self, change: Change) -> Change:
-        return Change.merge(WORLD.allgather(tuple(change)))
+    def agree(self, change: Residual) -> Residual:
+        return Residual.merge(WORLD.allgather(tuple(change)))
 
     def finish(self, solution: Any) -> Share:
         return Share(**vars(solution), edges=self.edges)

@@ -9,12 +9,15 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
+from fastrl.linalg.csr import Rows, take_rows
+from fastrl.linalg.rounding import Rounding
 from fastrl.models.by_label import is_pandas
 from fastrl.models.labels import Labels
-from fastrl.models.protocol import Bellman, Chain, Change, Model, Rounding
-from fastrl.models.rows import Rows, read_matrix, take_rows
-from fastrl.models.sparse import SparseMDP
-from fastrl.models.sparse_bellman import SparseBellman
+from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
+from fastrl.models.rows import read_matrix
+from fastrl.models.sparse.model import SparseMDP
+from fastrl.models.sparse.operator import SparseOperator
 from fastrl.mpi.space import RankSpace
 from fastrl.mpi.world import RANK, WORLD, edges, my_states
 
@@ -120,17 +123,17 @@ class ShardedMDP(Model):
             'no rank holds all of a ShardedMDP; it can only be optimised, with device="mpi" and a discount below 1'
         )
 
-    bellman = action_values = offers = to_sparse = _refuse
+    operator = action_values = offers = to_sparse = _refuse
 
 
-class SparseOnRanks(Bellman):
+class SparseOnRanks(BellmanOperator):
     space: RankSpace
 
     def __init__(self, model: ShardedMDP, team: Team) -> None:
         self.n_states, self.discount, self.team, local = model.n_states, model.discount, team, model.local
         self.space = space = RankSpace(edges(model.n_states))
         own = local.pairs._replace(first=local.pairs.first[: space.size + 1])
-        self._local = SparseBellman(own, local.pair_actions, local.facts, model.discount, team)
+        self._local = SparseOperator(own, local.pair_actions, local.facts, model.discount, team)
         self.rounding = Rounding.of_sums(int(space.max(local.facts.longest)), absolute=model.reward_error)
         self.work, self.chain_work = space.max(self._local.work), space.max(self._local.chain_work)
         wanted = np.split(model.ghosts, np.searchsorted(model.ghosts, space.edges[1:-1]))
@@ -148,11 +151,11 @@ class SparseOnRanks(Bellman):
     def first_policy(self) -> Ints:
         return self._local.first_policy()
 
-    def improve(self, values: Floats, out: Floats, policy: Ints) -> Change:
-        return self.space.agree(self._local.improve_fully(self._exchanged(values), out, policy))
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
+        return self.space.agree(self._local.full_backup(self._exchanged(values), out, policy))
 
-    def fix(self, policy: Ints) -> Chain:
-        chain = self._local.fix(policy)
+    def policy_operator(self, policy: Ints) -> PolicyOperator:
+        chain = self._local.policy_operator(policy)
         return lambda values, out: self.space.agree(chain(self._exchanged(values), out))
 
     def action_ids(self, policy: Ints) -> Ints:

@@ -9,11 +9,11 @@ import numpy as np
 from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
-from fastrl.models.policies import Policy
-from fastrl.models.protocol import Model
-from fastrl.models.sparse_bellman import SparseBellman
-from fastrl.planning.graph import Components, closed_components, strong_components
-from fastrl.planning.occupancy import Estimate, Flows, stationary, visits
+from fastrl.linalg.components import Components, closed_components, strong_components
+from fastrl.linalg.occupancy import Estimate, Flows, stationary, visits
+from fastrl.models.model import Model
+from fastrl.models.policy import Policy
+from fastrl.models.sparse.operator import SparseOperator
 
 
 def markov_chain(model: Model, policy: Any) -> Any:
@@ -53,11 +53,11 @@ def state_distribution(
     return found.by_state
 
 
-def _chain(model: Model, policy: Any) -> SparseBellman:
-    return Policy(model, policy).restrict_sparse(model.to_sparse().bellman(Team()))
+def _chain(model: Model, policy: Any) -> SparseOperator:
+    return Policy(model, policy).restrict_sparse(model.to_sparse().operator(Team()))
 
 
-def _flows(chain: SparseBellman) -> Flows:
+def _flows(chain: SparseOperator) -> Flows:
     rows = chain.pairs.rows
     moves = rows.to_scipy(chain.n_states)
     moves.data[moves.indices == np.repeat(np.arange(chain.n_states), np.diff(rows.starts))] = 0.0

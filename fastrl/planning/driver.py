@@ -11,16 +11,17 @@ from fastrl.core.arrays import Floats
 from fastrl.core.devices import back_end
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
-from fastrl.models.policies import Policy
-from fastrl.models.protocol import Bellman, Model
-from fastrl.models.sparse_bellman import SparseBellman
-from fastrl.planning.bounds import ROUNDING_FAILURE, DiscountedJudge
-from fastrl.planning.by_state import can_list
-from fastrl.planning.evaluation import evaluate_from_scratch
-from fastrl.planning.options import Options, Settings
-from fastrl.planning.search import Method, Outcome, Search
+from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator
+from fastrl.models.policy import Policy
+from fastrl.models.sparse.operator import SparseOperator
+from fastrl.planning.certificates.discounted import ROUNDING_FAILURE, DiscountedJudge
+from fastrl.planning.criteria.total import solve_total
+from fastrl.planning.engine.loop import Method, Outcome, Search
+from fastrl.planning.engine.options import Options, Settings
+from fastrl.planning.methods.by_state import can_list
+from fastrl.planning.methods.evaluation import evaluate_from_scratch
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
-from fastrl.planning.total import solve_total
 
 S = TypeVar("S", Solution, FiniteSolution, AverageSolution)
 
@@ -30,13 +31,13 @@ def run(model: Model, name: str, method: Method, options: Options, policy: Polic
     settings = Settings.read(options)
     check_model(model)
     if model.discount == 1:
-        return conclude(*solve_total(model, listed_bellman(model, settings, policy), settings, name, method))
-    bellman = open_bellman(model, settings)
-    search = Search(model, policy.restrict(bellman) if policy else bellman, settings, settings.start(model), name)
+        return conclude(*solve_total(model, listed_operator(model, settings, policy), settings, name, method))
+    operator = open_operator(model, settings)
+    search = Search(model, policy.restrict(operator) if policy else operator, settings, settings.start(model), name)
     search.judge = DiscountedJudge(search)
     form = model
     if settings.initial_policy is not None and policy is None:
-        search.adopt(bellman.encode(Policy(model, settings.initial_policy).likeliest()))
+        search.adopt(operator.encode(Policy(model, settings.initial_policy).likeliest()))
         evaluate_from_scratch(search)
     while True:
         outcome = search.run(method(search))
@@ -47,8 +48,8 @@ def run(model: Model, name: str, method: Method, options: Options, policy: Polic
         else:
             return conclude(search, outcome)
         shifted = form.less_constant(shift)
-        bellman = open_bellman(shifted, settings)
-        search.change_operator(on_model(policy, shifted).restrict(bellman) if policy else bellman, shift)
+        operator = open_operator(shifted, settings)
+        search.change_operator(on_model(policy, shifted).restrict(operator) if policy else operator, shift)
         search.judge = DiscountedJudge(search)
 
 
@@ -66,12 +67,12 @@ def listing_may_help(model: Model, settings: Settings, failure: str) -> bool:
     return can_list(model)
 
 
-def listed_bellman(model: Model, settings: Settings, policy: Policy | None) -> SparseBellman:
+def listed_operator(model: Model, settings: Settings, policy: Policy | None) -> SparseOperator:
     """The undiscounted operator with its transitions listed, as graph analysis needs."""
     if settings.device != "cpu":
         raise ModelError(f"total and average reward need graph analysis, which device={settings.device!r} lacks")
-    bellman = model.to_sparse().with_discount(1).bellman(Team(settings.threads))
-    return policy.restrict_sparse(bellman) if policy else bellman
+    operator = model.to_sparse().with_discount(1).operator(Team(settings.threads))
+    return policy.restrict_sparse(operator) if policy else operator
 
 
 def check_model(model: object) -> None:
@@ -79,11 +80,11 @@ def check_model(model: object) -> None:
         raise TypeError(f"expected a model such as fastrl.SparseMDP, not {type(model).__name__}")
 
 
-def open_bellman(model: Model, settings: Settings) -> Bellman:
+def open_operator(model: Model, settings: Settings) -> BellmanOperator:
     team = Team(settings.threads)
     if settings.device == "cpu":
-        return model.bellman(team)
-    return back_end(settings.device).open_bellman(model, team)
+        return model.operator(team)
+    return back_end(settings.device).open_operator(model, team)
 
 
 def conclude(search: Search, outcome: Outcome) -> Solution:

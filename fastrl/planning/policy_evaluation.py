@@ -7,16 +7,16 @@ from typing import Any, Unpack
 
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import interruptible
-from fastrl.models.policies import Policy
-from fastrl.models.protocol import Model
-from fastrl.models.sparse_bellman import SparseBellman
-from fastrl.planning.banding import banding
+from fastrl.linalg.banding import banding
+from fastrl.models.model import Model
+from fastrl.models.policy import Policy
+from fastrl.models.sparse.operator import SparseOperator
 from fastrl.planning.driver import check_model, run
-from fastrl.planning.options import Options
-from fastrl.planning.policy_iteration import steps as automatic_steps
-from fastrl.planning.search import Search
+from fastrl.planning.engine.loop import Search
+from fastrl.planning.engine.options import Options
+from fastrl.planning.methods.policy_iteration import steps as automatic_steps
+from fastrl.planning.methods.value_iteration import steps as iterative_steps
 from fastrl.planning.solution import Solution
-from fastrl.planning.value_iteration import steps as iterative_steps
 
 _WIDEST_FRONT = 5000  # the factors hold a dense block of about this size squared
 
@@ -46,10 +46,10 @@ def _direct_steps(search: Search) -> Iterator[None]:
     from scipy import sparse
     from scipy.sparse.linalg import splu
 
-    if not isinstance(search.bellman, SparseBellman):
+    if not isinstance(search.operator, SparseOperator):
         raise ModelError('method="direct" runs only on one processor; use method="auto"')
-    size, discount = search.bellman.n_states, search.bellman.discount
-    P = search.bellman.pairs.rows.to_scipy(size)
+    size, discount = search.operator.n_states, search.operator.discount
+    P = search.operator.pairs.rows.to_scipy(size)
     _refuse_fill_in(P)
     ends = (P.diagonal() == P.sum(axis=1)) & (discount == 1)  # they keep their value of 0
     matrix = (sparse.diags_array(1.0 + ends) - discount * P).tocsc()

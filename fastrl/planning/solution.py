@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 
 if TYPE_CHECKING:
     import pandas

@@ -5,16 +5,16 @@ from __future__ import annotations
 from typing import Unpack
 
 from fastrl.core.errors import ModelError
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 from fastrl.planning.driver import run
-from fastrl.planning.gauss_seidel import gauss_seidel
-from fastrl.planning.modified_policy_iteration import modified_policy_iteration
-from fastrl.planning.options import Options
-from fastrl.planning.policy_iteration import policy_iteration
-from fastrl.planning.prioritized_sweeping import prioritized_sweeping
+from fastrl.planning.engine.options import Options
+from fastrl.planning.methods.auto import steps
+from fastrl.planning.methods.gauss_seidel import gauss_seidel
+from fastrl.planning.methods.modified_policy_iteration import modified_policy_iteration
+from fastrl.planning.methods.policy_iteration import policy_iteration
+from fastrl.planning.methods.prioritized_sweeping import prioritized_sweeping
+from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.solution import Solution
-from fastrl.planning.strategy import steps
-from fastrl.planning.value_iteration import value_iteration
 
 METHODS = {
     method.__name__: method

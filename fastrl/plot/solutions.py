@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats
 from fastrl.models.labels import Grid
-from fastrl.models.protocol import Model
+from fastrl.models.model import Model
 from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 

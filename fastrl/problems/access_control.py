@@ -10,7 +10,7 @@ import numpy as np
 from fastrl.core.arrays import as_floats, real_number, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.models.post_decision import PostDecisionMDP
+from fastrl.models.post_decision.model import PostDecisionMDP
 
 
 def access_control(

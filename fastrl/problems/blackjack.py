@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 
 _DECK = {card: (4 if card == 10 else 1) / 13 for card in range(1, 11)}
 _STICK, _HIT = 0, 1

@@ -11,8 +11,8 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, real_number, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import require_room
+from fastrl.models.model import require_room
+from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.problems.poisson import poisson
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.core.arrays import Floats, whole_number
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 from fastrl.problems.regular import regular_model, require_outcomes
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl.core.errors import ModelError
 from fastrl.models.labels import Grid
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 from fastrl.problems.gridworld import MOVES, gridworld
 from fastrl.problems.regular import regular_model
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastrl.core.arrays import whole_number
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 from fastrl.problems.regular import regular_model, require_outcomes
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from fastrl.core.arrays import Floats, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.models.post_decision import PostDecisionMDP
-from fastrl.models.protocol import require_room
+from fastrl.models.model import require_room
+from fastrl.models.post_decision.model import PostDecisionMDP
 
 LEVELS, MOST_DEMAND = 11, 100
 ORDER_COST, SHORTAGE_COST, WASTE_COST, HOLDING_COST = 3.0, 5.0, 7.0, 1.0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fastrl.core.arrays import real_number
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 
 
 def recycling_robot(

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.memory import require_memory
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.sparse.model import SparseMDP
 
 
 def require_outcomes(states: int, actions: int, outcomes: int) -> None:

@@ -79,7 +79,7 @@ def test_the_guard_catches_planted_work_until_it_is_accepted(command):
             subprocess.run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *step], check=True)
 
     accept("first")
-    search = Path("fastrl/planning/search.py")
+    search = Path("fastrl/planning/engine/loop.py")
     search.write_text(search.read_text().replace("self.backups += self", "self.backups += 2 * self"))
     assert "regressed" in command("bench guard --only car*capacity?20", status=1)
     accept("second")

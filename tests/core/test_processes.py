@@ -18,8 +18,10 @@ CALL = "from fastrl.outer import f; print(f(1), sum(f.stats.cache_hits.values())
 def copy(tmp_path):
     """A copy of the package, with a kernel whose callee is in another file."""
     shutil.copytree(ROOT / "fastrl", tmp_path / "fastrl", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "fastrl/inner.py").write_text("from fastrl.core.jit import inline\n@inline\ndef g(x): return x + 1\n")
-    outer = "from fastrl.core.jit import kernel\nfrom fastrl.inner import g\n@kernel\ndef f(x): return g(x)\n"
+    (tmp_path / "fastrl/inner.py").write_text(
+        "from fastrl.compilation.jit import inline\n@inline\ndef g(x): return x + 1\n"
+    )
+    outer = "from fastrl.compilation.jit import kernel\nfrom fastrl.inner import g\n@kernel\ndef f(x): return g(x)\n"
     (tmp_path / "fastrl/outer.py").write_text(outer)
     return tmp_path
 

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastrl.core.random import Stream, new_generators
-from fastrl.core.schedules import Decay, Exponential, Linear, as_rate
+from fastrl.experiments.random import Stream, new_generators
+from fastrl.experiments.schedules import Decay, Exponential, Linear, as_rate
 
 
 @numba.njit

@@ -19,10 +19,10 @@ from numpy.random import rand
 from scipy import stats
 
 from fastrl import ModelError
-from fastrl.core.foreign import explained
-from fastrl.core.foreign.compiling import compile_function
-from fastrl.core.foreign.rehearsal import rehearse_function
-from fastrl.core.foreign.walk import snapshot_of
+from fastrl.compilation.user_code import explained
+from fastrl.compilation.user_code.compiling import compile_function
+from fastrl.compilation.user_code.walk import snapshot_of
+from fastrl.experiments.rehearsal import rehearse_function
 
 
 def module(name, source="", **attributes):

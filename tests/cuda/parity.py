@@ -11,7 +11,7 @@ import fastrl
 from fastrl import bandits, problems
 from fastrl.bench.suites.stating import as_function
 from fastrl.core.threads import Team
-from fastrl.cuda import open_bellman
+from fastrl.cuda import open_operator
 from tests import exact
 from tests.cases import HARD, assert_proved, from_pairs, hard_model, hard_names
 from tests.cuda.launches import recording
@@ -51,12 +51,12 @@ def record_launches():
 def test_backups_match(name):
     model, results = MODELS[name](), []
     start = np.random.default_rng(0).normal(size=model.n_states)
-    for bellman in model.bellman(Team()), open_bellman(model, Team()):
-        space, policy = bellman.space, bellman.first_policy()
+    for operator in model.operator(Team()), open_operator(model, Team()):
+        space, policy = operator.space, operator.first_policy()
         greedy, fixed = space.zeros(), space.zeros()
-        change = bellman.improve(space.place(start), greedy, policy)
-        followed = bellman.fix(policy)(greedy, fixed)
-        vectors = space.fetch(greedy), space.fetch(fixed), bellman.action_ids(space.fetch(policy))
+        change = operator.greedy_backup(space.place(start), greedy, policy)
+        followed = operator.policy_operator(policy)(greedy, fixed)
+        vectors = space.fetch(greedy), space.fetch(fixed), operator.action_ids(space.fetch(policy))
         results.append(np.concatenate([change, followed[:2], [space.count_outside(fixed, -0.1, 0.2)], *vectors]))
     np.testing.assert_allclose(*results, rtol=0, atol=1e-12)
 

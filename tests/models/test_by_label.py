@@ -8,7 +8,7 @@ import fastrl
 from fastrl import ModelError, SparseMDP
 from fastrl.models.by_label import by_pair, by_state
 from fastrl.models.labels import Grid
-from fastrl.models.policies import Policy
+from fastrl.models.policy import Policy
 
 
 def staying(labels, rewards=None, **options):

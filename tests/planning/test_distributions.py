@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 import fastrl
 from fastrl import problems
-from fastrl.planning import occupancy
+from fastrl.linalg import occupancy
 from tests import exact
 from tests.cases import from_pairs
 

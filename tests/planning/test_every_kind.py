@@ -96,8 +96,8 @@ def test_each_backup_is_within_its_operators_allowance(kind, stakes):
         bets = stakes * rng.normal(size=chances.shape)
         rewards = rng.normal(size=chances.shape) + bets - (chances * bets).sum(axis=2, keepdims=True)
         model, pairs = build(kind, successors, chances, rewards, 0.9)
-        operator, values, out = model.bellman(Team()), 100 * rng.normal(size=STATES), np.empty(STATES)
-        allowance = operator.rounding.allowance(operator.improve(values, out, operator.first_policy()).magnitude)
+        operator, values, out = model.operator(Team()), 100 * rng.normal(size=STATES), np.empty(STATES)
+        allowance = operator.rounding.allowance(operator.greedy_backup(values, out, operator.first_policy()).magnitude)
         for state in range(STATES):
             truth = max(backed_up(pair, list(map(Fraction, values)), 0.9) for pair in pairs if pair["s"] == state)
             assert abs(Fraction(out[state]) - truth) <= allowance <= 1e-11 + 1e-13 * stakes

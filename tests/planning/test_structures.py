@@ -6,10 +6,10 @@ import pytest
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fastrl.models.rows import Rows
-from fastrl.planning.chain_solver import ChainSolver
-from fastrl.planning.graph import strong_components
-from fastrl.planning.heap import new_heap, pop, raise_key
+from fastrl.linalg.chain_solver import ChainSolver
+from fastrl.linalg.components import strong_components
+from fastrl.linalg.csr import Rows
+from fastrl.linalg.heap import new_heap, pop, raise_key
 
 
 def random_chain(seed, size, width):

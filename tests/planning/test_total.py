@@ -3,7 +3,7 @@ import pytest
 
 import fastrl
 from fastrl import problems
-from fastrl.planning import end_components as analysis
+from fastrl.planning.graph import end_components as analysis
 from tests import exact
 from tests.cases import (
     HARD,

@@ -15,7 +15,7 @@ from fastrl.bench.case import Case, Entry, require, require_close
 from fastrl.bench.checks import build, scipy_backup
 from fastrl.bench.instances import Instance
 from fastrl.bench.suites.sparse import solving
-from fastrl.planning.average import solve_average
+from fastrl.planning.criteria.average import solve_average
 from fastrl.planning.solve import solve
 
 QVBS = Path("../shared/cases/real")  # models of the Quantitative Verification Benchmark Set, which are not ours to ship

@@ -24,9 +24,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX would tak
 
 
 def _our_backup(model: instances.Instance) -> Any:
-    bellman = back_end("cuda").open_bellman(build(model), Team())
-    values, out, policy = bellman.space.place(start_values(model)), bellman.space.zeros(), bellman.first_policy()
-    return lambda: (bellman.improve(values, out, policy), out)[1]
+    operator = back_end("cuda").open_operator(build(model), Team())
+    values, out, policy = operator.space.place(start_values(model)), operator.space.zeros(), operator.first_policy()
+    return lambda: (operator.greedy_backup(values, out, policy), out)[1]
 
 
 def _cusparse_backup(model: instances.Instance) -> Any:

@@ -9,8 +9,8 @@ import numpy as np
 from fastrl.bench import instances
 from fastrl.bench.case import Case, Entry, require, require_close
 from fastrl.bench.checks import build, scipy_backup
+from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Ints
-from fastrl.core.jit import kernel
 from fastrl.core.threads import Team
 
 
@@ -19,12 +19,12 @@ def start_values(model: instances.Instance) -> Any:
 
 
 def _operands(model: instances.Instance) -> tuple[Any, ...]:
-    bellman = build(model).bellman(Team())
-    return bellman, start_values(model), np.empty(model.n_states), bellman.first_policy()
+    operator = build(model).operator(Team())
+    return operator, start_values(model), np.empty(model.n_states), operator.first_policy()
 
 
 def _back_up(given: tuple[Any, ...]) -> Any:
-    given[0].improve_fully(*given[1:])
+    given[0].full_backup(*given[1:])
     return given[2]
 
 

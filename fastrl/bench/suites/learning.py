@@ -9,8 +9,8 @@ import numpy as np
 from fastrl import learning
 from fastrl.bench.baselines import gymnasium_loop, numba_taxi
 from fastrl.bench.case import Case, Entry, require
-from fastrl.models.environments import make_environment
-from fastrl.models.sparse import SparseMDP
+from fastrl.models.readers.gymnasium import make_environment
+from fastrl.models.sparse.model import SparseMDP
 
 _STEPS = 20_000
 

@@ -11,7 +11,7 @@ import numpy as np
 from fastrl.bench import instances
 from fastrl.bench.case import Case, Entry, require
 from fastrl.io.loading import load
-from fastrl.models.function import FunctionMDP
+from fastrl.models.function.model import FunctionMDP
 from fastrl.planning.solve import solve
 from fastrl.problems.perishable_inventory import demand_probabilities, perishable_inventory
 

@@ -1,0 +1,1 @@
+"""How fastrl's kernels and users' code are compiled."""

@@ -1,0 +1,10 @@
+"""Running users' plain functions and classes at compiled speed, with the meaning that they have in Python.
+
+One `walk` copies the code, and all that it can reach, into a `snapshot`. Nothing live is looked at
+again. From the snapshot come the `compiling` of the code, with the `checks` that numba lacks, and
+its `interpreting`. A `rehearsal` runs a few calls both ways and compares them.
+"""
+
+from fastrl.compilation.user_code.explanations import explained
+
+__all__ = ["explained"]

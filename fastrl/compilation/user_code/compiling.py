@@ -1,0 +1,151 @@
+"""Compiling a snapshot. The machine code is reused while the fingerprint is the same, and never kept on disk."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import inspect
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+import numba
+import numpy as np
+from numba.extending import overload, typeof_impl
+
+from fastrl.compilation.user_code import callables
+from fastrl.compilation.user_code.checks import STAND_IN, CheckedCompiler
+from fastrl.compilation.user_code.explanations import refusal, users_files
+from fastrl.compilation.user_code.lookups import Lookup
+from fastrl.compilation.user_code.snapshot import Function, Library, Object, Rebuilder, Refused, Snapshot, TupleClass
+
+_MOST_IN_TUPLES = 256  # numba spells a tuple out, so it takes long to compile one of more numbers
+
+
+@functools.cache
+def compile_function(snapshot: Snapshot, checked: bool, /) -> Any:
+    """A numba dispatcher. Checks may be left off only for arguments on which the checked version has already run."""
+    return Compiler(checked)(snapshot.root)
+
+
+def result_type(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
+    """Compile for arguments like these, with any others left at their defaults."""
+    kinds = tuple(map(numba.typeof, arguments))
+    return numba.typeof(dispatcher).get_call_type(dispatcher.typingctx, kinds, {}).return_type
+
+
+class Compiler(Rebuilder):
+    """Gives each node a form that numba takes as a constant."""
+
+    def __init__(self, checked: bool = True) -> None:
+        super().__init__()
+        self._checked = checked
+
+    def function(self, function: FunctionType, node: Function) -> Any:
+        if node.code.co_filename != callables.SOURCE:
+            users_files.add(node.code.co_filename)
+        _allow_keywords_by_position(function)
+        options: dict[str, Any] = {"boundscheck": False, "error_model": "numpy"}
+        if self._checked:
+            error_model = "numpy" if node.divides_by_zero or node.elementwise else "python"
+            options = {"boundscheck": True, "error_model": error_model, "pipeline_class": CheckedCompiler}
+        # Users' code may make arrays, though the kernels that call it, whose options it would inherit, may not.
+        dispatcher = numba.njit(function, _nrt=True, nogil=True, forceinline=True, fastmath=False, **options)
+        return _elementwise(dispatcher) if node.elementwise else dispatcher
+
+    def value(self, node: Any) -> Any:
+        match node:
+            case Library():
+                return node.value
+            case Object() if _is_data(node):
+                return _data_class(node.name, tuple(node.attributes))(*map(self, node.attributes.values()))
+            case Object():
+                return self.filled(ModuleType(node.name), node)  # numba reads a module's attributes while compiling
+            case list():
+                return _as_sequence(list(map(self, node)))
+            case range():
+                return np.array(node, np.int64)
+            case dict():
+                return Lookup({key: self(item) for key, item in node.items()}, _as_sequence)
+            case frozenset():
+                return Lookup(dict.fromkeys(node, True), _as_sequence)
+        return node
+
+
+@typeof_impl.register(Refused)  # type: ignore[untyped-decorator]
+def _refuse(node: Refused, context: Any) -> NoReturn:
+    raise refusal(node.reason)
+
+
+def _is_data(node: Any, within: tuple[Object, ...] = ()) -> bool:
+    """Whether it can be held in a tuple. Such objects can be chosen among at run time, as in `firms[i].price`."""
+    if isinstance(node, list | tuple):
+        return all(_is_data(item, within) for item in node)
+    if not isinstance(node, Object):
+        return not isinstance(node, Function | Library | Refused | TupleClass | range | slice)
+    if not node.is_plain or not node.attributes or node in within:
+        return False
+    return all(name[0] != "_" and _is_data(item, (*within, node)) for name, item in node.attributes.items())
+
+
+@functools.cache
+def _data_class(name: str, fields: tuple[str, ...]) -> Any:
+    kind = collections.namedtuple(name if name.isidentifier() else "Object", fields)  # type: ignore[misc]
+    setattr(kind, STAND_IN, True)
+    return kind
+
+
+def _as_sequence(items: list[Any]) -> Any:
+    """numba takes no global lists. Regular numbers become an array, and the rest a tuple.
+
+    A short list of like tuples stays so, since an array would make floats of the whole numbers in them.
+    """
+    try:
+        array = np.array(items)
+    except (ValueError, TypeError):  # it is ragged
+        return tuple(items)
+    if array.dtype.kind not in "biufc" or not all(map(_is_numbers, items)):
+        return tuple(items)
+    are_tuples = bool(items) and all(isinstance(item, tuple) for item in items)
+    if are_tuples and array.size <= _MOST_IN_TUPLES and len(set(map(numba.typeof, items))) == 1:
+        return tuple(items)
+    return array
+
+
+def _is_numbers(item: Any) -> bool:
+    """False of what has named parts, which an array would lose."""
+    return not hasattr(item, "_fields") and not isinstance(item, enum.Enum)
+
+
+def _allow_keywords_by_position(function: FunctionType) -> None:
+    """numba ignores the defaults of keyword-only parameters, so make those ordinary ones."""
+    code = function.__code__
+    if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
+        return
+    count = code.co_argcount + code.co_kwonlyargcount
+    given = function.__kwdefaults__ or {}
+    added = [given.get(name, Refused(f"{name} is not given")) for name in code.co_varnames[code.co_argcount : count]]
+    function.__code__ = code.replace(co_argcount=count, co_kwonlyargcount=0)
+    function.__defaults__ = (*(function.__defaults__ or ()), *added)
+
+
+def _elementwise(scalar: Any) -> FunctionType:
+    """In place of `numba.vectorize`, whose loops ignore errors, such as an index out of range."""
+    code = scalar.py_func.__code__
+    names = code.co_varnames[: code.co_argcount]
+    on_numbers = callables.written(f"def call({', '.join(names)}): return _scalar({', '.join(names)})", _scalar=scalar)
+    arrays = f"_np.broadcast_arrays({', '.join(f'_np.asarray({name})' for name in names)})"
+    entries = ", ".join(f"_arrays[{position}].flat[_k]" for position in range(len(names)))
+    on_arrays = callables.written(
+        f"def call({', '.join(names)}):\n"
+        f"    _arrays = {arrays}\n"
+        f"    return _np.array([_scalar({entries}) for _k in range(_arrays[0].size)]).reshape(_arrays[0].shape)",
+        _scalar=scalar,
+        _np=np,
+    )
+
+    def select(*arguments: Any) -> FunctionType:
+        return on_arrays if any(isinstance(kind, numba.types.Array) for kind in arguments) else on_numbers
+
+    overload(on_numbers, strict=False)(select)
+    return on_numbers

@@ -1,0 +1,1 @@
+"""What bandit and learning experiments share."""

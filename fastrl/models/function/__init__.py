@@ -1,0 +1,1 @@
+"""Models stated as a step function."""

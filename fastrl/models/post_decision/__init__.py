@@ -1,0 +1,1 @@
+"""Models stated as a decision followed by chance."""

@@ -1,0 +1,1 @@
+"""Turning arrays, tables, environments and functions into the arrays of a sparse model."""

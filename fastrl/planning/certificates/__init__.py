@@ -1,0 +1,1 @@
+"""Bounds on the true values, proved from any candidate. A certificate changes nothing."""

@@ -1,0 +1,1 @@
+"""What the graph of a model tells, whatever its rewards."""

@@ -1,0 +1,1 @@
+"""Ways to improve a candidate. Each is a generator that yields its greedy backups."""
