@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 
-# The names say what an array holds. Widths vary with the size of a model, so they are left open.
-Floats: TypeAlias = NDArray[Any]
-Ints: TypeAlias = NDArray[Any]
-Bools: TypeAlias = NDArray[Any]
+# Widths vary with the size of a model, so they are left open.
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
 
 # Casts for kernels. numba tests a signed index for wrapping round, and adds signed to unsigned as floats.
 signed: Any = np.int64

@@ -12,6 +12,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -84,10 +85,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
+_thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
+
+@contextlib.contextmanager
+def using_threads(threads: int | None) -> Iterator[None]:
+    """Apply a user's `threads=` to every `Team()` that the calling thread makes inside. None changes nothing."""
+    token = _thread_limit.set(_thread_limit.get() if threads is None else whole_number(threads, "threads"))
+    try:
+        yield
+    finally:
+        _thread_limit.reset(token)
+
+
 class Team:
-    """Up to `threads` threads; by default one per core that this process may use."""
+    """Up to `threads` threads. By default, as `using_threads` says, or one per core that this process may use."""
 
     def __init__(self, threads: int | None = None) -> None:
+        if threads is None:
+            threads = _thread_limit.get()
         cores = vars(numba.config)["NUMBA_NUM_THREADS"]
         self.is_default = threads is None
         self.threads: int = cores if threads is None else whole_number(threads, "threads")

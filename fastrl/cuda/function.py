@@ -29,8 +29,8 @@ class FunctionOnCard(BellmanOperator):
         require_card_memory(24 * self.n_states, f"solving {self.n_states:,} states")
         self.space, host = CardSpace(self.n_states), model.swept
         self._dynamics = host._replace(actions=to_card(host.actions), events=to_card(host.events))
-        self.chain_work = 0.01 * self.n_states * len(host.events)
-        self.work = self.chain_work * model.n_actions
+        self.policy_work = 0.01 * self.n_states * len(host.events)
+        self.work = self.policy_work * model.n_actions
 
     def first_policy(self) -> Ints:
         return self.space.xp.zeros(self.n_states, policy_type(len(self._dynamics.actions)))

@@ -33,8 +33,8 @@ class PostDecisionOnCard(BellmanOperator):
         self._buffers = [self.space.xp.empty(size) for size in sizes]
         self._tables, self._bonus = tuple(map(to_card, model.decisions)), tuple(map(to_card, model.bonus))
         self._factors = [_factor_on_card(stage) for stage in self._stages]
-        self.chain_work = 0.02 * (sum(stage.size for stage in self._stages) + self.n_states)
-        self.work = self.chain_work + 0.005 * self.n_states * model.n_actions
+        self.policy_work = 0.02 * (sum(stage.size for stage in self._stages) + self.n_states)
+        self.work = self.policy_work + 0.005 * self.n_states * model.n_actions
         n_outer, n_inner = len(model.decisions.outer_index), model.decisions.inner_index.shape[1]
         self._blocks = n_outer * -(-n_inner // BLOCK)
 

@@ -41,7 +41,7 @@ class SparseOnCard(BellmanOperator):
     def __init__(self, host: SparseOperator) -> None:
         self.host, pairs = host, host.pairs
         self.n_states, self.discount, self.rounding, self.team = host.n_states, host.discount, host.rounding, host.team
-        self.work, self.chain_work = host.work / 50, host.chain_work / 25
+        self.work, self.policy_work = host.work / 50, host.policy_work / 25
         size = sum(part.nbytes for part in (*pairs.rows, pairs.rewards)) + 16 * len(pairs.row) + 32 * self.n_states
         require_card_memory(size, f"a model of {len(pairs.rows.columns):,} transitions")
         self.space = CardSpace(self.n_states)

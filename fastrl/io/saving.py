@@ -21,12 +21,13 @@ from fastrl.linalg.rounding import Rounding
 from fastrl.models.factors import Factor, read_factor
 from fastrl.models.model import Model, check_discount
 from fastrl.models.outcomes import Outcomes
-from fastrl.models.pairs import Pairs, list_pairs
+from fastrl.models.pairs import list_pairs
 from fastrl.models.post_decision.decisions import Bonus, Decisions, TableErrors
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.reward_sums import RewardErrors
-from fastrl.models.rows import RowFacts, checked_rows, read_matrix
+from fastrl.models.rows import checked_rows, read_matrix
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.models.structure import RowFacts, Structure
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
 
 _SOLUTIONS: dict[str, Any] = {kind.__name__: kind for kind in (Solution, Stage, FiniteSolution, AverageSolution)}
@@ -68,7 +69,7 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
         arrays |= {
             "first": model.pairs.first,
             "rewards": model.sign * model.pairs.rewards,
-            "actions": model.pair_actions,
+            "actions": model.structure.actions,
         }
         arrays |= {"row": model.pairs.row} | _named("rows", model.pairs.rows)
         if len(model.reward_errors.by_pair):
@@ -157,15 +158,16 @@ def _restore_sparse(model: SparseMDP, arrays: dict[str, Any]) -> None:
     _expect(len(arrays["first"]) == model.n_states + 1 and arrays["first"].max() == len(rewards), "the states")
     states = np.repeat(np.arange(model.n_states), np.diff(as_integers(arrays["first"], "first")))
     _expect(states.shape == rewards.shape == actions.shape and actions.max() < model.n_actions, "the pairs")
-    first, rewards, model.pair_actions, source = list_pairs(model, rewards, states, actions, Team())
-    rows, model.facts = _rows(arrays, "rows", model.n_states)
+    first, rewards, actions, source = list_pairs(model, rewards, states, actions, Team())
+    rows, facts = _rows(arrays, "rows", model.n_states)
     row, n_rows = row.astype(np.uint32), len(rows.starts) - 1
     _expect(
         len(source) == 0
         and (row.shape == rewards.shape and row.max() < n_rows if row.size else n_rows == len(rewards)),
         "the rows",
     )
-    model.pairs = Pairs(first, rewards, row.ravel(), rows)
+    model.structure = Structure(first, actions, row.ravel(), rows, facts)
+    model.pair_rewards = rewards
     if "reward_errors" in arrays:
         model.reward_errors = RewardErrors.of(rewards, _errors(arrays, "reward_errors", rewards))
     if "outcome_rewards" in arrays:

@@ -129,9 +129,9 @@ def sampler(model: Model) -> Any:
     listing = model.to_sparse()
     require_memory(4 * model.n_states * model.n_actions, "the table of this model's pairs")
     pairs, pair = listing.pairs, np.repeat(listing.pairs.first[:-1, None], model.n_actions, axis=1)
-    pair[pairs.states, listing.pair_actions] = np.arange(listing.n_pairs)
+    pair[pairs.states, listing.structure.actions] = np.arange(listing.n_pairs)
     random_rewards = listing.outcomes is not None and len(listing.outcomes.rewards) > listing.n_pairs
-    if listing.facts.longest == 1 and not random_rewards:
+    if listing.structure.facts.longest == 1 and not random_rewards:
         return _Certain(pairs.rows.columns[pairs.rows_of(pair)], pairs.rewards[pair])
     if listing.outcomes is None:
         return _Listed(pair, pairs.row, pairs.rows, pairs.rewards, False)

@@ -1,23 +1,32 @@
-"""The Bellman operator: all that a solver may ask of a model."""
+"""The Bellman operator: all that a solver may ask of a model.
+
+    (Tv)(s) = max over actions a of  r(s, a) + discount * E[v(next state) | s, a]
+
+A model is the user's immutable description. Its operator serves one solve: it owns the scratch
+space, backs up every state in each call, and always maximises (costs are negated).
+"""
 
 from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fastrl.compilation.jit import inline
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.threads import Team
+from fastrl.linalg.csr import Rows
 from fastrl.linalg.rounding import Rounding
 from fastrl.linalg.space import Space
+from fastrl.models.reward_sums import EXACT, RewardErrors
+from fastrl.models.structure import Pairs, Structure
 
 
 class Residual(NamedTuple):
-    """What a sweep did. A fixed-policy sweep reports only the first two."""
+    """A summary of Tv - v over the states. A backup under a fixed policy reports only the first two fields."""
 
     least: float
     greatest: float
@@ -30,26 +39,33 @@ class Residual(NamedTuple):
 
     @staticmethod
     def merge(pieces: Iterable[tuple[Any, ...]]) -> Residual:
+        """The residual of all the states, from those of the pieces that they were split into."""
         least, greatest, *rest = zip(*pieces, strict=True)
         if not rest:
             return Residual(min(least), max(greatest))
-        magnitude = math.inf if math.isnan(sum(rest[0])) else max(rest[0])
-        return Residual(min(least), max(greatest), magnitude, sum(rest[1]))
+        magnitudes, switched = rest
+        magnitude = math.inf if math.isnan(sum(magnitudes)) else max(magnitudes)
+        return Residual(min(least), max(greatest), magnitude, sum(switched))
 
 
-NO_RESIDUAL = (np.inf, -np.inf, 0.0)
+NO_RESIDUAL = (np.inf, -np.inf, 0.0)  # what `accumulate` starts from
 
 
 @inline
 def accumulate(so_far: tuple[float, float, float], old: float, new: float) -> tuple[float, float, float]:
     """Add one state to a running (least, greatest, magnitude), so that a NaN cannot be dropped."""
+    least, greatest, magnitude = so_far
     change = new - old
-    size = max(abs(old), abs(new)) if change == change else np.inf
-    return min(so_far[0], change), max(so_far[1], change), max(so_far[2], size)
+    is_number = change == change
+    size = max(abs(old), abs(new)) if is_number else np.inf
+    return min(least, change), max(greatest, change), max(magnitude, size)
 
 
-# Writes r + discount * P @ values for one fixed policy into its second argument.
-PolicyOperator: TypeAlias = Callable[[Floats, Floats], Residual]
+class PolicyOperator(Protocol):
+    """The backup of one fixed policy."""
+
+    def __call__(self, values: Floats, out: Floats, /) -> Residual:
+        """Write r + discount * P @ values into `out`."""
 
 
 class BellmanOperator(ABC):
@@ -60,8 +76,8 @@ class BellmanOperator(ABC):
     rounding: Rounding
     space: Space
     team: Team
-    work: float  # of a greedy sweep, in rough nanoseconds
-    chain_work: float  # of a fixed-policy sweep
+    work: float  # of a greedy backup of all states, in rough nanoseconds
+    policy_work: float  # of a backup under a fixed policy
 
     @abstractmethod
     def first_policy(self) -> Ints:
@@ -69,20 +85,32 @@ class BellmanOperator(ABC):
 
     @abstractmethod
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        """Write the greedy backup of `values` into `out`, and make `policy` greedy in place."""
+        """Write Tv into `out`, and make `policy` greedy in place. A tie keeps the action in use."""
 
     @abstractmethod
     def policy_operator(self, policy: Ints) -> PolicyOperator:
         """The backup of one policy. It is valid until the next call, while `policy` is unchanged."""
 
-    def approximate(self, chain: PolicyOperator) -> PolicyOperator:
-        """A fast stand-in for the latest `policy_operator`, never for proofs. Each call must start from the last's output."""
-        return chain
+    @property
+    def explicit(self) -> ExplicitOperator | None:
+        """This operator, if it offers its rows of probabilities. Graph analysis and elimination need them."""
+        return None
+
+    def approximate(self, exact: PolicyOperator) -> PolicyOperator:
+        """A fast stand-in for the latest policy operator, never for proofs.
+
+        Each call must start from the output of the call before.
+        """
+        return exact
 
     def action_ids(self, policy: Ints) -> Ints:
         """A fetched policy, as the model's action ids."""
         ids = np.empty(len(policy), np.int64)
-        self.team.map(lambda start, stop: np.copyto(ids[start:stop], policy[start:stop]), len(ids), len(ids))
+
+        def copy(start: int, stop: int) -> None:
+            ids[start:stop] = policy[start:stop]
+
+        self.team.map(copy, len(ids), len(ids))
         return ids
 
     def encode(self, actions: Ints) -> Ints:
@@ -90,5 +118,38 @@ class BellmanOperator(ABC):
         return self.space.place(actions.astype(self.first_policy().dtype))
 
 
+class ExplicitOperator(BellmanOperator):
+    """An operator whose rows are listed in this process's memory. A policy is the index of each state's pair."""
+
+    structure: Structure
+    pairs: Pairs  # the structure, with this operator's rewards
+    reward_errors: RewardErrors
+
+    @property
+    def explicit(self) -> ExplicitOperator:
+        return self
+
+    @abstractmethod
+    def variant(self, structure: Structure, rewards: Floats, errors: RewardErrors = EXACT) -> ExplicitOperator:
+        """An operator with this one's discount and threads, for the same structure or another."""
+
+    @abstractmethod
+    def full_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
+        """As `greedy_backup`, with no action eliminated beforehand."""
+
+    @abstractmethod
+    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
+        """A policy's transition matrix and rewards. They are valid until the next call."""
+
+    @abstractmethod
+    def expectations(self, values: Floats) -> Floats:
+        """The expected next value of every pair."""
+
+    @abstractmethod
+    def find(self, states: Ints, actions: Ints) -> Ints:
+        """The index of each pair, or -1 where the state lacks the action."""
+
+
 def policy_type(n_actions: int) -> type[np.integer[Any]]:
+    """The narrowest type for a policy that is coded as action ids."""
     return np.int16 if n_actions < 2**15 else np.int32

@@ -10,32 +10,8 @@ from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import ALL, MAX_INDEX, Rows
+from fastrl.linalg.csr import ALL, MAX_INDEX
 from fastrl.models.model import Model
-
-
-class Pairs(NamedTuple):
-    """A sparse model as kernels see it. State s owns pairs `first[s]` to `first[s + 1] - 1`."""
-
-    first: Ints
-    rewards: Floats  # to maximise
-    row: Ints  # each pair's row, or ALL when no row is shared
-    rows: Rows
-
-    @property
-    def states(self) -> Ints:
-        """The state of each pair."""
-        return np.repeat(np.arange(len(self.first) - 1, dtype=np.uint32), np.diff(self.first))
-
-    def rows_of(self, pairs: Ints) -> Ints:
-        return self.row.take(pairs) if len(self.row) else pairs.astype(np.uint32, copy=False)
-
-    @property
-    def entries(self) -> int:
-        """The number of transitions, counting a shared row once for each of its pairs."""
-        if len(self.row):
-            return int(np.diff(self.rows.starts)[self.row].sum(dtype=np.int64))
-        return len(self.rows.columns)
 
 
 class Listing(NamedTuple):

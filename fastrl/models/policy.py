@@ -11,12 +11,11 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, take_rows
 from fastrl.models.model import Model
-from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
-from fastrl.models.pairs import Pairs
+from fastrl.models.operator import BellmanOperator, ExplicitOperator, PolicyOperator, Residual
 from fastrl.models.policy_labels import Choices, policy_array
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
-from fastrl.models.rows import RowFacts, checked_rows, is_sparse, read_matrix, row_fault
-from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.rows import checked_rows, is_sparse, read_matrix, row_fault
+from fastrl.models.structure import RowFacts, Structure
 
 
 class Policy:
@@ -78,13 +77,13 @@ class Policy:
 
     def restrict(self, full: BellmanOperator) -> BellmanOperator:
         """The model's operator with the choice of action taken away."""
-        return self.restrict_sparse(full) if isinstance(full, SparseOperator) else OnePolicy(self, full)
+        return self.restrict_explicit(full.explicit) if full.explicit else OnePolicy(self, full)
 
-    def restrict_sparse(self, full: SparseOperator) -> SparseOperator:
+    def restrict_explicit(self, full: ExplicitOperator) -> ExplicitOperator:
         """Each state's rows side by side, weighted: repeated successors add up."""
         pairs = full.find(self.states, self.actions)
         rows, rewards = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team), full.pairs.rewards[pairs]
-        facts = full.facts
+        facts = full.structure.facts
         errors = full.reward_errors.take(pairs)
         if not self.is_deterministic:
             rows.weights[:] *= np.repeat(self.weights, np.diff(rows.starts))
@@ -93,10 +92,8 @@ class Policy:
             facts = RowFacts(int(np.diff(rows.starts).max()) + 2 * int(counts.max()), False)
             rewards, mixing_errors, _ = expected_rewards(offsets(counts), self._stated_weights, rewards)
             errors = self.average(errors) * (1 + facts.longest * UNIT) + mixing_errors
-        chain = Pairs(np.arange(full.n_states + 1, dtype=np.uint32), rewards, ALL, rows)
-        return SparseOperator(
-            chain, self.likeliest(), facts, full.discount, full.team, RewardErrors.of(rewards, errors)
-        )
+        chain = Structure(np.arange(full.n_states + 1, dtype=np.uint32), self.likeliest(), ALL, rows, facts)
+        return full.variant(chain, rewards, RewardErrors.of(rewards, errors))
 
     def average(self, by_pair: Floats) -> Floats:
         return np.bincount(self.states, self.weights * by_pair)
@@ -123,7 +120,7 @@ class OnePolicy(BellmanOperator):
 
     def __init__(self, policy: Policy, full: BellmanOperator) -> None:
         self.n_states, self.discount, self.space, self.team = full.n_states, full.discount, full.space, full.team
-        self.work = self.chain_work = full.chain_work if policy.is_deterministic else 10 * full.work
+        self.work = self.policy_work = full.policy_work if policy.is_deterministic else 10 * full.work
         self.rounding, self._policy = full.rounding, policy
         if policy.is_deterministic:
             self._chain = full.policy_operator(full.encode(policy.actions))

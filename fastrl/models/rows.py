@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,13 +23,9 @@ from fastrl.linalg.csr import (
 )
 from fastrl.models.labels import Labels
 from fastrl.models.row_sums import negative_causes, row_sum_fault
+from fastrl.models.structure import RowFacts
 
 ROW_SUM_SLACK = 1e-5
-
-
-class RowFacts(NamedTuple):
-    longest: int
-    consecutive: bool  # every row's columns count up by one, so a product needs no indices
 
 
 def is_sparse(matrix: Any) -> bool:

@@ -116,7 +116,7 @@ class PostDecisionOnRanks(BellmanOperator):
         slabs = edges(model.factors[0].n_columns, "points on the first axis")
         self.space: Space = RankSpace(slabs * (model.n_states // slabs[-1]))
         self._slab = _Slab(model, slabs, self.space, team)
-        self.work, self.chain_work = self.space.max(self._slab.work), self.space.max(self._slab.chain_work)
+        self.work, self.policy_work = self.space.max(self._slab.work), self.space.max(self._slab.policy_work)
 
     def first_policy(self) -> Ints:
         return self._slab.first_policy()

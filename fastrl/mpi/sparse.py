@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -70,7 +71,11 @@ class ShardedMDP(Model):
     def part_of(cls, whole: SparseMDP) -> ShardedMDP:
         own, pairs, model = my_states(whole.n_states), whole.pairs, cls.__new__(cls)
         chosen = np.arange(pairs.first[own.start], pairs.first[own.stop])
-        arrays = whole.sign * pairs.rewards[chosen], pairs.states[chosen].astype(np.int64), whole.pair_actions[chosen]
+        arrays = (
+            whole.sign * pairs.rewards[chosen],
+            pairs.states[chosen].astype(np.int64),
+            whole.structure.actions[chosen],
+        )
         model._build(
             take_rows(pairs.rows, pairs.rows_of(chosen), Team()),
             whole.n_states,
@@ -132,10 +137,10 @@ class SparseOnRanks(BellmanOperator):
     def __init__(self, model: ShardedMDP, team: Team) -> None:
         self.n_states, self.discount, self.team, local = model.n_states, model.discount, team, model.local
         self.space = space = RankSpace(edges(model.n_states))
-        own = local.pairs._replace(first=local.pairs.first[: space.size + 1])
-        self._local = SparseOperator(own, local.pair_actions, local.facts, model.discount, team)
-        self.rounding = Rounding.of_sums(int(space.max(local.facts.longest)), absolute=model.reward_error)
-        self.work, self.chain_work = space.max(self._local.work), space.max(self._local.chain_work)
+        own = dataclasses.replace(local.structure, first=local.structure.first[: space.size + 1])
+        self._local = SparseOperator(own, local.pair_rewards, model.discount, team)
+        self.rounding = Rounding.of_sums(int(space.max(local.structure.facts.longest)), absolute=model.reward_error)
+        self.work, self.policy_work = space.max(self._local.work), space.max(self._local.policy_work)
         wanted = np.split(model.ghosts, np.searchsorted(model.ghosts, space.edges[1:-1]))
         asked = WORLD.alltoall(wanted)
         self._sent, self._operand = np.concatenate(asked) - space.own.start, np.empty(local.n_states)

@@ -54,7 +54,7 @@ def state_distribution(
 
 
 def _chain(model: Model, policy: Any) -> SparseOperator:
-    return Policy(model, policy).restrict_sparse(model.to_sparse().operator(Team()))
+    return Policy(model, policy).restrict_explicit(model.to_sparse().operator(Team()))
 
 
 def _flows(chain: SparseOperator) -> Flows:

@@ -72,7 +72,7 @@ def listed_operator(model: Model, settings: Settings, policy: Policy | None) -> 
     if settings.device != "cpu":
         raise ModelError(f"total and average reward need graph analysis, which device={settings.device!r} lacks")
     operator = model.to_sparse().with_discount(1).operator(Team(settings.threads))
-    return policy.restrict_sparse(operator) if policy else operator
+    return policy.restrict_explicit(operator) if policy else operator
 
 
 def check_model(model: object) -> None:

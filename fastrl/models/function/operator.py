@@ -30,8 +30,8 @@ class FunctionOperator(BellmanOperator):
         self.team = team
         self.pace = pace
         self.space = Space(n_states)
-        self.chain_work = CALL_WORK * n_states * len(dynamics.events)
-        self.work = self.chain_work * len(dynamics.actions)
+        self.policy_work = CALL_WORK * n_states * len(dynamics.events)
+        self.work = self.policy_work * len(dynamics.actions)
 
     def first_policy(self) -> Ints:
         return np.zeros(self.n_states, policy_type(len(self.dynamics.actions)))

@@ -19,12 +19,13 @@ from fastrl.models.factors import NEGLIGIBLE, read_factors
 from fastrl.models.labelled_axes import post_reward_arrays
 from fastrl.models.labels import Grid, as_labels, read_amounts
 from fastrl.models.model import Model, check_discount, require_room, require_table
-from fastrl.models.pairs import Pairs, list_pairs
+from fastrl.models.pairs import list_pairs
 from fastrl.models.post_decision.decisions import Bonus, TableErrors, read_bonus, tabulate
 from fastrl.models.post_decision.operator import PostDecisionOperator
 from fastrl.models.reward_sums import add_terms
 from fastrl.models.rows import checked_rows, read_matrix
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.models.structure import Pairs
 
 
 class PostDecisionMDP(Model):

@@ -63,7 +63,7 @@ class PostDecisionOperator(BellmanOperator):
         # A policy reaches few of the post-decision states if there are many. Then only theirs are computed.
         self._picked = self._expect.lone_rows if self._n_post > 4 * self.n_states else None
         share = 1.0 if self._picked is None else 3 * self.n_states / self._n_post
-        self.chain_work = share * self._expect.work + 2.0 * self.n_states
+        self.policy_work = share * self._expect.work + 2.0 * self.n_states
         self._fixed: tuple[Ints, Floats] | None = None
 
     def _new_expectation(self, exact: Expectation | None = None) -> Expectation:
@@ -104,7 +104,7 @@ class PostDecisionOperator(BellmanOperator):
                 rewards,
                 self.discount,
             )
-            return lambda values, out: self._merged(self.team.map(_follow, size, self.chain_work, *model, values, out))
+            return lambda values, out: self._merged(self.team.map(_follow, size, self.policy_work, *model, values, out))
         return lambda values, out: self._merged(
             self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
         )

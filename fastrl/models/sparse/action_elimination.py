@@ -15,7 +15,7 @@ from fastrl.core.threads import Team
 from fastrl.linalg.csr import expectation, look_ahead
 from fastrl.linalg.rounding import Rounding, improves
 from fastrl.models.operator import NO_RESIDUAL, Residual, accumulate
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 
 _BATCH = 2048  # rows listed before any is read, so that they can be fetched ahead
 

@@ -16,15 +16,16 @@ from fastrl.models.labelled_matrices import PairArrays, pair_arrays
 from fastrl.models.labels import as_labels
 from fastrl.models.model import Model, check_discount, require_table
 from fastrl.models.outcomes import Outcomes, outcome_form
-from fastrl.models.pairs import Pairs, list_pairs, require_pair_for_each_state
+from fastrl.models.pairs import list_pairs, require_pair_for_each_state
 from fastrl.models.readers.arrays import pair_form
 from fastrl.models.readers.gymnasium import read_environment
 from fastrl.models.readers.reachable import explore
 from fastrl.models.readers.tables import model_from_table
 from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
-from fastrl.models.rows import RowFacts, checked_rows, read_matrix, row_fault
+from fastrl.models.rows import checked_rows, read_matrix, row_fault
 from fastrl.models.sparse.operator import SparseOperator
 from fastrl.models.sparse.shared_rows import share_rows
+from fastrl.models.structure import Pairs, RowFacts, Structure
 
 
 class SparseMDP(Model):
@@ -48,9 +49,8 @@ class SparseMDP(Model):
     <SparseMDP: 2 states, 2 actions, discount=0.95>
     """
 
-    pairs: Pairs
-    pair_actions: Ints
-    facts: RowFacts
+    structure: Structure
+    pair_rewards: Floats  # to maximise
     outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
     reward_errors: RewardErrors = EXACT  # where the rewards are sums
 
@@ -89,7 +89,7 @@ class SparseMDP(Model):
         self.start = None if start is None else self.distribution(start)
 
         team = Team()
-        first, rewards, self.pair_actions, source = list_pairs(self, rewards, states, actions, team)
+        first, self.pair_rewards, pair_actions, source = list_pairs(self, rewards, states, actions, team)
         row, chosen = ALL, source
         if shared := share_rows(given, source, team):
             leaders, row = shared
@@ -102,8 +102,8 @@ class SparseMDP(Model):
         def explain(pair: int) -> str:
             return row_fault(given, pair, self.state_labels, peers=np.flatnonzero(actions == actions[pair]))
 
-        rows, self.facts = checked_rows(given, chosen, n_states, normalize, place, team, explain)
-        self.pairs = Pairs(first, rewards, row, rows)
+        rows, facts = checked_rows(given, chosen, n_states, normalize, place, team, explain)
+        self.structure = Structure(first, pair_actions, row, rows, facts)
 
     @classmethod
     def from_arrays(cls, P: Any, R: Any, discount: float, *, layout: str | None = None, **options: Any) -> SparseMDP:
@@ -221,7 +221,8 @@ class SparseMDP(Model):
         model.state_labels, model.action_labels = like.state_labels, like.action_labels
         model.discount, model.minimize = like.discount, like.minimize
         model.start, model.max_episode_steps = like.start, like.max_episode_steps
-        model.pairs, model.pair_actions, model.facts = pairs, actions, facts
+        model.structure = Structure(pairs.first, actions, pairs.row, pairs.rows, facts)
+        model.pair_rewards = pairs.rewards
         return model.freeze()
 
     def with_reward_errors(self, by_pair: Floats) -> Self:
@@ -229,7 +230,11 @@ class SparseMDP(Model):
         return self._variant(reward_errors=RewardErrors.of(self.pairs.rewards, by_pair))
 
     def less_constant(self, constant: float) -> Self:
-        return self._variant(pairs=self.pairs._replace(rewards=self.pairs.rewards - constant))
+        return self._variant(pair_rewards=self.pair_rewards - constant)
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.structure.with_rewards(self.pair_rewards)
 
     @property
     def is_listed(self) -> bool:
@@ -237,7 +242,7 @@ class SparseMDP(Model):
 
     @property
     def n_pairs(self) -> int:
-        return len(self.pair_actions)
+        return len(self.structure.actions)
 
     def to_arrays(self) -> tuple[Any, Floats, Ints, Ints]:
         """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action."""
@@ -245,15 +250,20 @@ class SparseMDP(Model):
         P = self.pairs.rows.to_scipy(self.n_states)
         if len(self.pairs.row):
             P = P[self.pairs.row]
-        return P, self.sign * self.pairs.rewards, self.pairs.states.astype(np.int64), self.pair_actions.astype(np.int64)
+        return (
+            P,
+            self.sign * self.pairs.rewards,
+            self.pairs.states.astype(np.int64),
+            self.structure.actions.astype(np.int64),
+        )
 
     def operator(self, team: Team) -> SparseOperator:
-        return SparseOperator(self.pairs, self.pair_actions, self.facts, self.discount, team, self.reward_errors)
+        return SparseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
         table = np.full((self.n_states, self.n_actions), -np.inf)
-        table[self.pairs.states, self.pair_actions] = self.pairs.rewards + self.discount * self.operator(
+        table[self.pairs.states, self.structure.actions] = self.pairs.rewards + self.discount * self.operator(
             Team()
         ).expectations(values)
         return table

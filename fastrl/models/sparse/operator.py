@@ -21,26 +21,29 @@ from fastrl.linalg.csr import (
 )
 from fastrl.linalg.rounding import Rounding, improves
 from fastrl.linalg.space import Space
-from fastrl.models.operator import NO_RESIDUAL, BellmanOperator, PolicyOperator, Residual, accumulate
-from fastrl.models.pairs import Pairs
+from fastrl.models.operator import NO_RESIDUAL, ExplicitOperator, PolicyOperator, Residual, accumulate
 from fastrl.models.reward_sums import EXACT, RewardErrors
-from fastrl.models.rows import RowFacts
 from fastrl.models.sparse.action_elimination import PrunedBackup
+from fastrl.models.structure import Pairs, Structure
 
 _LONG_ROW = 12  # entries, from which a row's sum is worth vectorising
 
 
-class SparseOperator(BellmanOperator):
-    """A policy is the index of each state's pair.
+class SparseOperator(ExplicitOperator):
+    """The operator of a sparse model.
 
     Short rows of their own are multiplied inside the maximisation. Shared or long rows are
     multiplied first, and the maximisation looks the products up.
     """
 
     def __init__(
-        self, pairs: Pairs, actions: Ints, facts: RowFacts, discount: float, team: Team, errors: RewardErrors = EXACT
+        self, structure: Structure, rewards: Floats, discount: float, team: Team, errors: RewardErrors = EXACT
     ) -> None:
-        self.pairs, self.actions, self.facts, self.discount, self.team = pairs, actions, facts, discount, team
+        self.structure = structure
+        self.pairs = pairs = structure.with_rewards(rewards)
+        self.discount = discount
+        self.team = team
+        facts, actions = structure.facts, structure.actions
         self.n_states = len(pairs.first) - 1
         self.space = Space(self.n_states)
         self.reward_errors = errors
@@ -54,7 +57,10 @@ class SparseOperator(BellmanOperator):
         self._fresh = True
         self._choice_work = 1.0 * len(actions) + 3.0 * self.n_states
         self.work = n_rows * self._row_work + self._choice_work
-        self.chain_work = min(n_rows, self.n_states) * self._row_work + self.n_states
+        self.policy_work = min(n_rows, self.n_states) * self._row_work + self.n_states
+
+    def variant(self, structure: Structure, rewards: Floats, errors: RewardErrors = EXACT) -> SparseOperator:
+        return SparseOperator(structure, rewards, self.discount, self.team, errors)
 
     def first_policy(self) -> Ints:
         return self.pairs.first[:-1].copy()
@@ -70,8 +76,8 @@ class SparseOperator(BellmanOperator):
     @cached_property
     def _pruned(self) -> PrunedBackup | None:
         """It pays where reading a row costs far more than keeping its ceiling."""
-        n_pairs = len(self.actions)
-        scattered = not self.facts.consecutive and len(self.pairs.row) == 0
+        n_pairs = len(self.structure.actions)
+        scattered = not self.structure.facts.consecutive and len(self.pairs.row) == 0
         if scattered and n_pairs >= 3 * self.n_states and len(self.pairs.rows.columns) >= 6 * n_pairs:
             return PrunedBackup(self.pairs, self.discount, self.rounding, self.team, self.work)
         return None
@@ -114,7 +120,7 @@ class SparseOperator(BellmanOperator):
 
         Rows of nearly equal length are padded to one width, and then only those that change are copied.
         """
-        pairs, size, width = self.pairs, self.n_states, self.facts.longest
+        pairs, size, width = self.pairs, self.n_states, self.structure.facts.longest
         if len(pairs.row):
             return take_rows(pairs.rows, pairs.rows_of(policy), self.team), pairs.rewards.take(policy)
         if len(pairs.rewards) == size:
@@ -138,7 +144,7 @@ class SparseOperator(BellmanOperator):
         return products.take(self.pairs.row) if len(self.pairs.row) else products
 
     def action_ids(self, policy: Ints) -> Ints:
-        return self.actions.take(policy).astype(np.int64)
+        return self.structure.actions.take(policy).astype(np.int64)
 
     def encode(self, actions: Ints) -> Ints:
         return self.find(np.arange(self.n_states), actions).astype(np.uint32)
@@ -146,12 +152,14 @@ class SparseOperator(BellmanOperator):
     def find(self, states: Ints, actions: Ints) -> Ints:
         """The index of each pair, or -1 where the state lacks the action."""
         found = np.empty(len(states), np.int64)
-        self.team.map(_find, len(states), 10.0 * len(states), self.pairs.first, self.actions, states, actions, found)
+        self.team.map(
+            _find, len(states), 10.0 * len(states), self.pairs.first, self.structure.actions, states, actions, found
+        )
         return found
 
     def _multiply(self, used: Ints, values: Floats, products: Floats) -> None:
         count = len(used) or len(products)
-        arguments = self.pairs.rows, used, self.facts.consecutive, values, products
+        arguments = self.pairs.rows, used, self.structure.facts.consecutive, values, products
         self.team.map(_multiply, count, count * self._row_work, *arguments)
 
 

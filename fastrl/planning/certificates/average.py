@@ -131,9 +131,7 @@ class _GainJudge:
         search, old = self.search, self.search.operator
         if self._rewards is None and isinstance(old, SparseOperator):
             self.coarse, self._rewards = search.spare.copy(), residuals(old, search.spare)
-            search.operator = SparseOperator(
-                old.pairs._replace(rewards=self._rewards[0]), old.actions, old.facts, 1.0, old.team
-            )
+            search.operator = old.variant(old.structure, self._rewards[0])
             search.values, search.spare = search.values - search.spare, search.space.zeros()
             search.adopt(search.policy)
             self._least = math.inf
@@ -192,7 +190,7 @@ def _damped_sweeps(search: Search, judge: _GainJudge, least: int) -> Iterator[No
     """Damped, so that periodic chains converge too."""
     search.method, spent = "relative_value_iteration", 0
     while not isinstance(search.operator, SparseOperator) or spent < least or _may_finish(search, judge, spent):
-        sweeps = int(4 + min(3 * search.operator.work / search.operator.chain_work, 40))
+        sweeps = int(4 + min(3 * search.operator.work / search.operator.policy_work, 40))
         _damp(search)
         for _ in range(sweeps):
             search.follow()

@@ -10,9 +10,9 @@ from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints
 from fastrl.linalg.components import greatest_reachable, strong_components
 from fastrl.linalg.csr import listed
-from fastrl.models.pairs import Pairs
 from fastrl.models.reward_sums import EXACT
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.structure import Pairs
 from fastrl.planning.graph.successors import successors
 
 

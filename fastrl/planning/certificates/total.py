@@ -81,7 +81,7 @@ class TotalJudge:
 
     @functools.cached_property
     def _arrivals(self) -> Arrivals:
-        return arrivals(self.operator.pairs, np.ones(len(self.operator.actions), np.bool_))
+        return arrivals(self.operator.pairs, np.ones(len(self.operator.structure.actions), np.bool_))
 
     def mend_policy(self) -> None:
         policy = self.search.policy
@@ -89,14 +89,14 @@ class TotalJudge:
             if not (ending := self._ending(policy)).all():
                 kept, every = (
                     np.where(ending, policy.astype(np.int64), -1),
-                    np.ones(len(self.operator.actions), np.bool_),
+                    np.ones(len(self.operator.structure.actions), np.bool_),
                 )
                 self.search.adopt(steer(self.operator.pairs, self._arrivals, every, kept).astype(np.uint32))
             self._sound_policy = self.search.policy.copy()
 
     def _ending(self, policy: Ints) -> Floats:
         """1 where the policy can reach the sink."""
-        chosen, sink = np.zeros(len(self.operator.actions), np.bool_), np.zeros(len(policy))
+        chosen, sink = np.zeros(len(self.operator.structure.actions), np.bool_), np.zeros(len(policy))
         chosen[policy], sink[-1] = True, 1.0
         graph = successors(self.operator.pairs, chosen)
         return greatest_reachable(graph, strong_components(graph), sink)
@@ -121,7 +121,7 @@ class TotalJudge:
         margins[-1] = 0.0
         inflated = pairs._replace(rewards=high + margins.take(pairs.states))
         inflated.rewards[-1] = 0.0
-        errors = SparseOperator(inflated, self.operator.actions, self.operator.facts, 1.0, self.operator.team)
+        errors = self.operator.variant(self.operator.structure, inflated.rewards)
         w, improved, rung = np.zeros(len(values)), np.empty(len(values)), 0
         for _ in range(_ROUNDS):
             rows, rewards = errors.policy_rows(policy)

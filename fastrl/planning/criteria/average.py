@@ -112,7 +112,7 @@ def _again(model: Model, given: Policy | None, settings: Settings, earlier: Gain
 
 def _multichain(model: Model, operator: SparseOperator, settings: Settings) -> Gains:
     """Every policy ends up in end components. So find each one's gain, and then which are best to head for."""
-    ends = end_components(operator.pairs, np.ones(len(operator.actions), np.bool_))
+    ends = end_components(operator.pairs, np.ones(len(operator.structure.actions), np.bool_))
     inner = dataclasses.replace(settings, tol=settings.tol / (1 if ends.number == 1 else 8))
     found = component_gains(model, operator, ends, inner, settings.start(model))
     if ends.number == 1:
@@ -132,9 +132,9 @@ def _choose_components(
     model: Model, operator: SparseOperator, ends: EndComponents, found: Gains, settings: Settings
 ) -> tuple[Gains, Bools]:
     """A total-reward problem, in which only stopping in a component pays: once with each bound on the gains."""
-    unpaid = operator.pairs._replace(rewards=np.zeros(len(operator.actions)))
+    unpaid = operator.pairs._replace(rewards=np.zeros(len(operator.structure.actions)))
     moves, failure, start = (
-        SparseOperator(unpaid, operator.actions, operator.facts, 1.0, operator.team),
+        operator.variant(operator.structure, unpaid.rewards),
         found.failure,
         None,
     )

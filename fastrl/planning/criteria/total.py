@@ -50,7 +50,7 @@ class _Reduction:
         self.loops = end_components(pairs, free)
         self.merged = merge(original, self.loops, 0.0, _over(original, free))
         self.operator = self.merged.operator
-        self.node, self.origin = np.arange(self.operator.n_states), np.arange(len(self.operator.actions))
+        self.node, self.origin = np.arange(self.operator.n_states), np.arange(len(self.operator.structure.actions))
         self.infinite, self.policy = self._infinite_values()
         if (finite := self.infinite == 0).all():
             return

@@ -11,7 +11,7 @@ from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.threads import interruptible
 from fastrl.linalg.components import transposed
 from fastrl.linalg.csr import Rows, listed
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 from fastrl.planning.graph.successors import successors
 
 

@@ -16,7 +16,7 @@ from fastrl.core.memory import require_memory
 from fastrl.core.threads import interruptible
 from fastrl.linalg.components import strong_components
 from fastrl.linalg.csr import listed
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 from fastrl.planning.graph.successors import successors
 
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, offsets
 from fastrl.linalg.csr import ALL, Rows, take_rows
-from fastrl.models.pairs import Pairs
 from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.structure import Pairs, Structure
 from fastrl.planning.graph.end_components import EndComponents, arrivals, steer
 
 STOP = -1
@@ -39,11 +39,15 @@ def quotient(old: SparseOperator, node: Ints, kept: Bools, stops: Ints, stop_rew
     if len(pairs.row) == 0:
         rows, row = take_rows(rows, row, old.team), ALL
     merged = Pairs(offsets(np.bincount(owners, minlength=size)), rewards, row, rows)
-    facts = old.facts._replace(consecutive=False)
+    facts = old.structure.facts._replace(consecutive=False)
     errors = old.reward_errors
     if len(errors.by_pair):
         errors = RewardErrors.of(rewards, np.where(origin == STOP, 0.0, errors.take(origin)))
-    return Quotient(SparseOperator(merged, old.actions.take(origin), facts, 1.0, old.team, errors), node, origin)
+    return Quotient(
+        old.variant(Structure(merged.first, old.structure.actions.take(origin), row, rows, facts), rewards, errors),
+        node,
+        origin,
+    )
 
 
 def merge(old: SparseOperator, ends: EndComponents, stop_rewards: Floats | float, over: Bools) -> Quotient:

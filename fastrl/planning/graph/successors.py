@@ -9,7 +9,7 @@ from fastrl.core.arrays import Bools, Ints
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import interruptible
 from fastrl.linalg.csr import Rows, listed
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 
 _EDGE_WORK = 30.0
 EVERY_PAIR = np.empty(0, np.bool_)

@@ -10,8 +10,8 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import PIECE_WORK
 from fastrl.linalg.csr import listed
 from fastrl.models.model import Model
-from fastrl.models.pairs import Pairs
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.structure import Pairs
 from fastrl.planning.engine.loop import Search
 
 _LARGEST_EXPANSION = 2**29  # bytes

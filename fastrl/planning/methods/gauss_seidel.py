@@ -8,7 +8,7 @@ from typing import Unpack
 from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Floats
 from fastrl.models.model import Model
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 from fastrl.planning.driver import run
 from fastrl.planning.engine.loop import Search
 from fastrl.planning.engine.options import Options

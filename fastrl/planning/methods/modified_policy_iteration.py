@@ -52,5 +52,5 @@ class Pace:
 
     def limit(self) -> float:
         """Enough sweeps to dwarf the greedy backup between them."""
-        cost = self.search.operator.work / self.search.operator.chain_work
+        cost = self.search.operator.work / self.search.operator.policy_work
         return (10 + 3 * cost) * (1 if self.search.change.switched else 5)

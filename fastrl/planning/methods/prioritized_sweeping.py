@@ -12,7 +12,7 @@ from fastrl.core.arrays import UNIT, Floats, Ints
 from fastrl.linalg.csr import Rows
 from fastrl.linalg.heap import Heap, new_heap, pop, raise_key
 from fastrl.models.model import Model
-from fastrl.models.pairs import Pairs
+from fastrl.models.structure import Pairs
 from fastrl.planning.driver import run
 from fastrl.planning.engine.loop import Search
 from fastrl.planning.engine.options import Options

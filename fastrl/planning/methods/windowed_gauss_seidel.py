@@ -15,8 +15,8 @@ from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import UNIT, Floats, Ints, offsets
 from fastrl.core.threads import PIECE_WORK
 from fastrl.linalg.csr import Rows, expectation, listed
-from fastrl.models.pairs import Pairs
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.structure import Pairs
 from fastrl.planning.engine.loop import Search
 
 _SPEED = 2  # layers that join the window per sweep
@@ -56,7 +56,7 @@ def _renumbered(operator: SparseOperator, order: Ints, values: Floats) -> _Regio
     place = np.zeros(operator.n_states, np.uint32)  # counts from 1
     place[order] = np.arange(1, size + 1, dtype=np.uint32)
     first = offsets(pairs.first[1:].take(order) - pairs.first.take(order))
-    n_pairs, width = int(first[-1]), operator.facts.longest
+    n_pairs, width = int(first[-1]), operator.structure.facts.longest
     if width * len(pairs.rewards) <= 2 * pairs.entries and width * n_pairs < 2**32:
         starts = np.arange(0, width * (n_pairs + 1), width, dtype=np.uint32)  # equal lengths are predictable
     else:

@@ -1,0 +1,86 @@
+"""The structure of a model whose transitions are listed: everything but its rewards and its discount.
+
+A pair is a state with one of its available actions. Pairs are numbered by state, and then by action.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from fastrl.core.arrays import Floats, Ints
+from fastrl.linalg.csr import Rows
+
+T = TypeVar("T")
+
+
+class RowFacts(NamedTuple):
+    """What checking the rows of probabilities found out about them."""
+
+    longest: int  # entries in a row
+    consecutive: bool  # every row's columns count up by one, so a product needs no indices
+
+
+class Pairs(NamedTuple):
+    """A structure with rewards, as kernels see it. State s owns pairs `first[s]` to `first[s + 1] - 1`."""
+
+    first: Ints
+    rewards: Floats  # to maximise
+    row: Ints  # each pair's row, or ALL when no row is shared
+    rows: Rows
+
+    @property
+    def states(self) -> Ints:
+        """The state of each pair."""
+        states = np.arange(len(self.first) - 1, dtype=np.uint32)
+        return np.repeat(states, np.diff(self.first))
+
+    def rows_of(self, pairs: Ints) -> Ints:
+        """The row of each of these pairs."""
+        if len(self.row):
+            return self.row.take(pairs)
+        return pairs.astype(np.uint32, copy=False)
+
+    @property
+    def entries(self) -> int:
+        """The number of transitions, counting a shared row once for each of its pairs."""
+        if len(self.row):
+            return int(np.diff(self.rows.starts)[self.row].sum(dtype=np.int64))
+        return len(self.rows.columns)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure:
+    """The pairs and their transitions. The variants of a model share one, with all that is known of its graph."""
+
+    first: Ints  # as in `Pairs`
+    actions: Ints  # the action id of each pair
+    row: Ints  # as in `Pairs`
+    rows: Rows
+    facts: RowFacts
+    _findings: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.first) - 1
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.actions)
+
+    def with_rewards(self, rewards: Floats) -> Pairs:
+        return Pairs(self.first, rewards, self.row, self.rows)
+
+    @property
+    def pairs(self) -> Pairs:
+        """For the kernels of graph analysis, which read no reward."""
+        return self.with_rewards(np.empty(0))
+
+    def remembered(self, analysis: Callable[[Structure], T]) -> T:
+        """The result of `analysis(self)`, which is computed once. Callers must not change it."""
+        if analysis not in self._findings:
+            self._findings[analysis] = analysis(self)
+        return self._findings[analysis]
