@@ -147,6 +147,14 @@ class Model(metaclass=_FrozenOnceBuilt):
     def to_sparse(self) -> SparseMDP:
         """The same model with its transitions listed."""
 
+    def sharpest_form(self, error_bound: float) -> Model:
+        """The form whose `action_values` suit a solution with this error bound.
+
+        Where rewards cancel, a model's own backup may be rougher than a solution that was proved
+        on its listed form.
+        """
+        return self
+
     def __repr__(self) -> str:
         sense = ", minimize=True" * self.minimize
         size = f"{self.n_states:,} states, {self.n_actions:,} actions"

@@ -55,8 +55,10 @@ class Share(Solution):
             else None
         )
 
-    def whole_values(self) -> Floats:
+    def starting_values(self) -> Floats:
         return gathered(self.values, self.edges, everywhere=True)
+
+    whole_values = starting_values
 
     def __getitem__(self, label: Any) -> StateResult:
         state = self.model.state_labels.index(label)

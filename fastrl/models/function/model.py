@@ -189,6 +189,9 @@ class FunctionMDP(Model):
         )
         return out > -np.inf
 
+    def sharpest_form(self, error_bound: float) -> Model:
+        return self.to_sparse() if self.rounding.absolute > error_bound else self
+
     def expanded_bytes(self) -> int:
         pairs, entries = self._counts.sum(axis=1, dtype=np.int64).tolist()
         return int(64 * pairs + 28 * entries)

@@ -132,6 +132,9 @@ class PostDecisionMDP(Model):
         offered: Bools = self.decisions.of(states, actions)[1] > -np.inf
         return offered
 
+    def sharpest_form(self, error_bound: float) -> Model:
+        return self.to_sparse() if self.rounding.absolute > error_bound else self
+
     def expanded_bytes(self) -> int:
         entries = math.prod(factor.to_scipy().nnz for factor in self.factors)
         return int(40 * entries + 120 * self.n_states * self.n_actions)
