@@ -1,1 +1,1 @@
-"""What every other package stands on: compilation, threads, errors and limits."""
+"""What every other package stands on: arrays, errors, threads, memory limits and safe files."""

@@ -1,4 +1,4 @@
-"""The container of everything that fastrl saves: a versioned .npz with a JSON header, and no pickle."""
+"""The container of all that fastrl saves: a versioned .npz with a JSON header, and no pickle."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,51 +18,68 @@ from fastrl.core.files import replacing
 
 VERSION = 1
 
+Header: TypeAlias = dict[str, Any]  # anything that JSON can hold
 
-def write_archive(path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any]) -> None:
+_HEADER_ENTRY = "fastrl"  # the array that holds the header's bytes
+
+# What zipfile, NumPy, JSON and our own readers raise on a file that is not what they expect.
+_SIGNS_OF_DAMAGE = (
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    EOFError,
+    OSError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+def write_archive(path: str | os.PathLike[str], header: Header, arrays: dict[str, Any]) -> None:
+    """Write the file whole or not at all, adding the format's version and a digest to the header."""
     header = {"version": VERSION} | header
-    text = json.dumps(header | {"digest": _digest(header, arrays)}).encode()
+    header["digest"] = _digest(header, arrays)
+    entries = {_HEADER_ENTRY: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, fastrl=np.frombuffer(text, np.uint8), allow_pickle=False, **arrays)
+        np.savez(file, allow_pickle=False, **entries, **arrays)
 
 
-def _digest(header: dict[str, Any], arrays: dict[str, Any]) -> str:
-    """It shows that a file was edited. The checksums of a zip file do not, since whatever edits it renews them."""
+@contextmanager
+def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[Header, dict[str, Any]]]:
+    """Yield the header and the arrays.
+
+    Whatever is amiss in them is reported as damage, whether it is found here or in the block.
+    """
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                header = json.loads(archive[_HEADER_ENTRY].tobytes())
+                version = header["version"]
+                if version == VERSION:
+                    arrays = {name: archive[name] for name in archive if name != _HEADER_ENTRY}
+                    _check_digest(header, arrays)
+                    yield header, arrays
+                    return
+        except _SIGNS_OF_DAMAGE as error:
+            raise ModelError(f"{os.fspath(path)} is damaged, or was not saved by fastrl: {error}") from error
+    raise ModelError(
+        f"{os.fspath(path)} has format version {version}, newer than this fastrl reads ({VERSION}); upgrade fastrl"
+    )
+
+
+def _check_digest(header: Header, arrays: dict[str, Any]) -> None:
+    """Take the digest out of the header, and compare. Format 1 allows a file to have none."""
+    digest = header.pop("digest", None)
+    if digest is not None and digest != _digest(header, arrays):
+        raise ModelError("its contents were changed after it was saved")
+
+
+def _digest(header: Header, arrays: dict[str, Any]) -> str:
+    """A hash that shows an edit. A zip file's checksums do not, since an editor renews them."""
     digest = hashlib.sha256(json.dumps(header).encode())
     for name in sorted(arrays):
         array = np.asarray(arrays[name], order="C")
         digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
         digest.update(array.data)
     return digest.hexdigest()
-
-
-@contextmanager
-def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Yield the header and the arrays. Whatever is amiss in them, there or in the block, is reported as damage."""
-    with open(path, "rb") as file:
-        version: Any = VERSION
-        try:
-            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                header = json.loads(archive["fastrl"].tobytes())
-                if (version := header["version"]) == VERSION:
-                    arrays = {name: archive[name] for name in archive if name != "fastrl"}
-                    digest = header.pop("digest", None)  # optional in this version
-                    if digest is not None and digest != _digest(header, arrays):
-                        raise ModelError("its contents were changed after it was saved")
-                    yield header, arrays
-                    return
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            EOFError,
-            OSError,
-            RuntimeError,
-            zipfile.BadZipFile,
-            zlib.error,
-        ) as error:
-            raise ModelError(f"{os.fspath(path)} is damaged, or was not saved by fastrl: {error}") from error
-    raise ModelError(
-        f"{os.fspath(path)} has format version {version}, newer than this fastrl reads ({VERSION}); upgrade fastrl"
-    )

@@ -15,18 +15,23 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
-# Casts for kernels. numba tests a signed index for wrapping round, and adds signed to unsigned as floats.
+# Casts for kernels. numba tests each signed index for being negative, so hot loops use unsigned
+# ones. It adds a signed integer to an unsigned one as floats, so the two must not be mixed.
 signed: Any = np.int64
 unsigned: Any = np.uint64
 
 UNIT = 2.0**-53  # the unit roundoff of float64
 TINY = 2.0**-1020  # UNIT * TINY covers what one operation can lose to underflow
 
+_LARGEST_EXACT_INTEGER = 2.0**53  # above it, a float64 may be a rounded whole number
+
 
 def as_floats(given: Any, name: str) -> Floats:
     """`given` as a C-ordered float64 array, copied only if need be."""
-    if isinstance(given, np.ndarray) and not (given.dtype == np.float64 and given.flags.c_contiguous):
-        require_memory(8 * given.size, f"{name} as float64")
+    if isinstance(given, np.ndarray):
+        needs_copy = given.dtype != np.float64 or not given.flags.c_contiguous
+        if needs_copy:
+            require_memory(8 * given.size, f"{name} as float64")
     try:
         if np.iscomplexobj(given):
             raise TypeError("found complex numbers")
@@ -40,41 +45,50 @@ def as_integers(given: Any, name: str) -> Ints:
     if isinstance(given, np.ndarray) and given.dtype.kind in "iub":
         return np.asarray(given, dtype=np.int64, order="C")
     array = as_floats(given, name)
-    whole = (array == np.rint(array)) & (np.abs(array) <= 2.0**53)
-    if not whole.all():
-        raise ModelError(f"{name} must hold whole numbers, but holds {array[~whole].flat[0]}")
+    is_whole = (array == np.rint(array)) & (np.abs(array) <= _LARGEST_EXACT_INTEGER)
+    if not is_whole.all():
+        raise ModelError(f"{name} must hold whole numbers, but holds {array[~is_whole].flat[0]}")
     return array.astype(np.int64)
 
 
 def whole_number(given: Any, name: str, least: int = 1) -> int:
-    """Check a count such as a capacity or a number of runs."""
-    whole = isinstance(given, int | np.integer) or (isinstance(given, float) and given.is_integer())
-    if not whole or isinstance(given, bool) or given < least:
-        raise ModelError(f"{name} must be a whole number of at least {least}, not {given!r}")
-    return int(given)
+    """Check a count such as a capacity or a number of runs. 1e6 passes, and True does not."""
+    is_integer = isinstance(given, int | np.integer) and not isinstance(given, bool)
+    is_whole_float = isinstance(given, float) and given.is_integer()
+    if (is_integer or is_whole_float) and given >= least:
+        return int(given)
+    raise ModelError(f"{name} must be a whole number of at least {least}, not {given!r}")
 
 
 def real_number(given: Any, name: str, least: float = -np.inf, most: float = np.inf, *, above: bool = False) -> float:
     """Check a finite parameter in [least, most], or in (least, most] with `above`."""
-    real = isinstance(given, int | float | np.integer | np.floating)
-    if real and np.isfinite(given) and least <= given <= most and not (above and given == least):
+    if not isinstance(given, int | float | np.integer | np.floating):
+        raise ModelError(f"{name} must be {_describe_range(least, most, above)}, not {given!r}")
+    is_excluded_end = above and given == least
+    if np.isfinite(given) and least <= given <= most and not is_excluded_end:
         return float(given)
+    raise ModelError(f"{name} must be {_describe_range(least, most, above)}, not {given}")
+
+
+def _describe_range(least: float, most: float, above: bool) -> str:
     if np.isfinite(most):
-        wanted = f"in {'(' if above else '['}{least:g}, {most:g}]"
-    elif np.isfinite(least):
-        wanted = f"a finite number {'above' if above else 'of at least'} {least:g}"
-    else:
-        wanted = "a finite number"
-    raise ModelError(f"{name} must be {wanted}, not {given if real else repr(given)}")
+        bracket = "(" if above else "["
+        return f"in {bracket}{least:g}, {most:g}]"
+    if not np.isfinite(least):
+        return "a finite number"
+    if above:
+        return f"a finite number above {least:g}"
+    return f"a finite number of at least {least:g}"
 
 
 def index_type(largest: int) -> type[np.integer[Any]]:
-    """The narrowest type for offsets. It is unsigned where it can be, which spares numba a sign test."""
+    """The narrowest type for offsets: unsigned where it can be, which spares numba a sign test."""
     return np.uint32 if largest < 2**32 else np.int64
 
 
 def offsets(lengths: Ints) -> Ints:
     """Where each of a run of segments starts, followed by the total length."""
-    starts = np.zeros(len(lengths) + 1, index_type(int(lengths.sum(dtype=np.int64))))
+    total = int(lengths.sum(dtype=np.int64))
+    starts = np.zeros(len(lengths) + 1, index_type(total))
     np.cumsum(lengths, out=starts[1:], dtype=starts.dtype)
     return starts

@@ -1,4 +1,4 @@
-"""The memory that Linux control groups leave to this process: those of a container, a batch job or a service."""
+"""The memory that Linux control groups leave to a container, a batch job or a service."""
 
 from __future__ import annotations
 
@@ -13,46 +13,77 @@ class _Version(NamedTuple):
     """What one version of control groups calls things."""
 
     controller: str
-    limit: str
-    usage: str
+    limit_file: str
+    usage_file: str
     reclaimable: tuple[str, ...]  # the caches that the kernel drops before it kills anything
 
 
-_BY_FILE_SYSTEM = {
+_VERSION_BY_FILE_SYSTEM = {
     "cgroup": _Version(
-        "memory", "memory.limit_in_bytes", "memory.usage_in_bytes", ("total_active_file", "total_inactive_file")
+        controller="memory",
+        limit_file="memory.limit_in_bytes",
+        usage_file="memory.usage_in_bytes",
+        reclaimable=("total_active_file", "total_inactive_file"),
     ),
-    "cgroup2": _Version("", "memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")),
+    "cgroup2": _Version(
+        controller="",  # one tree serves all controllers, and has no name
+        limit_file="memory.max",
+        usage_file="memory.current",
+        reclaimable=("active_file", "inactive_file", "slab_reclaimable"),
+    ),
 }
+
+
+class _Mount(NamedTuple):
+    """A tree of groups. A container is shown only its own part, from `top` down."""
+
+    version: _Version
+    top: str
+    folder: str
 
 
 def room_in_groups(process: Path = Path("/proc/self")) -> list[int]:
     """The bytes left in each group that limits the process: its own, and those around that."""
     rooms = []
-    with suppress(OSError):  # only Linux has them
-        for folder, version in _groups(process):
-            with suppress(OSError, ValueError):  # a group with no limit has no such file, or "max" in it
+    with suppress(OSError):  # only Linux has groups
+        for folder, version in _enclosing_groups(process):
+            with suppress(OSError, ValueError):  # with no limit, the file is absent or says "max"
                 rooms.append(_room(folder, version))
     return rooms
 
 
-def _groups(process: Path) -> Iterator[tuple[Path, _Version]]:
-    own = {}
+def _enclosing_groups(process: Path) -> Iterator[tuple[Path, _Version]]:
+    """The folder of each visible group that holds the process, from the innermost outwards."""
+    memberships = _memberships(process)
+    for mount in _mounts(process):
+        group = memberships.get(mount.version.controller)
+        if group is None or not group.is_relative_to(mount.top):
+            continue
+        below_top = group.relative_to(mount.top)
+        if ".." in below_top.parts:
+            continue
+        for level in (below_top, *below_top.parents):
+            yield Path(mount.folder, level), mount.version
+
+
+def _memberships(process: Path) -> dict[str, PurePosixPath]:
+    """The process's own group, by controller."""
+    groups = {}
     for line in (process / "cgroup").read_text(errors="surrogateescape").splitlines():
         _, controllers, group = line.split(":", 2)
-        own.update(dict.fromkeys(controllers.split(","), PurePosixPath(group)))
+        for controller in controllers.split(","):
+            groups[controller] = PurePosixPath(group)
+    return groups
+
+
+def _mounts(process: Path) -> Iterator[_Mount]:
+    """A line of mountinfo reads "id parent device top folder ... - file_system ..."."""
     for line in (process / "mountinfo").read_text(errors="surrogateescape").split("\n"):
         mount, _, source = line.partition(" - ")
-        version = _BY_FILE_SYSTEM.get(source.partition(" ")[0])
-        if version is None or version.controller not in own:
-            continue
-        # A container is shown only its own part of the tree, from `top` down.
-        top, mount_point = map(_unescape, mount.split(" ")[3:5])
-        group_path = own[version.controller]
-        if group_path.is_relative_to(top) and ".." not in group_path.relative_to(top).parts:
-            below = group_path.relative_to(top)
-            for level in (below, *below.parents):
-                yield Path(mount_point, level), version
+        file_system = source.partition(" ")[0]
+        if file_system in _VERSION_BY_FILE_SYSTEM:
+            top, folder = mount.split(" ")[3:5]
+            yield _Mount(_VERSION_BY_FILE_SYSTEM[file_system], _unescape(top), _unescape(folder))
 
 
 def _unescape(field: str) -> str:
@@ -61,13 +92,15 @@ def _unescape(field: str) -> str:
 
 
 def _room(folder: Path, version: _Version) -> int:
-    limit = int((folder / version.limit).read_text())
+    limit = int((folder / version.limit_file).read_text())
     used = 0
-    counts: dict[str, int] = {}
+    statistics = {}
     with suppress(OSError):  # some sandboxes show the limit alone
-        used = int((folder / version.usage).read_text())
-        counts = {name: int(count) for name, count in map(str.split, (folder / "memory.stat").read_text().splitlines())}
+        used = int((folder / version.usage_file).read_text())
+        for line in (folder / "memory.stat").read_text().splitlines():
+            name, count = line.split()
+            statistics[name] = int(count)
     # Version 1 also tells of a limit on a group that is out of sight.
-    limit = min(limit, counts.get("hierarchical_memory_limit", limit))
-    reclaimable = sum(counts.get(name, 0) for name in version.reclaimable)
+    limit = min(limit, statistics.get("hierarchical_memory_limit", limit))
+    reclaimable = sum(statistics.get(name, 0) for name in version.reclaimable)
     return limit - max(0, used - reclaimable)

@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import os
 import re
-from typing import Any
+from typing import TYPE_CHECKING
 
 from fastrl.core.files import replacing
 
-_FORMULA = re.compile(r"[\t\r\n]|\s*[=@+\-]")
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r\n]|\s*[=@+\-]")  # how a cell starts that a spreadsheet would run
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
-def write_csv(frame: Any, path: str | os.PathLike[str]) -> None:
-    """Write a DataFrame whole or not at all. Text that a spreadsheet would run gets a leading apostrophe."""
-    text = {name: frame[name].map(_as_text) for name in frame.columns if frame[name].dtype.kind not in "biuf"}
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write a table whole or not at all, with no cell that a spreadsheet would run as a formula."""
+    text_columns = [name for name in frame.columns if frame[name].dtype.kind not in "biuf"]
+    escaped = {name: frame[name].map(_escape) for name in text_columns}
     with replacing(path) as draft:
-        frame.assign(**text).rename(columns=_as_text).to_csv(draft, index=False, compression=None)
+        table = frame.assign(**escaped).rename(columns=_escape)
+        table.to_csv(draft, index=False, compression=None)
 
 
-def _as_text(label: Any) -> str:
+def _escape(label: object) -> str:
     text = str(label)
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        return f"'{text}"
+    return text

@@ -10,7 +10,11 @@ class ModelError(ValueError):
 
 
 class ConvergenceError(RuntimeError):
-    """The tolerance was not proved. `solution` is the best answer so far, and its bounds hold."""
+    """The tolerance was not proved, because a limit was reached or progress stopped.
+
+    Attributes:
+        solution: The best answer so far, whose bounds hold, or None if there is none.
+    """
 
     def __init__(self, message: str, solution: Any = None) -> None:
         super().__init__(message)

@@ -1,8 +1,9 @@
 """Writing a file whole or not at all.
 
-The content goes to a hidden draft beside the file, and is then renamed. A writer that is killed cannot remove its
-draft, so the draft's name says who wrote it, and the next writer to that folder removes those that were abandoned.
-File locks would not do: some network drives keep them to one machine, and others block the writer itself.
+The content goes to a hidden draft beside the file, and is then renamed. A writer that is killed
+cannot remove its draft, so the draft's name says who wrote it, and the next writer to that folder
+removes those that were abandoned. File locks would not do: some network drives keep them to one
+machine, and others block the writer itself.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-_DRAFT = re.compile(r"\.fastrl-draft-(?P<place>[0-9a-f]{12})-(?P<process>[0-9]{1,9})-[0-9a-f]{12}")
+_DRAFT = re.compile(r"\.fastrl-draft-(?P<host>[0-9a-f]{12})-(?P<process>[0-9]{1,9})-[0-9a-f]{12}")
 # A process on another machine cannot be looked up, but no save pauses for a day.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
@@ -25,12 +26,13 @@ _ABANDONED_AFTER_SECONDS = 24 * 3600
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yield a draft to write to, which takes the place of `path` only if the block succeeds."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is written to, not replaced
+    if os.path.exists(path) and not os.path.isfile(path):
+        # A pipe or a device is written to, not replaced.
         yield Path(path)
         return
     target = Path(path).resolve()
     _remove_abandoned_drafts(target.parent)
-    draft = target.with_name(f".fastrl-draft-{_place()}-{os.getpid()}-{os.urandom(6).hex()}")
+    draft = target.with_name(f".fastrl-draft-{_host_id()}-{os.getpid()}-{os.urandom(6).hex()}")
     try:
         draft.touch()
         if target.exists():
@@ -48,8 +50,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             draft.unlink()
 
 
-def _place() -> str:
-    """A name shared only by processes that can look each other up: those of one user, machine and container."""
+def _host_id() -> str:
+    """A name shared by the processes that can look each other up: one user, machine and container."""
     facts: list[object] = [platform.node()]
     if hasattr(os, "getuid"):
         facts.append(os.getuid())
@@ -65,15 +67,18 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         names = os.listdir(folder)
     except OSError:
         return
-    for draft in filter(None, map(_DRAFT.fullmatch, names)):
-        path = folder / draft.string
+    for name in names:
+        writer = _DRAFT.fullmatch(name)
+        if writer is None:
+            continue
+        draft = folder / name
         with suppress(OSError):
-            if _is_abandoned(path, draft["place"], int(draft["process"])):
-                path.unlink()
+            if _is_abandoned(draft, writer["host"], int(writer["process"])):
+                draft.unlink()
 
 
-def _is_abandoned(draft: Path, place: str, process: int) -> bool:
-    if place != _place():
+def _is_abandoned(draft: Path, host: str, process: int) -> bool:
+    if host != _host_id():
         return time.time() - draft.stat().st_mtime > _ABANDONED_AFTER_SECONDS
     import psutil
 

@@ -10,14 +10,17 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from fastrl.core.threads import PIECE_WORK, Team, interruptible
 
 T = TypeVar("T")
 
-_GROWTH = 8  # of a stretch over the one before: fast enough that cheap work takes only a few calls
-_MEASURABLE = PIECE_WORK / 10  # a shorter stretch is mostly the cost of the call, and holds nobody up
+# The most that a stretch grows over the one before: enough that cheap work takes only a few calls.
+_GROWTH = 8
+# A shorter stretch is mostly the cost of the call, and holds nobody up.
+_MEASURABLE = PIECE_WORK / 10
 
 
 class Pace:
@@ -27,7 +30,10 @@ class Pace:
         self.cost = cost
 
     def stretches(self, start: int, stop: int, longest: int | None = None) -> Iterator[tuple[int, int]]:
-        """Cover a range, timing what the caller does with each stretch. They grow from one item."""
+        """Cover a range, timing what the caller does with each stretch.
+
+        Stretches grow from one item until they take about PIECE_WORK, or hold `longest` items.
+        """
         length = 1
         while start < stop:
             end = min(start + length, stop)
@@ -36,36 +42,41 @@ class Pace:
             taken = max(time.thread_time_ns() - began, 1)
             if taken > _MEASURABLE:
                 self.cost = max(self.cost, taken / (end - start))
-            length = max(1, min(_GROWTH * length, int(length * PIECE_WORK / taken), longest or stop))
+            affordable = int(length * PIECE_WORK / taken)
+            length = max(1, min(affordable, _GROWTH * length, longest or stop))
             start = end
 
     def measure(self, team: Team, function: Callable[[int, int], T], size: int) -> list[T]:
-        """As `Team.map`, for the first time over the items. `function` must be compiled already."""
-        stopped = threading.Event()
+        """As `Team.map`, for the first pass over the items. `function` must be compiled already."""
+        with _cancelled_on_exit(function) as call:
 
-        def piece(start: int, stop: int) -> list[T]:
-            return [_unless(stopped, function, *stretch) for stretch in self.stretches(start, stop)]
+            def run_piece(start: int, stop: int) -> list[T]:
+                return [call(*stretch) for stretch in self.stretches(start, stop)]
 
-        return [result for results in _off_main(stopped, team, piece, size, self.cost * size) for result in results]
+            by_piece = interruptible(math.inf, team.map, run_piece, size, self.cost * size)
+        return [result for results in by_piece for result in results]
 
     def map(self, team: Team, function: Callable[..., T], size: int, *arguments: Any, share: float = 1.0) -> list[T]:
         """As `Team.map`, where each item takes this `share` of the cost."""
         cost = share * self.cost
         if cost < PIECE_WORK:
             return team.map(function, size, cost * size, *arguments)
-        stopped = threading.Event()
-        return _off_main(stopped, team, lambda *ends: _unless(stopped, function, *ends, *arguments), size, cost * size)
+        # Even one item takes long, so the main thread takes none, and stays free to hear Ctrl-C.
+        with _cancelled_on_exit(function) as call:
+            return interruptible(math.inf, team.map, call, size, cost * size, *arguments)
 
 
-def _unless(stopped: threading.Event, function: Callable[..., T], *arguments: Any) -> T:
-    if stopped.is_set():
-        raise CancelledError
-    return function(*arguments)
+@contextmanager
+def _cancelled_on_exit(function: Callable[..., T]) -> Iterator[Callable[..., T]]:
+    """Yield a `function` that raises once the block is left, so that Ctrl-C stops other threads too."""
+    cancelled = threading.Event()
 
+    def call(*arguments: Any) -> T:
+        if cancelled.is_set():
+            raise CancelledError
+        return function(*arguments)
 
-def _off_main(stopped: threading.Event, team: Team, function: Callable[..., T], size: int, work: float) -> list[T]:
-    """One item may take long, so leave the main thread free to hear Ctrl-C, and to stop the rest."""
     try:
-        return interruptible(math.inf, team.map, function, size, work)
+        yield call
     finally:
-        stopped.set()
+        cancelled.set()

@@ -12,7 +12,7 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -24,19 +24,28 @@ T = TypeVar("T")
 
 SERIAL_WORK = 150e3  # below this, waking a thread costs more than it saves
 PIECE_WORK = 40e6  # the longest that a kernel should keep Ctrl-C waiting
-_BALANCE_WORK = 1e6
+_LONG_CALL_WORK = 5 * PIECE_WORK  # a call that cannot be cut gets a thread of its own from here
+
+# A thread gets several pieces, so that one that finishes early can take over from a slow one.
+_BALANCING_PIECES = 4  # at most this many,
+_BALANCING_WORK = 1e6  # and none smaller than this
 
 
 class _Job:
     """Pieces of one call. Each is claimed by exactly one thread."""
 
     def __init__(self, function: Callable[..., Any], edges: list[int], arguments: tuple[Any, ...]) -> None:
-        self.function, self.edges, self.arguments = function, edges, arguments
-        self.results: list[Any] = [None] * (len(edges) - 1)
-        self.waiting = list(reversed(range(len(self.results))))
+        pieces = len(edges) - 1
+        self.function = function
+        self.edges = edges
+        self.arguments = arguments
+        self.results: list[Any] = [None] * pieces
+        # A piece is claimed by `pop`, which is atomic, so no lock is needed.
+        self.waiting = list(reversed(range(pieces)))
+        # A message for each piece that a helper claimed: None, or what it raised.
         self.finished: SimpleQueue[BaseException | None] = SimpleQueue()
 
-    def work(self, helping: bool) -> int:
+    def work(self, is_helper: bool) -> int:
         """Run pieces until none is left, and return how many."""
         count = 0
         while True:
@@ -44,24 +53,29 @@ class _Job:
                 piece = self.waiting.pop()
             except IndexError:
                 return count
-            self.results[piece] = self.function(self.edges[piece], self.edges[piece + 1], *self.arguments)
+            start, stop = self.edges[piece : piece + 2]
+            self.results[piece] = self.function(start, stop, *self.arguments)
             count += 1
-            if helping:
+            if is_helper:
                 self.finished.put(None)
 
 
 class _Pool:
+    """The helper threads of the process, started when first needed, and the state of BLAS's own."""
+
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
+        """Start afresh, as a forked child must: it inherits none of the threads."""
         self.jobs: SimpleQueue[_Job] = SimpleQueue()
         self.size = 0
         self.lock = threading.Lock()
-        self.blas_users = 0
-        self.blas_threads: list[int] = []
+        self.blas_users = 0  # the `serial_blas` blocks now open
+        self.blas_threads: list[int] = []  # what to restore when the last of them closes
 
     def offer(self, job: _Job, helpers: int) -> None:
+        """Invite this many helpers. One that comes too late finds no piece left."""
         if self.size < helpers:
             with self.lock:
                 while self.size < helpers:
@@ -74,7 +88,7 @@ class _Pool:
         while True:
             job = self.jobs.get()
             try:
-                job.work(helping=True)
+                job.work(is_helper=True)
             except BaseException as error:
                 job.finished.put(error)
             del job  # or its arrays would outlive the call
@@ -90,8 +104,9 @@ _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 @contextlib.contextmanager
 def using_threads(threads: int | None) -> Iterator[None]:
-    """Apply a user's `threads=` to every `Team()` that the calling thread makes inside. None changes nothing."""
-    token = _thread_limit.set(_thread_limit.get() if threads is None else whole_number(threads, "threads"))
+    """Apply a user's `threads=` to every `Team()` made inside the block. None changes nothing."""
+    limit = _thread_limit.get() if threads is None else whole_number(threads, "threads")
+    token = _thread_limit.set(limit)
     try:
         yield
     finally:
@@ -99,7 +114,11 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 
 class Team:
-    """Up to `threads` threads. By default, as `using_threads` says, or one per core that this process may use."""
+    """Up to `threads` threads: by default as `using_threads` says, or else one per usable core.
+
+    >>> Team(2).split(lambda start, stop: (start, stop), size=10, pieces=3)
+    [(0, 3), (3, 6), (6, 10)]
+    """
 
     def __init__(self, threads: int | None = None) -> None:
         if threads is None:
@@ -109,29 +128,38 @@ class Team:
         self.threads: int = cores if threads is None else whole_number(threads, "threads")
 
     def map(self, function: Callable[..., T], size: int, work: float, *arguments: Any) -> list[T]:
-        """Call `function(start, stop, *arguments)` on pieces that cover `range(size)`, in order."""
+        """Call `function(start, stop, *arguments)` on pieces that cover `range(size)`.
+
+        `work` is the cost of the whole range. The results come in the order of the pieces.
+        """
         if work < SERIAL_WORK or size < 2:
             return [function(0, size, *arguments)]
         threads = min(self.threads, int(2 * work / SERIAL_WORK))
-        rounds = max(min(4, int(work / threads / _BALANCE_WORK)), int(work / threads / PIECE_WORK) + 1)
-        return self.split(function, size, min(size, threads * rounds), *arguments)
+        work_per_thread = work / threads
+        for_balance = min(_BALANCING_PIECES, int(work_per_thread / _BALANCING_WORK))
+        for_ctrl_c = int(work_per_thread / PIECE_WORK) + 1
+        pieces = min(size, threads * max(for_balance, for_ctrl_c))
+        return self.split(function, size, pieces, *arguments)
 
     def split(self, function: Callable[..., T], size: int, pieces: int, *arguments: Any) -> list[T]:
         """As `map`, with a given number of equal pieces."""
-        job = _Job(function, [size * piece // pieces for piece in range(pieces + 1)], arguments)
+        edges = [size * piece // pieces for piece in range(pieces + 1)]
+        job = _Job(function, edges, arguments)
         try:
-            _pool.offer(job, min(self.threads, pieces) - 1)
-            for _ in range(pieces - job.work(helping=False)):
-                if error := job.finished.get():
+            _pool.offer(job, helpers=min(self.threads, pieces) - 1)
+            own_pieces = job.work(is_helper=False)
+            for _ in range(pieces - own_pieces):
+                error = job.finished.get()
+                if error is not None:
                     raise error
         finally:
-            job.waiting.clear()
+            job.waiting.clear()  # after an error or Ctrl-C, helpers start no further piece
         return job.results
 
 
 def interruptible(work: float, function: Callable[..., T], *arguments: Any) -> T:
     """Call a serial function that releases the GIL, on another thread if it would hold up Ctrl-C."""
-    if work < 5 * PIECE_WORK:
+    if work < _LONG_CALL_WORK:
         return function(*arguments)
     from concurrent.futures import Future
 
@@ -143,31 +171,37 @@ def interruptible(work: float, function: Callable[..., T], *arguments: Any) -> T
         except BaseException as error:
             future.set_exception(error)
 
-    threading.Thread(target=call, name="fastrl", daemon=True).start()
+    # The caller's context carries its `using_threads` to the new thread.
+    threading.Thread(target=copy_context().run, args=(call,), name="fastrl", daemon=True).start()
     return future.result()
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas_libraries() -> list[Any]:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas(), counts, strict=True):
+    for library, count in zip(_blas_libraries(), counts, strict=True):
         library.set_num_threads(count)
-        if hasattr(library, "clear_controlling_thread"):  # from threadpoolctl 3.8, or it ignores our other threads
+        # From threadpoolctl 3.8, or it would ignore a change made by another of our threads.
+        if hasattr(library, "clear_controlling_thread"):
             library.clear_controlling_thread()
 
 
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS on the calling thread: its own threads would spin against ours. Nests across threads."""
+    """Keep BLAS on the calling thread: its own threads would spin against ours.
+
+    Blocks may overlap, on any threads. The last one to close restores the settings.
+    """
     with _pool.lock:
         if _pool.blas_users == 0:
-            _pool.blas_threads = [library.get_num_threads() for library in _blas()]
-            _set_blas_threads([1] * len(_blas()))
+            libraries = _blas_libraries()
+            _pool.blas_threads = [library.get_num_threads() for library in libraries]
+            _set_blas_threads([1] * len(libraries))
         _pool.blas_users += 1
     try:
         yield

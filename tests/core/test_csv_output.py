@@ -1,10 +1,8 @@
 import csv
 
 import pandas as pd
-import pytest
 
 from fastrl.core.csv_output import write_csv
-from fastrl.core.files import replacing
 
 
 def test_labels_cannot_become_formulas(tmp_path):
@@ -13,11 +11,3 @@ def test_labels_cannot_become_formulas(tmp_path):
     rows = list(csv.reader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row[0] for row in rows] == ["'=state", *(f"'{label}" for label in labels[:6]), "-3", "-3", "a=b"]
     assert rows[1][1] == "-1.5"
-
-
-def test_a_failed_write_changes_nothing(tmp_path):
-    (tmp_path / "out").write_text("earlier")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "out") as draft:
-        draft.write_text("half")
-        raise KeyboardInterrupt
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "earlier")]

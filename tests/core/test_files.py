@@ -68,3 +68,11 @@ def test_an_error_names_the_file_and_not_its_draft(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         write(tmp_path / "absent" / "out")
     assert caught.value.filename == str(tmp_path / "absent" / "out")
+
+
+def test_a_failed_write_changes_nothing(tmp_path):
+    (tmp_path / "out").write_text("earlier")
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "out") as draft:
+        draft.write_text("half")
+        raise KeyboardInterrupt
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("out", "earlier")]
