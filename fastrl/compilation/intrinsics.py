@@ -1,4 +1,7 @@
-"""Machine instructions that numba does not offer."""
+"""Machine instructions that numba does not offer.
+
+Each is a function that gives numba a signature, and the code that writes the instruction.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +9,30 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+_BIT = ir.IntType(1)
+_WORD = ir.IntType(32)
+_ADDRESS = ir.IntType(8).as_pointer()
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+
+def _call_llvm(builder: Any, name: str, result_type: Any, arguments: list[Any]) -> Any:
+    function = builder.module.globals.get(name)
+    if function is None:
+        function_type = ir.FunctionType(result_type, [argument.type for argument in arguments])
+        function = ir.Function(builder.module, function_type, name)
+    return builder.call(function, arguments)
+
+
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        address = builder.bitcast(builder.gep(data, [context.cast(builder, arguments[1], index, types.intp)]), byte)
-        kind = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
-        builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
-            [address, word(0), word(3), word(1)],
-        )
+        offset = context.cast(builder, arguments[1], index, types.intp)
+        address = builder.bitcast(builder.gep(data, [offset]), _ADDRESS)
+        for_reading = _WORD(0)
+        in_every_level = _WORD(3)
+        as_data = _WORD(1)
+        _call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [address, for_reading, in_every_level, as_data])
         return context.get_dummy_value()
 
     return types.void(array, index), generate
@@ -29,11 +42,9 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 prefetch: Any = intrinsic(_prefetch)
 
 
-def _rarely(_: Any, condition: Any) -> Any:
+def _rarely(typing_context: Any, condition: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        bit = ir.IntType(1)
-        expect = cgutils.get_or_insert_function(builder.module, ir.FunctionType(bit, [bit, bit]), "llvm.expect.i1")
-        return builder.call(expect, [arguments[0], bit(0)])
+        return _call_llvm(builder, "llvm.expect.i1", _BIT, [arguments[0], _BIT(0)])
 
     return types.boolean(types.boolean), generate
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
+from fastrl.compilation import numba_internals
 from fastrl.compilation.jit import compiled, inline
 from fastrl.compilation.user_code.hooks import find_hooks
 from fastrl.compilation.user_code.instances import freeze_instance
@@ -93,6 +93,7 @@ def _store_index(env: Any, state: int, ended: bool) -> int:
 @functools.cache
 def _simulator_type(reset: Any, step: Any, size: int) -> Any:
     store = _store_point if size else _store_index
+    to_fixed_tuple = numba_internals.array_to_tuple()
     recall: Any = inline(
         (lambda env, state: to_fixed_tuple(env.point, size)) if size else lambda env, state: signed(state)
     )

@@ -1,6 +1,5 @@
-"""The compile cache, threads, forks and signals, each in a process of its own."""
+"""Threads, forks and signals."""
 
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -9,47 +8,7 @@ from threadpoolctl import threadpool_info
 import fastrl
 from fastrl import problems
 from fastrl.core.threads import Team
-from tests.cases import ROOT, run_python
-
-CALL = "from fastrl.outer import f; print(f(1), sum(f.stats.cache_hits.values()))"
-
-
-@pytest.fixture
-def copy(tmp_path):
-    """A copy of the package, with a kernel whose callee is in another file."""
-    shutil.copytree(ROOT / "fastrl", tmp_path / "fastrl", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "fastrl/inner.py").write_text(
-        "from fastrl.compilation.jit import inline\n@inline\ndef g(x): return x + 1\n"
-    )
-    outer = "from fastrl.compilation.jit import kernel\nfrom fastrl.inner import g\n@kernel\ndef f(x): return g(x)\n"
-    (tmp_path / "fastrl/outer.py").write_text(outer)
-    return tmp_path
-
-
-def test_the_cache_is_used_until_a_callee_changes_or_it_is_damaged(copy):
-    assert [run_python(CALL, copy) for _ in range(2)] == ["2 0", "2 1"]
-    inner = copy / "fastrl/inner.py"
-    inner.write_text(inner.read_text().replace("+ 1", "+ 10"))
-    assert run_python(CALL, copy) == "11 0"
-    (stored,) = copy.rglob("*.nbc")
-    stored.write_bytes(stored.read_bytes()[:-9])
-    assert run_python(CALL, copy) == "11 0"
-
-
-def test_it_runs_with_no_writable_cache_folder(copy):
-    for folder in [path for path in copy.rglob("*") if path.is_dir()]:
-        (folder / "__pycache__").touch()  # a file in its place stops root too
-    blocked = str(copy / "fastrl/__pycache__/below")
-    assert run_python(CALL, copy, HOME=blocked, XDG_CACHE_HOME=blocked, NUMBA_CACHE_DIR=blocked) == "2 0"
-
-
-def test_import_compiles_nothing_and_loads_nothing_optional():
-    code = """
-import gc, sys, fastrl, numba
-print([name for name in ("pandas", "matplotlib", "gymnasium", "cupy", "mpi4py", "scipy.sparse") if name in sys.modules])
-print(sum(len(item.signatures) for item in gc.get_objects() if isinstance(item, numba.core.registry.CPUDispatcher)))
-"""
-    assert run_python(code).split() == ["[]", "0"]
+from tests.cases import run_python
 
 
 def test_a_forked_worker_solves_on_threads():

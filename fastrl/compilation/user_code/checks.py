@@ -1,171 +1,178 @@
-"""Checks compiled into users' code, wherever numba would otherwise go on with a value that Python would not give.
+"""Checks compiled into users' code, wherever numba would go on with a value that Python would not give.
 
-They are added as numba lowers each statement to machine code, when the type of every value is known.
+They are added as numba lowers each statement to machine code, when the type of every variable is
+known. What the types already rule out is refused then, and the rest is tested as the code runs.
 """
 
 from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import compiler, compiler_machinery, ir, ir_utils, lowering, typed_passes
-from numba.core.cgutils import if_unlikely
 
+from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code.explanations import SHARED, located, refusal
-from fastrl.compilation.user_code.records import class_of
+from fastrl.compilation.user_code.records import RecordClass, class_of
 from fastrl.core.errors import ModelError
 
 STAND_IN = "_is_stand_in"  # marks a tuple that holds only some attributes of an object
-_WITH_OVERFLOW = {
-    operator.add: "sadd_with_overflow",
-    operator.sub: "ssub_with_overflow",
-    operator.mul: "smul_with_overflow",
-}
 _WITH_DOMAIN = (math.log, math.log2, math.log10, math.log1p, math.sqrt, math.asin, math.acos, math.acosh, math.atanh)
-_CHANGING_METHODS = ("fill", "sort")
+_CHANGING_METHODS = ("fill", "sort")  # of an array
 _OVERFLOW = "a whole number outgrows 64 bits; compute with floats, as in 2.0 ** n"
+_NEGATIVE_POWER = "compiled, a negative power of a whole number is 0; make it a float, as in 2.0 ** -n"
 
 
-class _CheckedLower(lowering.Lower):  # type: ignore[misc]
-    def lower_inst(self, statement: Any) -> Any:
-        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
-            self._check_change(statement.target, statement.value)
-        elif isinstance(statement, ir.SetAttr) and (members := class_of(self.typeof(statement.target.name))):
-            if statement.attr in members.fixed:
-                raise self._error(members.fixed[statement.attr])
-            held = self.typeof(statement.target.name).typeof(statement.attr)
-            self._check_fit(held, statement.value, True)
-            if isinstance(held, types.Array):
-                return self._replace_array(statement, held)
-        elif isinstance(statement, ir.SetAttr) and isinstance(self.typeof(statement.target.name), types.BaseTuple):
+def checking_pipeline() -> type:
+    """The `pipeline_class` that adds the checks."""
+    return numba_internals.checking_pipeline(_Checks, _explain_crash)
+
+
+def _explain_crash(function: FunctionType, error: Exception) -> Exception:
+    hint = "known causes are `+=` on an array shared by all calls, and making a named tuple with defaults"
+    return refusal(f"numba itself fails on {function.__name__} with {error!r:.80}; {hint}")
+
+
+class _Checks:
+    """See `numba_internals.Checks` for when each public method is called."""
+
+    def __init__(self, code: numba_internals.Lowering) -> None:
+        self._code = code
+
+    def set_item(self, target: Any, given: Any) -> None:
+        self._check_array_change(target, given)
+
+    def set_attribute(self, owner: Any, name: str, given: Any) -> bool:
+        owner_type = self._code.type_of(owner)
+        if isinstance(owner_type, types.BaseTuple):
             raise self._error(f"this object {SHARED}")
-        return super().lower_inst(statement)
+        members = class_of(owner_type)
+        if members is None:
+            return False
+        if name in members.fixed:
+            raise self._error(members.fixed[name])
+        held = owner_type.typeof(name)
+        self._check_fit(held, given, is_attribute=True)
+        if not isinstance(held, types.Array):
+            return False
+        self._replace_array(owner, name, held, given)
+        return True
 
-    def lower_expr(self, result_type: Any, expression: Any) -> Any:
-        if expression.op == "getattr":
-            owner = self.typeof(expression.value.name)
-            members = class_of(owner)
-            if members and expression.attr in members.constants:
-                constant = members.constants[expression.attr]
-                return self._kept(result_type, self.context.get_constant_generic(self.builder, result_type, constant))
-            if members and expression.attr in members.properties:
-                getter = self.context.typing_context.resolve_value_type(members.properties[expression.attr])
-                signature = getter.get_call_type(self.context.typing_context, (owner,), {})
-                return self.context.get_function(getter, signature)(self.builder, [self.loadvar(expression.value.name)])
-            if expression.attr in _CHANGING_METHODS:
-                self._check_change(expression.value, None)
-        elif expression.op == "inplace_binop":
-            self._check_change(expression.lhs, expression.rhs)
-            self._check_arithmetic(expression.immutable_fn, expression, result_type)
-        elif expression.op == "binop":
-            self._check_comparison(expression)
-            self._check_arithmetic(expression.fn, expression, result_type)
-        result = super().lower_expr(result_type, expression)
-        if expression.op == "call":
-            self._check_domain(expression, result, result_type)
-        return result
+    def get_attribute(self, owner: Any, name: str, result_type: Any) -> Any:
+        members = class_of(self._code.type_of(owner))
+        if members and name in members.constants:
+            return self._code.constant(result_type, members.constants[name])
+        if members and name in members.properties:
+            return self._code.call(members.properties[name], owner)
+        if name in _CHANGING_METHODS:
+            self._check_array_change(owner, None)
+        return None
 
-    def _kept(self, kind: Any, value: Any) -> Any:
-        self.incref(kind, value)
-        return value
+    def operate(self, operation: Any, left: Any, right: Any, result_type: Any, in_place: bool) -> None:
+        operand_types = self._code.type_of(left), self._code.type_of(right)
+        if in_place:
+            self._check_array_change(left, right)
+        elif types.none not in operand_types and any(map(_is_stand_in, operand_types)):
+            raise self._error("compiled code can only read an object's attributes; compare or combine those")
+        if result_type == types.int64 and all(isinstance(kind, types.Integer) for kind in operand_types):
+            self._check_whole_arithmetic(operation, left, right)
+
+    def after_call(self, function: Any, arguments: Sequence[Any], result: Any, result_type: Any) -> None:
+        if function not in _WITH_DOMAIN or not isinstance(result_type, types.Float) or len(arguments) != 1:
+            return
+        argument = self._code.load(arguments[0], types.float64)
+        result = self._code.cast(result, result_type, types.float64)
+        is_outside = self._code.test(_left_the_reals, [types.float64] * 2, [argument, result])
+        cause = f"math.{function.__name__} is given a number outside its domain; treat that case apart"
+        self._raise_if(is_outside, cause)
 
     def _error(self, cause: str) -> ModelError:
-        return ModelError(located(self.loc.filename, self.loc.line, cause))
+        return ModelError(located(*self._code.place, cause))
 
     def _raise_if(self, condition: Any, cause: str) -> None:
-        with if_unlikely(self.builder, condition):
-            self.return_exception(ModelError, self._error(cause).args, self.loc)
+        self._code.raise_if(condition, self._error(cause))
 
-    def _load(self, variable: Any, kind: Any) -> Any:
-        return self.context.cast(self.builder, self.loadvar(variable.name), self.typeof(variable.name), kind)
-
-    def _holds(self, test: Any, kind: Any, *values: Any) -> Any:
-        return self.context.compile_internal(self.builder, test, types.boolean(*[kind] * len(values)), values)
-
-    def _check_comparison(self, expression: Any) -> None:
-        kinds = [self.typeof(operand.name) for operand in (expression.lhs, expression.rhs)]
-        if types.none not in kinds and any(hasattr(getattr(kind, "instance_class", None), STAND_IN) for kind in kinds):
-            raise self._error("compiled code can only read an object's attributes; compare or combine those")
-
-    def _check_arithmetic(self, operation: Any, expression: Any, result_type: Any) -> None:
-        operands = expression.lhs, expression.rhs
-        if result_type != types.int64 or not all(isinstance(self.typeof(x.name), types.Integer) for x in operands):
-            return
-        left, right = (self._load(operand, types.int64) for operand in operands)
-        if operation in _WITH_OVERFLOW:
-            outcome = getattr(self.builder, _WITH_OVERFLOW[operation])(left, right)
-            self._raise_if(self.builder.extract_value(outcome, 1), _OVERFLOW)
+    def _check_whole_arithmetic(self, operation: Any, left: Any, right: Any) -> None:
+        operands = [self._code.load(operand, types.int64) for operand in (left, right)]
+        operand_types = [types.int64] * 2
+        if operation in (operator.add, operator.sub, operator.mul):
+            self._raise_if(self._code.overflows(operation, *operands), _OVERFLOW)
         elif operation is operator.lshift:
-            self._raise_if(self._holds(_shift_overflows, types.int64, left, right), _OVERFLOW)
+            self._raise_if(self._code.test(_shift_overflows, operand_types, operands), _OVERFLOW)
         elif operation is operator.pow:
-            cause = "compiled, a negative power of a whole number is 0; make it a float, as in 2.0 ** -n"
-            self._raise_if(self._holds(_power_is_fraction, types.int64, left, right), cause)
-            self._raise_if(self._holds(_power_overflows, types.int64, left, right), _OVERFLOW)
+            self._raise_if(self._code.test(_power_is_fraction, operand_types, operands), _NEGATIVE_POWER)
+            self._raise_if(self._code.test(_power_overflows, operand_types, operands), _OVERFLOW)
 
-    def _check_domain(self, call: Any, result: Any, result_type: Any) -> None:
-        function = getattr(self.typeof(call.func.name), "typing_key", None)
-        if function in _WITH_DOMAIN and isinstance(result_type, types.Float) and len(call.args) == 1:
-            argument = self._load(call.args[0], types.float64)
-            result = self.context.cast(self.builder, result, result_type, types.float64)
-            cause = f"math.{function.__name__} is given a number outside its domain; treat that case apart"
-            self._raise_if(self._holds(_left_the_reals, types.float64, argument, result), cause)
-
-    def _check_change(self, target: Any, value: Any) -> None:
-        """Of an array, in place."""
-        held = self.typeof(target.name)
+    def _check_array_change(self, target: Any, given: Any) -> None:
+        """That `target`, if it is an array, may be changed in place, and has room for `given`."""
+        held = self._code.type_of(target)
         if not isinstance(held, types.Array):
             return
         if not held.mutable:
             raise self._error(f"this array {SHARED}")
         members, name = self._attribute_behind(target)
-        if members and (cause := members.aliased.get(name) or members.fixed.get(name)):
-            raise self._error(cause)
-        if value is not None:
-            self._check_fit(held, value, bool(members) or isinstance(held, types.NestedArray))
+        if members and name in members.aliased:
+            raise self._error(members.aliased[name])
+        if members and name in members.fixed:
+            raise self._error(members.fixed[name])
+        if given is not None:
+            self._check_fit(held, given, is_attribute=members is not None or isinstance(held, types.NestedArray))
 
-    def _attribute_behind(self, variable: Any) -> tuple[Any, str]:
+    def _attribute_behind(self, variable: Any) -> tuple[RecordClass | None, str]:
         """The class and the name of the attribute of `self` that a variable is, or is a view of."""
-        source = ir_utils.guard(ir_utils.get_definition, self.func_ir, variable)
-        if isinstance(source, ir.Expr) and source.op in ("getattr", "getitem", "static_getitem"):
-            if members := class_of(self.typeof(source.value.name)):
-                return members, source.attr if source.op == "getattr" else ""
-            index = source.index_var if source.op == "static_getitem" else getattr(source, "index", None)
-            if index is None or not isinstance(self.typeof(index.name), types.Array):  # an array of indices copies
-                return self._attribute_behind(source.value)
-        return None, ""
+        origin = self._code.origin(variable)
+        if origin is None:
+            return None, ""
+        members = class_of(self._code.type_of(origin.owner))
+        if members:
+            return members, origin.attribute
+        is_copy = origin.index is not None and isinstance(self._code.type_of(origin.index), types.Array)
+        if is_copy:
+            return None, ""
+        return self._attribute_behind(origin.owner)
 
-    def _check_fit(self, held: Any, value: Any, is_attribute: bool) -> None:
-        """That a place for whole numbers loses nothing of `value`."""
-        given = self.typeof(value.name)
-        room = getattr(held, "dtype", held)
+    def _check_fit(self, held: Any, given: Any, is_attribute: bool) -> None:
+        """That storing the variable `given` where the type `held` is kept loses nothing."""
+        given_type = self._code.type_of(given)
+        room = _element_type(held)
         if not isinstance(room, types.Integer | types.Boolean):
             return
-        if is_attribute and isinstance(getattr(given, "dtype", given), types.Float):
+        if is_attribute and isinstance(_element_type(given_type), types.Float):
             raise self._error(
                 "a fraction is stored in an attribute that began as whole numbers; start it as 0.0, not 0"
             )
         is_narrow = isinstance(room, types.Integer) and room.bitwidth < 64
-        if isinstance(given, types.Integer) and (is_narrow or held == types.boolean):
-            number = self._load(value, types.int64)
-            stored = self.context.cast(self.builder, number, types.int64, room)
-            changed = self.builder.icmp_signed("!=", number, self.context.cast(self.builder, stored, room, types.int64))
-            self._raise_if(changed, f"the number does not fit in {room}; start with plain whole numbers, or int64")
+        if isinstance(given_type, types.Integer) and (is_narrow or held == types.boolean):
+            number = self._code.load(given, types.int64)
+            stored = self._code.cast(number, types.int64, room)
+            read_back = self._code.cast(stored, room, types.int64)
+            cause = f"the number does not fit in {room}; start with plain whole numbers, or int64"
+            self._raise_if(self._code.differ(number, read_back), cause)
 
-    def _replace_array(self, statement: Any, held: Any) -> None:
+    def _replace_array(self, owner: Any, name: str, held: Any, given: Any) -> None:
         """numba would copy the bytes, whatever the new array's shape, order or type."""
-        owner = self.typeof(statement.target.name)
-        given = self.typeof(statement.value.name)
-        cause = f"{statement.attr} must stay an array of shape {held.shape}"
-        if not isinstance(given, types.Array) or given.ndim != held.ndim:
+        given_type = self._code.type_of(given)
+        cause = f"{name} must stay an array of shape {held.shape}"
+        if not isinstance(given_type, types.Array) or given_type.ndim != held.ndim:
             raise self._error(cause)
-        get = self.context.get_getattr(owner, statement.attr)
-        place = get(self.context, self.builder, owner, self.loadvar(statement.target.name), statement.attr)
-        values = place, self.loadvar(statement.value.name)
-        misfit = self.context.compile_internal(self.builder, _copy_unless_misfit, types.boolean(held, given), values)
-        self._raise_if(misfit, cause)
+        arrays = [self._code.load_field(owner, name), self._code.load(given)]
+        self._raise_if(self._code.test(_copy_unless_misfit, [held, given_type], arrays), cause)
+
+
+def _is_stand_in(kind: Any) -> bool:
+    return hasattr(getattr(kind, "instance_class", None), STAND_IN)
+
+
+def _element_type(kind: Any) -> Any:
+    """That of an array's entries, or a number's own."""
+    return getattr(kind, "dtype", kind)
+
+
+# These are compiled into the user's code.
 
 
 def _shift_overflows(number: int, places: int) -> bool:
@@ -184,36 +191,10 @@ def _left_the_reals(argument: float, result: float) -> bool:
     return math.isfinite(argument) and not math.isfinite(result)
 
 
-def _copy_unless_misfit(place: Any, given: Any) -> bool:
-    if place.shape != given.shape:
+def _copy_unless_misfit(attribute: Any, given: Any) -> bool:
+    if attribute.shape != given.shape:
         return True
-    entries = given.copy()  # it may be a view of the same place
+    entries = given.copy()  # it may be a view of the attribute itself
     for index in np.ndindex(entries.shape):
-        place[index] = entries[index]
+        attribute[index] = entries[index]
     return False
-
-
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _CheckedLowering(typed_passes.NativeLowering):  # type: ignore[misc]
-    _name = "fastrl_checked_lowering"
-    lowering_class = _CheckedLower
-
-
-class CheckedCompiler(compiler.CompilerBase):  # type: ignore[misc]
-    """numba's own passes, with these checks."""
-
-    def compile_extra(self, function: Any) -> Any:
-        try:
-            return super().compile_extra(function)
-        except (AttributeError, AssertionError, NotImplementedError, TypeError) as error:
-            hint = "known causes are `+=` on an array shared by all calls, and making a named tuple with defaults"
-            raise refusal(f"numba itself fails on {function.__name__} with {error!r:.80}; {hint}") from error
-
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_CheckedLowering if step is typed_passes.NativeLowering else step, description)
-            for step, description in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]

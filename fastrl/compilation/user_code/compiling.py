@@ -13,8 +13,9 @@ import numba
 import numpy as np
 from numba.extending import overload, typeof_impl
 
+from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code import callables
-from fastrl.compilation.user_code.checks import STAND_IN, CheckedCompiler
+from fastrl.compilation.user_code.checks import STAND_IN, checking_pipeline
 from fastrl.compilation.user_code.explanations import refusal, users_files
 from fastrl.compilation.user_code.lookups import Lookup
 from fastrl.compilation.user_code.snapshot import Function, Library, Object, Rebuilder, Refused, Snapshot, TupleClass
@@ -24,14 +25,13 @@ _MOST_IN_TUPLES = 256  # numba spells a tuple out, so it takes long to compile o
 
 @functools.cache
 def compile_function(snapshot: Snapshot, checked: bool, /) -> Any:
-    """A numba dispatcher. Checks may be left off only for arguments on which the checked version has already run."""
+    """A numba dispatcher. Checks may be left off only for arguments that the checked version has passed."""
     return Compiler(checked)(snapshot.root)
 
 
 def result_type(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
     """Compile for arguments like these, with any others left at their defaults."""
-    kinds = tuple(map(numba.typeof, arguments))
-    return numba.typeof(dispatcher).get_call_type(dispatcher.typingctx, kinds, {}).return_type
+    return numba_internals.result_type(dispatcher, tuple(map(numba.typeof, arguments)))
 
 
 class Compiler(Rebuilder):
@@ -45,20 +45,29 @@ class Compiler(Rebuilder):
         if node.code.co_filename != callables.SOURCE:
             users_files.add(node.code.co_filename)
         _allow_keywords_by_position(function)
-        options: dict[str, Any] = {"boundscheck": False, "error_model": "numpy"}
-        if self._checked:
-            error_model = "numpy" if node.divides_by_zero or node.elementwise else "python"
-            options = {"boundscheck": True, "error_model": error_model, "pipeline_class": CheckedCompiler}
-        # Users' code may make arrays, though the kernels that call it, whose options it would inherit, may not.
-        dispatcher = numba.njit(function, _nrt=True, nogil=True, forceinline=True, fastmath=False, **options)
+        dispatcher = numba.njit(function, **self._options(node))
         return _elementwise(dispatcher) if node.elementwise else dispatcher
+
+    def _options(self, node: Function) -> dict[str, Any]:
+        raises_on_zero_division = self._checked and not node.divides_by_zero and not node.elementwise
+        options: dict[str, Any] = {
+            "nogil": True,
+            "forceinline": True,
+            "fastmath": False,
+            "boundscheck": self._checked,
+            "error_model": "python" if raises_on_zero_division else "numpy",
+        }
+        if self._checked:
+            options["pipeline_class"] = checking_pipeline()
+        return options | numba_internals.allocating_options()
 
     def value(self, node: Any) -> Any:
         match node:
             case Library():
                 return node.value
             case Object() if _is_data(node):
-                return _data_class(node.name, tuple(node.attributes))(*map(self, node.attributes.values()))
+                stand_in = _stand_in_class(node.name, tuple(node.attributes))
+                return stand_in(*map(self, node.attributes.values()))
             case Object():
                 return self.filled(ModuleType(node.name), node)  # numba reads a module's attributes while compiling
             case list():
@@ -74,22 +83,25 @@ class Compiler(Rebuilder):
 
 @typeof_impl.register(Refused)  # type: ignore[untyped-decorator]
 def _refuse(node: Refused, context: Any) -> NoReturn:
+    """numba asks for the type of a constant only if the code uses it."""
     raise refusal(node.reason)
 
 
-def _is_data(node: Any, within: tuple[Object, ...] = ()) -> bool:
-    """Whether it can be held in a tuple. Such objects can be chosen among at run time, as in `firms[i].price`."""
+def _is_data(node: Any, enclosing: tuple[Object, ...] = ()) -> bool:
+    """Whether it can be held in a tuple. Such objects can be chosen at run time, as in `firms[i].price`."""
     if isinstance(node, list | tuple):
-        return all(_is_data(item, within) for item in node)
+        return all(_is_data(item, enclosing) for item in node)
     if not isinstance(node, Object):
         return not isinstance(node, Function | Library | Refused | TupleClass | range | slice)
-    if not node.is_plain or not node.attributes or node in within:
+    if not node.is_plain or not node.attributes or node in enclosing:
         return False
-    return all(name[0] != "_" and _is_data(item, (*within, node)) for name, item in node.attributes.items())
+    if any(name.startswith("_") for name in node.attributes):  # a named tuple cannot have such fields
+        return False
+    return all(_is_data(item, (*enclosing, node)) for item in node.attributes.values())
 
 
 @functools.cache
-def _data_class(name: str, fields: tuple[str, ...]) -> Any:
+def _stand_in_class(name: str, fields: tuple[str, ...]) -> Any:
     kind = collections.namedtuple(name if name.isidentifier() else "Object", fields)  # type: ignore[misc]
     setattr(kind, STAND_IN, True)
     return kind
@@ -104,7 +116,7 @@ def _as_sequence(items: list[Any]) -> Any:
         array = np.array(items)
     except (ValueError, TypeError):  # it is ragged
         return tuple(items)
-    if array.dtype.kind not in "biufc" or not all(map(_is_numbers, items)):
+    if array.dtype.kind not in "biufc" or any(map(_has_named_parts, items)):
         return tuple(items)
     are_tuples = bool(items) and all(isinstance(item, tuple) for item in items)
     if are_tuples and array.size <= _MOST_IN_TUPLES and len(set(map(numba.typeof, items))) == 1:
@@ -112,9 +124,9 @@ def _as_sequence(items: list[Any]) -> Any:
     return array
 
 
-def _is_numbers(item: Any) -> bool:
-    """False of what has named parts, which an array would lose."""
-    return not hasattr(item, "_fields") and not isinstance(item, enum.Enum)
+def _has_named_parts(item: Any) -> bool:
+    """An array would lose the names."""
+    return hasattr(item, "_fields") or isinstance(item, enum.Enum)
 
 
 def _allow_keywords_by_position(function: FunctionType) -> None:
@@ -123,29 +135,35 @@ def _allow_keywords_by_position(function: FunctionType) -> None:
     if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
         return
     count = code.co_argcount + code.co_kwonlyargcount
+    keywords = code.co_varnames[code.co_argcount : count]
     given = function.__kwdefaults__ or {}
-    added = [given.get(name, Refused(f"{name} is not given")) for name in code.co_varnames[code.co_argcount : count]]
+    defaults = [given.get(name, Refused(f"{name} is not given")) for name in keywords]
     function.__code__ = code.replace(co_argcount=count, co_kwonlyargcount=0)
-    function.__defaults__ = (*(function.__defaults__ or ()), *added)
+    function.__defaults__ = (*(function.__defaults__ or ()), *defaults)
+
+
+_ON_NUMBERS = "def call({parameters}): return _scalar({parameters})"
+_ON_ARRAYS = """
+def call({parameters}):
+    _arrays = _np.broadcast_arrays({arrays})
+    return _np.array([_scalar({entries}) for _k in range(_arrays[0].size)]).reshape(_arrays[0].shape)
+"""
 
 
 def _elementwise(scalar: Any) -> FunctionType:
     """In place of `numba.vectorize`, whose loops ignore errors, such as an index out of range."""
-    code = scalar.py_func.__code__
-    names = code.co_varnames[: code.co_argcount]
-    on_numbers = callables.written(f"def call({', '.join(names)}): return _scalar({', '.join(names)})", _scalar=scalar)
-    arrays = f"_np.broadcast_arrays({', '.join(f'_np.asarray({name})' for name in names)})"
-    entries = ", ".join(f"_arrays[{position}].flat[_k]" for position in range(len(names)))
-    on_arrays = callables.written(
-        f"def call({', '.join(names)}):\n"
-        f"    _arrays = {arrays}\n"
-        f"    return _np.array([_scalar({entries}) for _k in range(_arrays[0].size)]).reshape(_arrays[0].shape)",
-        _scalar=scalar,
-        _np=np,
-    )
+    names = callables.parameter_names(scalar.py_func)
+    blanks = {
+        "parameters": ", ".join(names),
+        "arrays": ", ".join(f"_np.asarray({name})" for name in names),
+        "entries": ", ".join(f"_arrays[{position}].flat[_k]" for position in range(len(names))),
+    }
+    on_numbers = callables.written(_ON_NUMBERS.format_map(blanks), _scalar=scalar)
+    on_arrays = callables.written(_ON_ARRAYS.format_map(blanks), _scalar=scalar, _np=np)
 
-    def select(*arguments: Any) -> FunctionType:
-        return on_arrays if any(isinstance(kind, numba.types.Array) for kind in arguments) else on_numbers
+    def select(*argument_types: Any) -> FunctionType:
+        has_array = any(isinstance(kind, numba.types.Array) for kind in argument_types)
+        return on_arrays if has_array else on_numbers
 
     overload(on_numbers, strict=False)(select)
     return on_numbers

@@ -14,30 +14,38 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
-from numba.core.imputils import lower_constant
 from numba.extending import models, overload, overload_method, register_model, typeof_impl
 
+from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code.explanations import SHARED, refusal
 
 _ABSENT = -1
 
 
 class Lookup:
+    """A dict, or a set as a dict's keys. `as_sequence` gives a list a form that numba takes."""
+
     def __init__(self, entries: dict[Any, Any], as_sequence: Callable[[list[Any]], Any]) -> None:
+        numba_internals.allow_opaque_constants(_LookupType)
         self.entries = entries
         self._as_sequence = as_sequence
 
     @functools.cached_property
     def searchable(self) -> tuple[Any, Any]:
         """The keys in order, and their values."""
-        if len({isinstance(key, str) or np.shape(key) for key in self.entries}) != 1:
+        kinds_of_key = {"text" if isinstance(key, str) else np.shape(key) for key in self.entries}
+        if len(kinds_of_key) != 1:
             raise refusal("a dict or set is searched here, so it needs keys, and all of one kind")
         keys = sorted(self.entries)
         values = self._as_sequence([self.entries[key] for key in keys])
-        return tuple(keys) if isinstance(keys[0], str) else np.array(keys), values
+        if isinstance(keys[0], str):
+            return tuple(keys), values
+        return np.array(keys), values
 
 
 class _LookupType(types.Dummy):  # type: ignore[misc]
+    """Each lookup has a numba type of its own, so that the compiler can see its entries."""
+
     def __init__(self, lookup: Lookup) -> None:
         self.lookup = lookup
         super().__init__(f"dict{id(lookup)}")
@@ -45,7 +53,9 @@ class _LookupType(types.Dummy):  # type: ignore[misc]
 
 register_model(_LookupType)(models.OpaqueModel)
 typeof_impl.register(Lookup)(lambda lookup, context: _LookupType(lookup))
-lower_constant(_LookupType)(lambda context, builder, kind, lookup: context.get_dummy_value())
+
+
+# The searches, which are compiled. Each gives the position of a key among the sorted keys.
 
 
 def _text_position(keys: Any, key: Any) -> int:
@@ -56,11 +66,14 @@ def _text_position(keys: Any, key: Any) -> int:
 
 
 def _number_position(keys: Any, key: Any) -> int:
-    position = int(np.searchsorted(keys, key + 0))  # adding makes a number of a bool or an IntEnum
-    return position if position < len(keys) and keys[position] == key + 0 else _ABSENT
+    number = key + 0  # it may be a bool or an IntEnum
+    position = int(np.searchsorted(keys, number))
+    is_found = position < len(keys) and keys[position] == number
+    return position if is_found else _ABSENT
 
 
 def _tuple_position(keys: Any, key: Any) -> int:
+    """Bisection, in lexicographic order."""
     if len(key) != keys.shape[1]:
         return _ABSENT
     low = 0
@@ -87,7 +100,13 @@ def _search(kind: _LookupType) -> tuple[Any, Any, Any]:
     keys, values = kind.lookup.searchable
     if isinstance(keys, tuple):
         return _compiled(_text_position), keys, values
-    return _compiled(_number_position if keys.ndim == 1 else _tuple_position), keys, values
+    if keys.ndim == 1:
+        return _compiled(_number_position), keys, values
+    return _compiled(_tuple_position), keys, values
+
+
+# numba calls each of these with the types of the operands. It returns the function to compile for
+# them, or None if the first is no lookup.
 
 
 def _getitem(table: Any, key: Any) -> Any:

@@ -1,18 +1,24 @@
-"""How compiled code sees `self`: as a NumPy record, with a marker field that leads to the rest of its class."""
+"""How compiled code sees `self`: as a NumPy record of the attributes that can change.
+
+One more field, the marker, holds nothing. Its name is part of the record's type, and leads to the
+rest of the class.
+"""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
-from numba.core.typing import templates
 
-from fastrl.compilation.jit import register_method
+from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code.explanations import refusal
 
 
 class RecordClass(NamedTuple):
+    """The compiled members of a user's class."""
+
     name: str
     methods: dict[str, Any]  # dispatchers
     properties: dict[str, Any]  # dispatchers
@@ -22,41 +28,38 @@ class RecordClass(NamedTuple):
 
 
 classes: dict[str, RecordClass] = {}  # by marker
-_method_names: set[str] = set()
+_method_names: set[str] = set()  # those that numba has been told of
 
 
 def register(marker: str, members: RecordClass) -> None:
-    classes[marker] = members
+    numba_internals.extend_record_attributes(_attribute_type)
     for name in members.methods.keys() - _method_names:
+        numba_internals.register_method(numba.types.Record, name, functools.partial(_method_of, name))
         _method_names.add(name)
-        register_method(numba.types.Record, name, functools.partial(_method_of, name))
+    classes[marker] = members
 
 
 def class_of(kind: Any) -> RecordClass | None:
-    """Of a numba type, if it is that of a user's instance."""
-    if not isinstance(kind, numba.types.Record):
-        return None
-    return next((classes[field] for field in kind.fields if field in classes), None)
+    """The class behind a numba type, if it is the type of a user's instance."""
+    if isinstance(kind, numba.types.Record):
+        for field in kind.fields:
+            if field in classes:
+                return classes[field]
+    return None
 
 
 def _method_of(name: str, kind: Any) -> Any:
     members = class_of(kind)
-    return members and members.methods.get(name)
+    return members.methods.get(name) if members else None
 
 
-@templates.infer_getattr
-class _OtherAttributes(templates.AttributeTemplate):  # type: ignore[misc]
-    """The types of properties and constants. `checks` writes the code for them."""
-
-    key = numba.types.Record
-    metadata = {"target": "cpu"}  # noqa: RUF012  # so that it comes before numba's own, which knows only fields
-
-    def generic_resolve(self, kind: Any, name: str) -> Any:
-        members = class_of(kind)
-        if members is None or name in kind.fields or name in members.methods:
-            return None
-        if name in members.properties:
-            return numba.typeof(members.properties[name]).get_call_type(self.context, (kind,), {}).return_type
-        if name in members.constants:
-            return self.context.resolve_value_type(members.constants[name])
-        raise refusal(f"{members.name} has no attribute {name}; set it in __init__")
+def _attribute_type(kind: Any, name: str, type_of_constant: Callable[[Any], Any]) -> Any:
+    """The type of a property or a constant. `checks` writes the code that reads them."""
+    members = class_of(kind)
+    if members is None or name in kind.fields or name in members.methods:
+        return None
+    if name in members.properties:
+        return numba_internals.result_type(members.properties[name], (kind,))
+    if name in members.constants:
+        return type_of_constant(members.constants[name])
+    raise refusal(f"{members.name} has no attribute {name}; set it in __init__")

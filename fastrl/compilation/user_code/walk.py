@@ -18,8 +18,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.typing.templates import builtin_registry
 
+from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code import bytecode, callables, unseeded
 from fastrl.compilation.user_code.snapshot import EnumClass, Function, Library, Object, Refused, Snapshot, TupleClass
 
@@ -156,7 +156,7 @@ class Walk:
         return self._object(value, node, path, depth)
 
     def _class(self, kind: Any, path: str, depth: int) -> Any:
-        if hasattr(kind, "class_type"):
+        if numba_internals.is_jitclass(kind):
             return Refused(f"{path} is a jitclass, whose indices cannot be checked; use plain functions")
         if _is_from(kind, _NUMERICAL) or issubclass(kind, BaseException):
             return Library(kind)
@@ -181,7 +181,7 @@ class Walk:
     def _callable(self, value: Any, path: str, depth: int) -> Any:
         if isinstance(value, FunctionType) and not _is_from(value, _OPAQUE - sys.stdlib_module_names):
             return self._compiled_only(value) if _is_stub(value) else self._function(value, value, path)
-        if isinstance(value, numba.core.extending._Intrinsic):
+        if numba_internals.is_intrinsic(value):
             return self._compiled_only(value)
         if _is_distribution(value):
             return self._unknown(value, path)
@@ -208,8 +208,7 @@ class Walk:
         if modules := bytecode.imports(code):
             self.meets_randomness = True  # it may, unseen
             return Refused(f"{code.co_name} imports {modules[0]}, which cannot be compiled; import outside it")
-        divides_by_zero = getattr(value, "targetoptions", {}).get("error_model") == "numpy"
-        node = Function(code, callables.is_vectorized(value), divides_by_zero)
+        node = Function(code, callables.is_vectorized(value), numba_internals.divides_as_numpy(value))
         self._taken[id(value)] = value, node  # before what it refers to, which may lead back to it
         self._named.update(bytecode.attributes_read(code), bytecode.attributes_assigned(code))
         self.assigned.update(bytecode.attributes_assigned(code))
@@ -267,9 +266,7 @@ def _is_distribution(value: Any) -> bool:
 
 def _is_stub(function: FunctionType) -> bool:
     """Whether it only stands for code given to `numba.extending.overload`: its own body ignores the arguments."""
-    return bytecode.ignores_arguments(function.__code__) and any(
-        known is function for known, _ in builtin_registry.globals
-    )
+    return bytecode.ignores_arguments(function.__code__) and numba_internals.is_overloaded(function)
 
 
 def _is_key(key: Any) -> bool:

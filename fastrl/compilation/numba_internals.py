@@ -1,0 +1,462 @@
+"""Every use of numba that its public interface does not cover.
+
+A release of numba may change any of this, so nothing here is looked up until it is needed, and a
+loss costs only what rests on it:
+
+    compiler options          kernels are a little slower
+    the disk cache            kernels are compiled in every process
+    methods of NamedTuples    bandits, learners and function models raise `UnsupportedNumba`
+    users' code               users' functions and classes raise `UnsupportedNumba`
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+import pickle
+import pkgutil
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import FunctionType
+from typing import Any, NamedTuple, Protocol
+
+import numba
+from numba.extending import is_jitted, overload
+
+from fastrl.core.errors import ModelError
+
+
+class UnsupportedNumba(ModelError):
+    """The installed numba lacks something that a feature needs."""
+
+
+def _internal(name: str) -> Any:
+    """What lies at this dotted name below `numba`."""
+    return pkgutil.resolve_name(f"numba.{name}")
+
+
+@contextlib.contextmanager
+def _needed_for(feature: str) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, AttributeError, KeyError, TypeError) as error:
+        raise UnsupportedNumba(
+            f"fastrl cannot compile {feature} with numba {numba.__version__}, whose internals have changed "
+            f"({error}); upgrade fastrl, or install an older numba"
+        ) from error
+
+
+_METHODS = "bandits, learners or function models"
+_USER_CODE = "your own functions and classes"
+
+
+# Compiler options
+
+
+def _known_options(**options: bool) -> dict[str, bool]:
+    try:
+        known = _internal("core.cpu:CPUTargetOptions")
+    except (ImportError, AttributeError):
+        return {}
+    return {name: value for name, value in options.items() if hasattr(known, name)}
+
+
+def lean_options(is_called_from_python: bool) -> dict[str, bool]:
+    """For code that never allocates: no reference counting, and no wrapper that nothing calls."""
+    return _known_options(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=not is_called_from_python)
+
+
+def allocating_options() -> dict[str, bool]:
+    """For code that may make arrays. It would otherwise inherit the options of its caller."""
+    return _known_options(_nrt=True)
+
+
+# The disk cache
+
+
+class CodeStore(Protocol):
+    """Where a kernel's machine code is kept, by the types of its arguments and by the processor."""
+
+    def load(self, folder: Path, signature: tuple[Any, ...], machine: object) -> bytes | None: ...
+
+    def save(self, folder: Path, signature: tuple[Any, ...], machine: object, code: bytes) -> None: ...
+
+
+def attach_cache(dispatcher: Any, store: CodeStore) -> None:
+    """Have a dispatcher look in `store` before it compiles, and save there afterwards."""
+    with contextlib.suppress(Exception):
+        dispatcher._cache = _Cache(dispatcher.py_func, store, dispatcher._cache)
+
+
+class _Cache:
+    """A store, as a dispatcher sees it. Any fault is a miss, since compiling is always right."""
+
+    def __init__(self, function: FunctionType, store: CodeStore, no_cache: Any) -> None:
+        self._function = function
+        self._store = store
+        self._no_cache = no_cache
+
+    def __getattr__(self, name: str) -> Any:
+        """numba's own stand-in for a cache answers whatever else the dispatcher asks."""
+        return getattr(self._no_cache, name)
+
+    def load_overload(self, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            signature, context = arguments
+            code = self._store.load(_cache_folder(self._function), signature, context.codegen().magic_tuple())
+            if code is None:
+                return None
+            # In place of `context.refresh()`, which imports the whole compiler and SciPy with it.
+            # That takes longer than a small solve.
+            _internal("core.runtime:rtsys").initialize(context)
+            return _internal("core.compiler:CompileResult")._rebuild(context, *pickle.loads(code))
+        except Exception:
+            return None
+
+    def save_overload(self, *arguments: Any, **keywords: Any) -> None:
+        holds_addresses = False
+        with contextlib.suppress(Exception):
+            signature, result = arguments
+            holds_addresses = result.library.has_dynamic_globals
+            if not holds_addresses:
+                code = _internal("core.serialize:dumps")(result._reduce())
+                self._store.save(_cache_folder(self._function), signature, result.codegen.magic_tuple(), code)
+        if holds_addresses:
+            cause = f"{self._function.__qualname__} cannot be cached: it uses a pointer or a large global array"
+            warnings.warn(cause, vars(numba)["NumbaWarning"], stacklevel=1)
+
+
+_cache_folders: dict[str, Path] = {}  # by source file
+
+
+def _cache_folder(function: FunctionType) -> Path:
+    """`NUMBA_CACHE_DIR`, `__pycache__` or the user's own, as numba chooses. Raises if none is writable."""
+    file = function.__code__.co_filename
+    if file not in _cache_folders:
+        _cache_folders[file] = Path(_internal("core.caching:FunctionCache")(function).cache_path)
+    return _cache_folders[file]
+
+
+# Methods of NamedTuples and records
+
+
+class Target(NamedTuple):
+    """A compiler's means of extension."""
+
+    templates: Any  # its module of typing templates, or None for numba's own
+    overload: Callable[..., Any]
+    options: dict[str, str]
+
+
+CPU = Target(None, overload, {"target": "cpu"})
+
+
+@_needed_for(_METHODS)
+def register_method(kind: type, name: str, find: Callable[[Any], Any], target: Target = CPU) -> None:
+    """Give the method `name` to each numba type of this kind for which `find` returns a dispatcher.
+
+    Plain `overload_method` would claim the name on all of them, and hide their fields of that name.
+    """
+
+    def select(self: Any, *arguments: Any) -> Any:
+        method = find(self)
+        return lambda self, *arguments: method(self, *arguments)
+
+    templates = target.templates or _internal("core.typing.templates:")
+    template = templates.make_overload_method_template(kind, name, select, inline="never", **target.options)
+    resolve = template._resolve
+    # Every attribute of every NamedTuple will pass through here, so a misfit must fail now.
+    inspect.signature(resolve).bind("self", "owner", "wanted")
+
+    def resolve_if_found(self: Any, owner: Any, wanted: str) -> Any:
+        if wanted == name and find(owner):
+            return resolve(self, owner, wanted)
+        return None
+
+    template._resolve = resolve_if_found
+    templates.infer_getattr(template)
+    target.overload(select, jit_options={"forceinline": True}, strict=False, **target.options)(select)
+
+
+# Users' code: what they have already given to numba
+
+
+class Precompiled(NamedTuple):
+    """A function under one of numba's decorators."""
+
+    function: Any  # the plain one
+    signatures: Sequence[Any]  # those that the user declared, if any
+
+
+@_needed_for(_USER_CODE)
+def precompiled(value: Any) -> Precompiled | None:
+    """What is inside an `@njit`, `@vectorize` or `@cfunc` function. None for anything else."""
+    if is_numba_ufunc(value):
+        declared = value._dispatcher.overloads.values() if value._frozen else ()
+        return Precompiled(value._dispatcher.py_func, [result.signature for result in declared])
+    if is_jitted(value):
+        return Precompiled(value.py_func, [] if value._can_compile else value.nopython_signatures)
+    if isinstance(value, _internal("core.ccallback:CFunc")):
+        return Precompiled(value._pyfunc, [value._sig])
+    return None
+
+
+@_needed_for(_USER_CODE)
+def is_numba_ufunc(value: Any) -> bool:
+    return isinstance(value, _internal("np.ufunc.dufunc:DUFunc"))
+
+
+@_needed_for(_USER_CODE)
+def is_intrinsic(value: Any) -> bool:
+    return isinstance(value, _internal("core.extending:_Intrinsic"))
+
+
+def is_jitclass(kind: type) -> bool:
+    return hasattr(kind, "class_type")
+
+
+@_needed_for(_USER_CODE)
+def is_overloaded(function: FunctionType) -> bool:
+    """Whether `numba.extending.overload` has been given code to stand for it."""
+    registry = _internal("core.typing.templates:builtin_registry")
+    return any(known is function for known, _ in registry.globals)
+
+
+@_needed_for(_USER_CODE)
+def divides_as_numpy(value: Any) -> bool:
+    """Whether it was compiled with `error_model="numpy"`, so that x / 0 is infinite or NaN."""
+    return is_jitted(value) and value.targetoptions.get("error_model") == "numpy"
+
+
+# Users' code: types and constants
+
+
+def result_type(dispatcher: Any, argument_types: tuple[Any, ...]) -> Any:
+    """Compile for these types, with any further parameters left at their defaults."""
+    with _needed_for(_USER_CODE):
+        get_call_type = numba.typeof(dispatcher).get_call_type
+        typing_context = dispatcher.typingctx
+    return get_call_type(typing_context, argument_types, {}).return_type
+
+
+@functools.cache
+@_needed_for(_USER_CODE)
+def allow_opaque_constants(kind: type) -> None:
+    """Let values of this numba type be global constants. All their content is in the type."""
+    register = _internal("core.imputils:lower_constant")(kind)
+    register(lambda context, builder, instance_type, value: context.get_dummy_value())
+
+
+@functools.cache
+@_needed_for(_USER_CODE)
+def extend_record_attributes(find_type: Callable[[Any, str, Callable[[Any], Any]], Any]) -> None:
+    """Ask `find_type(record type, name, type_of_constant)` about each attribute of a record.
+
+    Where it answers None, numba looks among the record's fields.
+    """
+    templates = _internal("core.typing.templates:")
+
+    def generic_resolve(self: Any, kind: Any, name: str) -> Any:
+        return find_type(kind, name, self.context.resolve_value_type)
+
+    # Naming the target puts this template before numba's own.
+    members = {"key": numba.types.Record, "metadata": {"target": "cpu"}, "generic_resolve": generic_resolve}
+    templates.infer_getattr(type("RecordAttributes", (templates.AttributeTemplate,), members))
+
+
+@_needed_for(_USER_CODE)
+def array_to_tuple() -> Callable[[Any, int], tuple[Any, ...]]:
+    """A function for kernels, of an array and a constant length."""
+    return _internal("np.unsafe.ndarray:to_fixed_tuple")
+
+
+# Users' code: adding checks as statements are lowered to machine code
+
+
+class Origin(NamedTuple):
+    """How a variable was made: as `owner.attribute`, or as `owner[index]`."""
+
+    owner: Any
+    attribute: str = ""
+    index: Any = None  # a variable, or None where it is not one
+
+
+class Lowering:
+    """The machine code of one function, while it is being written.
+
+    A *variable* is a name in the user's function, and a *value* is an operand of the machine code.
+    """
+
+    def __init__(self, lower: Any) -> None:
+        self._lower = lower
+        self._context = lower.context
+        self._builder = lower.builder
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """The file and the line of the present statement."""
+        return self._lower.loc.filename, self._lower.loc.line
+
+    def type_of(self, variable: Any) -> Any:
+        return self._lower.typeof(variable.name)
+
+    def origin(self, variable: Any) -> Origin | None:
+        tools = _internal("core.ir_utils:")
+        source = tools.guard(tools.get_definition, self._lower.func_ir, variable)
+        match getattr(source, "op", None):
+            case "getattr":
+                return Origin(source.value, attribute=source.attr)
+            case "getitem":
+                return Origin(source.value, index=source.index)
+            case "static_getitem":
+                return Origin(source.value, index=source.index_var)
+        return None
+
+    def load(self, variable: Any, kind: Any = None) -> Any:
+        """The variable's value, as the type `kind` if that is given."""
+        value = self._lower.loadvar(variable.name)
+        return value if kind is None else self.cast(value, self.type_of(variable), kind)
+
+    def load_field(self, record: Any, name: str) -> Any:
+        kind = self.type_of(record)
+        get = self._context.get_getattr(kind, name)
+        return get(self._context, self._builder, kind, self.load(record), name)
+
+    def cast(self, value: Any, from_type: Any, to_type: Any) -> Any:
+        return self._context.cast(self._builder, value, from_type, to_type)
+
+    def constant(self, kind: Any, constant: Any) -> Any:
+        value = self._context.get_constant_generic(self._builder, kind, constant)
+        self._lower.incref(kind, value)
+        return value
+
+    def call(self, dispatcher: Any, argument: Any) -> Any:
+        """The value of a compiled function of one variable."""
+        typing_context = self._context.typing_context
+        function = typing_context.resolve_value_type(dispatcher)
+        signature = function.get_call_type(typing_context, (self.type_of(argument),), {})
+        return self._context.get_function(function, signature)(self._builder, [self.load(argument)])
+
+    def test(self, predicate: Callable[..., bool], types: Sequence[Any], values: Sequence[Any]) -> Any:
+        """Compile a plain function, and give its truth for these values."""
+        return self._context.compile_internal(self._builder, predicate, numba.types.boolean(*types), values)
+
+    def differ(self, left: Any, right: Any) -> Any:
+        return self._builder.icmp_signed("!=", left, right)
+
+    def overflows(self, operation: Any, left: Any, right: Any) -> Any:
+        """Whether the sum, difference or product of two int64 values does."""
+        instruction = {
+            operator.add: self._builder.sadd_with_overflow,
+            operator.sub: self._builder.ssub_with_overflow,
+            operator.mul: self._builder.smul_with_overflow,
+        }[operation]
+        return self._builder.extract_value(instruction(left, right), 1)
+
+    def raise_if(self, condition: Any, error: Exception) -> None:
+        with self._builder.if_then(condition, likely=False):
+            self._lower.return_exception(type(error), error.args, self._lower.loc)
+
+
+class Checks(Protocol):
+    """Told of each statement as it is lowered. It may raise, or add code through its `Lowering`."""
+
+    def set_item(self, target: Any, given: Any) -> None:
+        """Before `target[...] = given`."""
+
+    def set_attribute(self, owner: Any, name: str, given: Any) -> bool:
+        """Before `owner.name = given`. Returns whether it has done the assignment itself."""
+
+    def get_attribute(self, owner: Any, name: str, result_type: Any) -> Any:
+        """Before `owner.name`. Returns the value, or None to leave it to numba."""
+
+    def operate(self, operation: Any, left: Any, right: Any, result_type: Any, in_place: bool) -> None:
+        """Before a binary operation, which is one of those in the module `operator`."""
+
+    def after_call(self, function: Any, arguments: Sequence[Any], result: Any, result_type: Any) -> None:
+        """`function` is Python's own object, where numba knows it."""
+
+
+# The checks would be skipped in silence without those that are overridden, and fail
+# obscurely without the rest.
+_NEEDED_FOR_CHECKS = (
+    "core.lowering:Lower.lower_inst",
+    "core.lowering:Lower.lower_expr",
+    "core.lowering:Lower.return_exception",
+    "core.typed_passes:NativeLowering.lowering_class",
+    "core.compiler:CompilerBase.compile_extra",
+    "core.compiler:CompilerBase.define_pipelines",
+    "core.compiler:DefaultPassBuilder.define_nopython_pipeline",
+    "core.ir_utils:guard",
+    "core.ir_utils:get_definition",
+)
+
+
+@functools.cache
+@_needed_for(_USER_CODE)
+def checking_pipeline(
+    make_checks: Callable[[Lowering], Checks], explain_crash: Callable[[FunctionType, Exception], Exception]
+) -> type:
+    """A `pipeline_class` of numba's own passes, with these checks added to the lowering."""
+    for name in _NEEDED_FOR_CHECKS:
+        _internal(name)
+    compiler = _internal("core.compiler:")
+    plain_pass = _internal("core.typed_passes:NativeLowering")
+    members = {"_name": "fastrl_checked_lowering", "lowering_class": _checking_lower(make_checks)}
+    register_pass = _internal("core.compiler_machinery:register_pass")(mutates_CFG=True, analysis_only=False)
+    checking_pass = register_pass(type("CheckingPass", (plain_pass,), members))
+
+    class CheckingPipeline(compiler.CompilerBase):  # type: ignore[misc,name-defined]
+        def compile_extra(self, function: FunctionType) -> Any:
+            try:
+                return super().compile_extra(function)
+            except (AttributeError, AssertionError, NotImplementedError, TypeError) as error:
+                raise explain_crash(function, error) from error
+
+        @_needed_for(_USER_CODE)
+        def define_pipelines(self) -> list[Any]:
+            pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+            positions = {step: position for position, (step, _) in enumerate(pipeline.passes)}
+            pipeline.passes[positions[plain_pass]] = checking_pass, "native lowering, with checks"
+            pipeline.finalize()
+            return [pipeline]
+
+    return CheckingPipeline
+
+
+def _checking_lower(make_checks: Callable[[Lowering], Checks]) -> type:
+    """numba's class for lowering, extended to tell the checks of each statement."""
+    item_assignments = _internal("core.ir:SetItem"), _internal("core.ir:StaticSetItem")
+    attribute_assignment = _internal("core.ir:SetAttr")
+
+    class CheckingLower(_internal("core.lowering:Lower")):  # type: ignore[misc]
+        def lower_inst(self, statement: Any) -> None:
+            checks = make_checks(Lowering(self))
+            is_done = False
+            if isinstance(statement, item_assignments):
+                checks.set_item(statement.target, statement.value)
+            elif isinstance(statement, attribute_assignment):
+                is_done = checks.set_attribute(statement.target, statement.attr, statement.value)
+            if not is_done:
+                super().lower_inst(statement)
+
+        def lower_expr(self, result_type: Any, expression: Any) -> Any:
+            checks = make_checks(Lowering(self))
+            if expression.op == "getattr":
+                value = checks.get_attribute(expression.value, expression.attr, result_type)
+                if value is not None:
+                    return value
+            elif expression.op == "binop":
+                checks.operate(expression.fn, expression.lhs, expression.rhs, result_type, in_place=False)
+            elif expression.op == "inplace_binop":
+                checks.operate(expression.immutable_fn, expression.lhs, expression.rhs, result_type, in_place=True)
+            result = super().lower_expr(result_type, expression)
+            if expression.op == "call":
+                function = getattr(self.typeof(expression.func.name), "typing_key", None)
+                checks.after_call(function, expression.args, result, result_type)
+            return result
+
+    return CheckingLower
