@@ -2,71 +2,148 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.models.labels import Grid
 from fastrl.models.model import Model
 from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 
-_MOST_NAMES = 20
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
+    from matplotlib.figure import Figure
+    from matplotlib.image import AxesImage
+
+# The most that stay legible on one panel.
+_MOST_STATE_NAMES = 20
+_MOST_ACTION_NAMES = 13
+_MOST_LARGE_DOTS = 200
 
 
-def solution(result: Solution, path: Destination = None) -> Any:
-    """The policy and the values side by side. A grid of more than two axes is cut through the middle of the rest."""
+def solution(result: Solution, path: Destination = None) -> Figure:
+    """Draw the policy and the values side by side, as `policy` and `values` do.
+
+    Args:
+        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        path: A .png, .svg or .pdf file to write.
+
+    >>> from fastrl import plot, problems, solve
+    >>> figure = plot.solution(solve(problems.recycling_robot()))
+    >>> [panel.get_title() for panel in figure.axes]
+    ['Policy', 'Value']
+    """
     figure, (left, right) = new_figure(2)
     policy(result, axes=left)
     values(result, axes=right)
     return finish(figure, path)
 
 
-def values(result: Solution, path: Destination = None, *, axes: Any = None) -> Any:
-    """The values, as a map on a grid and as a curve otherwise."""
-    figure, (axes,) = new_figure(1, axes)
-    title, shown = "Cost" if result.model.minimize else "Value", result.values
+def values(result: Solution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+    """Draw the values, or under average reward the bias: as a map on a grid, and otherwise as dots.
+
+    A grid of more than two axes is cut through the middle of the rest.
+
+    Args:
+        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        path: A .png, .svg or .pdf file to write.
+        axes: Matplotlib axes to draw on, in place of a new figure.
+
+    >>> from fastrl import plot, problems, solve
+    >>> figure = plot.values(solve(problems.gridworld()))
+    >>> figure.axes[0].images[0].get_array().shape
+    (5, 5)
+    """
+    figure, (panel,) = new_figure(1, axes)
     if isinstance(result, AverageSolution):  # the gain is mostly flat
-        title, shown = "Bias", result.bias
-    if (image := _draw(axes, result.model, shown, title, cmap="viridis")) is not None:
-        figure.colorbar(image, ax=axes)
+        title = "Bias"
+        by_state = result.bias
+    else:
+        title = "Cost" if result.model.minimize else "Value"
+        by_state = result.values
+    image = _draw_by_state(panel, result.model, by_state, title, cmap="viridis")
+    if image is not None:
+        figure.colorbar(image, ax=panel)
     return finish(figure, path)
 
 
-def policy(result: Solution, path: Destination = None, *, axes: Any = None) -> Any:
-    """The action in each state."""
-    figure, (axes,) = new_figure(1, axes)
-    from matplotlib import colormaps, colors
+def policy(result: Solution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+    """Draw the action in each state: as a map on a grid, and otherwise as dots.
 
+    A grid of more than two axes is cut through the middle of the rest.
+
+    Args:
+        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        path: A .png, .svg or .pdf file to write.
+        axes: Matplotlib axes to draw on, in place of a new figure.
+
+    >>> from fastrl import plot, problems, solve
+    >>> figure = plot.policy(solve(problems.recycling_robot()))
+    >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
+    ['search', 'recharge']
+    """
+    figure, (panel,) = new_figure(1, axes)
+    # Only the actions in use get a place on the scale.
     used, ranks = np.unique(result.policy, return_inverse=True)
     names = [result.model.action_labels[int(action)] for action in used]
-    ordered = all(isinstance(name, int | float) for name in names) or len(used) > 10
-    shades = colormaps["coolwarm"](np.linspace(0, 1, len(used))) if ordered else colormaps["tab10"](range(len(used)))
-    colours = colors.ListedColormap(shades)
-    image = _draw(axes, result.model, ranks, "Policy", cmap=colours, vmin=-0.5, vmax=len(used) - 0.5)
-    scale = axes.yaxis if image is None else figure.colorbar(image, ax=axes).ax.yaxis
-    ticks = np.unique(np.linspace(0, len(used) - 1, min(len(used), 13)).round().astype(int))
-    scale.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
+    colours = _action_colours(names)
+    image = _draw_by_state(panel, result.model, ranks, "Policy", cmap=colours, vmin=-0.5, vmax=len(used) - 0.5)
+    scale = panel if image is None else figure.colorbar(image, ax=panel).ax
+    evenly_spaced = np.linspace(0, len(used) - 1, min(len(used), _MOST_ACTION_NAMES))
+    ticks = np.unique(evenly_spaced.round().astype(int))
+    scale.yaxis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
     return finish(figure, path)
 
 
-def _draw(axes: Any, model: Model, by_state: Floats, title: str, **colours: Any) -> Any:
+def _action_colours(names: list[object]) -> Colormap:
+    """A gradient for amounts, and distinct colours for names, as long as there are enough."""
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap
+
+    distinct = colormaps["tab10"]
+    are_amounts = all(isinstance(name, int | float) for name in names)
+    if are_amounts or len(names) > distinct.N:
+        return ListedColormap(colormaps["coolwarm"](np.linspace(0, 1, len(names))))
+    return ListedColormap(distinct(np.arange(len(names))))
+
+
+def _draw_by_state(panel: Axes, model: Model, by_state: Floats | Ints, title: str, **colours: Any) -> AxesImage | None:
     """Returns the image, or None where the states form no plane."""
-    grid = model.state_labels
-    axes.locator_params(axis="x", integer=True)
-    if not isinstance(grid, Grid) or len(grid.shape) < 2:
-        few = model.n_states <= 200
-        axes.plot(by_state, "o" if few else ".", markersize=4 if few else 1, rasterized=not few)
-        axes.set(title=title, xlabel=plain(grid.axes[0]) if isinstance(grid, Grid) else "state")
-        if grid.names is not None and model.n_states <= _MOST_NAMES:
-            axes.set_xticks(range(model.n_states), [plain(name) for name in grid], rotation=30)
-        return None
+    states = model.state_labels
+    panel.locator_params(axis="x", integer=True)
+    if isinstance(states, Grid) and len(states.shape) >= 2:
+        return _draw_map(panel, states, by_state, title, **colours)
+    _draw_dots(panel, model, by_state, title)
+    return None
+
+
+def _draw_dots(panel: Axes, model: Model, by_state: Floats | Ints, title: str) -> None:
+    states = model.state_labels
+    if model.n_states <= _MOST_LARGE_DOTS:
+        panel.plot(by_state, "o", markersize=4)
+    else:
+        panel.plot(by_state, ".", markersize=1, rasterized=True)  # or a vector file would be huge
+    panel.set(title=title, xlabel=plain(states.axes[0]) if isinstance(states, Grid) else "state")
+    if states.names is not None and model.n_states <= _MOST_STATE_NAMES:
+        panel.set_xticks(range(model.n_states), [plain(name) for name in states], rotation=30)
+
+
+def _draw_map(panel: Axes, grid: Grid, by_state: Floats | Ints, title: str, **colours: Any) -> AxesImage:
+    vertical, horizontal, *other_axes = map(plain, grid.axes)
     middle = [size // 2 for size in grid.shape[2:]]
     plane = grid.spread(by_state.astype(float), np.nan)[:, :, *middle]
-    cut = ", ".join(f"{plain(axis)} = {at}" for axis, at in zip(grid.axes[2:], middle, strict=True))
-    axes.set(title=f"{title} at {cut}" if cut else title, ylabel=plain(grid.axes[0]), xlabel=plain(grid.axes[1]))
-    axes.locator_params(axis="y", integer=True)
-    axes.set_facecolor("0.15")  # shows through the cells that are no state
-    origin = "lower" if grid.cells is None else "upper"  # a map reads from the top
-    return axes.imshow(plane, origin=origin, aspect="auto", interpolation="nearest", **colours)
+    if other_axes:
+        title += " at " + ", ".join(f"{axis} = {at}" for axis, at in zip(other_axes, middle, strict=True))
+    panel.set(title=title, ylabel=vertical, xlabel=horizontal)
+    panel.locator_params(axis="y", integer=True)
+    panel.set_facecolor("0.15")  # shows through the cells that are no state
+    return panel.imshow(
+        plane,
+        origin="lower" if grid.cells is None else "upper",  # a maze reads from the top
+        aspect="auto",
+        interpolation="nearest",
+        **colours,
+    )
