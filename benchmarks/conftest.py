@@ -1,3 +1,5 @@
+"""Makes each case of the chosen suite a parameter of the tests here."""
+
 from fastrl.bench.catalogue import load_cases, select
 
 

@@ -12,7 +12,8 @@ def test_case(benchmark, case):
         data = case.data()
     except FileNotFoundError as error:
         pytest.skip(str(error))
-    given = case.ours.setup(data)
-    case.ours.check(data, case.ours.run(given))  # which also compiles
+    prepared = case.ours.setup(data)
+    case.ours.check(data, case.ours.run(prepared))  # which also compiles
     benchmark.group = case.name.partition("/")[0]
-    benchmark.pedantic(case.ours.run, (given,), rounds=5 if "quick" in case.suites else 1)
+    rounds = 5 if "quick" in case.suites else 1
+    benchmark.pedantic(case.ours.run, (prepared,), rounds=rounds)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from fastrl.bench.case import require, require_close
-from fastrl.bench.instances import Instance, rental_site
+from fastrl import Solution, SparseMDP, solve
+from fastrl.bench.case import TOLERANCE, require, require_close, typical_size
+from fastrl.bench.instances import MOVE_COST, RENTAL_DISCOUNT, RENTAL_PRICE, Instance, rental_site, without_subnormals
 from fastrl.core.arrays import Floats
-from fastrl.models.sparse.model import SparseMDP
-from fastrl.planning.solve import solve
+
+_SLACK = 1.01  # on a tolerance, since the check has errors of its own
+_MOST_STATES_CHECKED = 20_000  # of a car rental
 
 
 def build(model: Instance) -> SparseMDP:
@@ -20,59 +21,68 @@ def build(model: Instance) -> SparseMDP:
 
 
 def scipy_backup(model: Instance, values: Floats) -> Floats:
-    return np.maximum.reduceat(model.R + model.discount * (model.P @ values), model.state_ptr[:-1])
+    action_values = model.R + model.discount * (model.P @ values)
+    return np.maximum.reduceat(action_values, model.state_ptr[:-1])
 
 
-def check_values(model: Instance, values: Floats, tol: float = 1e-6) -> None:
-    """By MacQueen's bounds, in SciPy."""
-    change = scipy_backup(model, values) - values
-    error, allowed = np.abs(change).max() / (1 - model.discount), tol * np.median(np.abs(values[values != 0]))
-    require(error <= 1.01 * allowed, f"the error may be {error:.2g}, where {allowed:.2g} is allowed")
+def check_values(model: Instance, values: Floats, tol: float = TOLERANCE) -> None:
+    """The error is at most the largest Bellman residual over 1 - discount."""
+    residual = scipy_backup(model, values) - values
+    error = np.abs(residual).max() / (1 - model.discount)
+    allowed = tol * typical_size(values)
+    require(error <= _SLACK * allowed, f"the error may be {error:.2g}, where {allowed:.2g} is allowed")
 
 
-def check_solution(model: Instance, solution: Any) -> None:
+def check_solution(model: Instance, solution: Solution) -> None:
     check_values(model, solution.values)
 
 
 def reference(model: Instance) -> Floats:
-    """Values far inside the tolerance, to judge a peer by. One backup would be too harsh a test of it."""
-    if "reference" not in vars(model):
-        vars(model)["reference"] = solve(build(model), tol=1e-9).values
-        check_values(model, vars(model)["reference"], 1e-8)
-    return vars(model)["reference"]
+    """Values far inside the tolerance, to judge a peer by. One backup would be too harsh a test."""
+    cache = vars(model)  # an instance is frozen, and its arrays cannot be hashed
+    if "reference" not in cache:
+        values = solve(build(model), tol=1e-9).values
+        check_values(model, values, 1e-8)
+        cache["reference"] = values
+    return cache["reference"]
 
 
 def with_allowed_error(model: Instance) -> tuple[Instance, float]:
-    """The absolute error that matches tol=1e-6."""
-    values = reference(model)
-    return model, 1e-6 * float(np.median(np.abs(values[values != 0])))
+    """What a peer takes: the model, and the absolute error that matches our tolerance."""
+    return model, TOLERANCE * typical_size(reference(model))
 
 
 def check_peer(model: Instance, values: Floats) -> None:
-    require_close(values, reference(model), 1.01e-6)
+    require_close(values, reference(model), _SLACK * TOLERANCE)
 
 
 def check_rental(
     values: Floats, capacity: int, max_move: int, requests: Sequence[float], returns: Sequence[float]
 ) -> None:
-    """The Bellman equation from the rules, at up to 20,000 states that include the first and the last."""
+    """The Bellman equation from the rules, at a sample of states that includes the first and last."""
+    values = values.ravel()
     sites = [rental_site(capacity, *means) for means in zip(requests, returns, strict=True)]
-    shape, size = (capacity + 1,) * len(sites), capacity + 1
-    after = values.ravel()
-    for chance, _ in sites:
-        after = after.reshape(size, -1).T @ np.where(chance < 1e-100, 0.0, chance).T
-    states = np.append(
-        np.random.default_rng(0).integers(values.size, size=min(values.size, 20_000)), [0, values.size - 1]
-    )
-    cars, best = np.array(np.unravel_index(states, shape)), np.full(len(states), -np.inf)
-    for (source, target), moved in itertools.product(itertools.permutations(range(len(sites)), 2), range(max_move + 1)):
-        morning = cars.copy()
-        morning[source], morning[target] = (
-            np.maximum(cars[source] - moved, 0),
-            np.minimum(cars[target] + moved, capacity),
-        )
-        rented = sum(expected[held] for (_, expected), held in zip(sites, morning, strict=True))
-        worth = 10 * rented - 2 * moved + 0.9 * after.reshape(shape)[tuple(morning)]
-        best = np.where(cars[source] >= moved, np.maximum(best, worth), best)
-    error, allowed = np.abs(best - values.ravel()[states]).max() / 0.1, 1e-6 * values.ravel()[-1]
+    shape = (capacity + 1,) * len(sites)
+
+    # The expected value of the evening, by the morning's cars. Each product moves an axis to the end.
+    expected = values
+    for site in sites:
+        expected = expected.reshape(capacity + 1, -1).T @ without_subnormals(site.transitions).T
+    expected = expected.reshape(shape)
+
+    sample = np.random.default_rng(0).integers(values.size, size=min(values.size, _MOST_STATES_CHECKED))
+    states = np.append(sample, [0, values.size - 1])
+    cars = np.array(np.unravel_index(states, shape))
+    best = np.full(len(states), -np.inf)
+    for source, target in itertools.permutations(range(len(sites)), 2):
+        for moved in range(max_move + 1):
+            morning = cars.copy()
+            morning[source] = np.maximum(cars[source] - moved, 0)
+            morning[target] = np.minimum(cars[target] + moved, capacity)
+            rented = sum(site.rentals[held] for site, held in zip(sites, morning, strict=True))
+            value = RENTAL_PRICE * rented - MOVE_COST * moved + RENTAL_DISCOUNT * expected[tuple(morning)]
+            best = np.where(cars[source] >= moved, np.maximum(best, value), best)
+
+    error = np.abs(best - values[states]).max() / (1 - RENTAL_DISCOUNT)
+    allowed = TOLERANCE * values[-1]
     require(error <= allowed, f"the error may be {error:.2g}, where {allowed:.2g} is allowed")

@@ -1,95 +1,96 @@
-"""The file of results: running a suite to make one, and reading one back."""
+"""The file of results: what it holds, writing and reading it, and the ratios in it."""
 
 from __future__ import annotations
 
-import contextlib
-import datetime
-import importlib.metadata
 import json
-import platform
-import re
-import subprocess
-from collections.abc import Callable, Sequence
+import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Required, TypedDict
 
-import psutil
-
-from fastrl.bench.case import OURS, Case
-from fastrl.bench.revisions import current_commit
-from fastrl.bench.runner import HERE, Worker, measure
-from fastrl.core.errors import ModelError
+from fastrl import ModelError
+from fastrl.bench.case import OURS
 from fastrl.core.files import replacing
-from fastrl.core.threads import Team
 
 FORMAT = 1
-_PACKAGES = "fastrl-solver numba numpy scipy quantecon mdpsolver pymdptoolbox stormpy mdpax jax pandas numba-cuda"
 
 
-def run_cases(
-    cases: Sequence[Case], file: str | None, peers: bool, repeats: int, timeout: float, done: Callable[[str, Any], None]
-) -> dict[str, Any]:
-    results = {
-        "format": FORMAT,
-        "commit": current_commit(HERE),
-        "date": str(datetime.date.today()),
-        "machine": machine(),
-    }
-    measured = {}
-    with Worker(cases_file=file) as ours:
-        for case in cases:
-            with contextlib.ExitStack() as stack:
-                rivals = [who for who, entry in case.rivals.items() if peers or not entry.peer]
-                workers = {OURS: ours} | {who: stack.enter_context(Worker(who, cases_file=file)) for who in rivals}
-                entries = measure(case, workers, repeats, 1.5 * repeats, timeout)
-            facts = {"states": case.states, "ladder": case.ladder, "targets": dict(case.targets)}
-            measured[case.name] = facts | {"entries": entries}
-            done(case.name, measured[case.name])
-    return results | {"cases": measured}
+class Record(TypedDict, total=False):
+    """How one contestant did on one case. It has measurements only if its status is "ok"."""
+
+    status: Required[str]  # ok, missing, wrong, failed or timed out
+    detail: str  # why it is not ok
+    first_seconds: float  # of the first run, compiling included
+    compile_seconds: float
+    seconds: float  # the median of the times
+    times: list[float]
+    work: dict[str, int]  # iterations and backups, where the result counts them
+    peak_bytes: int
 
 
-def machine() -> dict[str, Any]:
-    facts: dict[str, Any] = {"processor": platform.processor() or platform.machine(), "system": platform.system()}
-    with contextlib.suppress(OSError, IndexError):
-        facts["processor"] = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-        facts["gpu"] = subprocess.run(query, capture_output=True, text=True, check=True).stdout.strip()
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES.split():
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[package] = importlib.metadata.version(package)
-    return facts | {"threads": Team().threads, "memory_bytes": psutil.virtual_memory().total, "versions": versions}
+class CaseResult(TypedDict):
+    """The first three are those of the `Case`."""
+
+    states: int
+    ladder: str
+    targets: dict[str, float]
+    entries: dict[str, Record]  # by contestant
 
 
-def write_results(results: dict[str, Any], path: Path) -> None:
+class Results(TypedDict):
+    format: int
+    commit: str | None
+    date: str
+    machine: dict[str, Any]
+    cases: dict[str, CaseResult]
+
+
+def write_results(results: Results, path: Path) -> None:
     with replacing(path) as draft:
         draft.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
 
 
-def read_results(content: bytes, name: object) -> dict[str, Any]:
+def read_results(content: bytes, name: str | Path) -> Results:
+    """`name` is what to call the content in an error."""
     try:
         results = json.loads(content)
-        version, _, _ = results["format"], results["machine"], results["cases"].items()
-    except (ValueError, TypeError, KeyError, AttributeError):
-        raise ModelError(f"{name} is not a result of `fastrl bench run`") from None
-    if version != FORMAT:
-        raise ModelError(f"{name} has format {version}, but this fastrl reads format {FORMAT}; upgrade it")
-    return dict(results)
+    except ValueError:
+        results = None
+    match results:
+        case {"format": version, "machine": _, "cases": dict()}:
+            if version != FORMAT:
+                raise ModelError(f"{name} has format {version}, but this fastrl reads format {FORMAT}; upgrade it")
+            return results
+    raise ModelError(f"{name} is not a result of `fastrl bench run`")
 
 
-def best_rivals(case: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Each rival at its fastest correct setting, or with why it has none."""
-    best: dict[str, dict[str, Any]] = {}
-    for who, entry in sorted(case["entries"].items(), key=lambda item: -item[1].get("seconds", float("inf"))):
-        if who != OURS:
-            best[who.partition(":")[0]] = entry
-    return {
-        rival: best[rival] for rival in dict.fromkeys(who.partition(":")[0] for who in case["entries"]) if rival in best
-    }
+def by_group(cases: dict[str, CaseResult]) -> dict[str, dict[str, CaseResult]]:
+    """Cases named "group/member", by group and then by member."""
+    groups: dict[str, dict[str, CaseResult]] = {}
+    for name, case in cases.items():
+        group, _, member = name.partition("/")
+        groups.setdefault(group, {})[member or name] = case
+    return groups
 
 
-def ratios(case: dict[str, Any]) -> dict[str, float]:
-    """Each rival's time over ours."""
+def best_rivals(case: CaseResult) -> dict[str, Record]:
+    """Each rival at its fastest correct setting. One with none shows why its last setting failed."""
+    best: dict[str, Record] = {}
+    for who, record in case["entries"].items():
+        if who == OURS:
+            continue
+        rival = who.partition(":")[0]
+        if rival not in best or _seconds(record) <= _seconds(best[rival]):
+            best[rival] = record
+    return best
+
+
+def _seconds(record: Record) -> float:
+    return record.get("seconds", math.inf)
+
+
+def ratios(case: CaseResult) -> dict[str, float]:
+    """Each rival's time over ours, where both have one."""
     ours = case["entries"][OURS].get("seconds")
-    return {rival: entry["seconds"] / ours for rival, entry in best_rivals(case).items() if ours and "seconds" in entry}
+    if not ours:
+        return {}
+    return {rival: record["seconds"] / ours for rival, record in best_rivals(case).items() if "seconds" in record}

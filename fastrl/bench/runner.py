@@ -2,126 +2,127 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
-import os
+import datetime
 import statistics
-import subprocess
-import sys
-import tempfile
-import threading
 import time
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, Self
-
-import psutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
 
 from fastrl.bench.case import OURS, Case
+from fastrl.bench.machine import describe_machine
+from fastrl.bench.results import FORMAT, CaseResult, Record, Results
+from fastrl.bench.revisions import current_commit
+from fastrl.bench.worker_handle import THIS_TREE, Worker
 
-HERE = Path(__file__).parents[2]
-_LONG = 10.0  # seconds, from which a first run needs no warming up
-_SETTLE = 0.1  # seconds for a rival's spinning threads to fall asleep
-
-
-class Worker:
-    """One contestant's process, running the fastrl found in `tree`. It starts on demand."""
-
-    def __init__(self, who: str = OURS, tree: Path = HERE, cases_file: str | None = None) -> None:
-        self.who, self.tree, self.cases_file = who, tree, cases_file
-        self._process: subprocess.Popen[str] | None = None
-        self._cache: tempfile.TemporaryDirectory[str] | None = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def start(self, cold: bool = False) -> subprocess.Popen[str]:
-        self.stop()
-        paths = [str(self.tree), *filter(None, [os.environ.get("PYTHONPATH")])]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-        if cold:
-            self._cache = tempfile.TemporaryDirectory()
-            environment["NUMBA_CACHE_DIR"] = self._cache.name
-        command = [sys.executable, "-P", "-m", "fastrl.bench.worker", *filter(None, [self.cases_file])]
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment, text=True
-        )
-        return self._process
-
-    def stop(self) -> None:
-        if self._process is not None:
-            with contextlib.suppress(BrokenPipeError), self._process as process:
-                _kill(process)
-        if self._cache is not None:
-            self._cache.cleanup()
-        self._process = self._cache = None
-
-    def ask(self, verb: str, name: str = "", timeout: float | None = None) -> dict[str, Any]:
-        process, started = self._process or self.start(), time.monotonic()
-        assert process.stdin is not None and process.stdout is not None
-        alarm = threading.Timer(timeout or threading.TIMEOUT_MAX, _kill, [process])
-        alarm.start()
-        try:
-            with contextlib.suppress(BrokenPipeError):
-                print(json.dumps([verb, name, self.who]), file=process.stdin, flush=True)
-            line = process.stdout.readline()
-        finally:
-            alarm.cancel()
-        if line:
-            return dict(json.loads(line))
-        status = process.wait()
-        self.stop()
-        if timeout and time.monotonic() - started >= timeout:
-            return {"status": "timed out", "detail": f"over {timeout:g} s"}
-        return {"status": "failed", "detail": f"its process ended with status {status}"}
+_SECONDS_PER_REPEAT = 1.5  # a slower contestant gets fewer repeats
+_LONG_RUN_SECONDS = 10.0  # a longer first run counts, since warming up is lost in it
+_SETTLE_SECONDS = 0.1  # for a rival's spinning threads to fall asleep
 
 
-def _kill(process: subprocess.Popen[str]) -> None:
-    with contextlib.suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True):
-            child.kill()
-    process.kill()
+def run_cases(
+    cases: Sequence[Case],
+    file: str | None,
+    peers: bool,
+    repeats: int,
+    timeout: float,
+    done: Callable[[str, CaseResult], None],
+) -> Results:
+    """Measure each case, and pass its result to `done`. Each rival gets a new process for each case."""
+    results = Results(
+        format=FORMAT,
+        commit=current_commit(THIS_TREE),
+        date=str(datetime.date.today()),
+        machine=describe_machine(),
+        cases={},
+    )
+    with Worker(cases_file=file) as ours:
+        for case in cases:
+            with ExitStack() as stack:
+                workers = {OURS: ours}
+                for who, entry in case.rivals.items():
+                    if peers or not entry.peer:
+                        workers[who] = stack.enter_context(Worker(who, cases_file=file))
+                records = measure(case, workers, repeats, _SECONDS_PER_REPEAT * repeats, timeout)
+            result = CaseResult(states=case.states, ladder=case.ladder, targets=dict(case.targets), entries=records)
+            results["cases"][case.name] = result
+            done(case.name, result)
+    return results
 
 
 def measure(
-    case: Case, workers: Mapping[str, Worker], repeats: int, budget: float, timeout: float | None
-) -> dict[str, Any]:
+    case: Case, workers: Mapping[str, Worker], repeats: int, budget: float, timeout: float | None = None
+) -> dict[str, Record]:
     """By contestant: its status and, if every answer passed its check, its times.
 
     Each runs once to warm up, then up to `repeats` times while it has used under `budget` seconds.
+    A cold case runs only once. The `timeout` is for each run of a rival.
     """
-    records, runs = {}, {label: list[dict[str, Any]]() for label in workers}
-    for label, worker in workers.items():
+    trials = {label: _Trial(case, worker, timeout) for label, worker in workers.items()}
+    turns = 1 if case.cold else 1 + repeats
+    for _ in range(turns):
+        for trial in trials.values():
+            if trial.is_ok and sum(trial.times) <= budget:
+                trial.take_turn()
+    return {label: trial.finish() for label, trial in trials.items()}
+
+
+class _Trial:
+    """The runs of one contestant on one case."""
+
+    def __init__(self, case: Case, worker: Worker, timeout: float | None) -> None:
+        self.worker = worker
+        self.is_cold = case.cold
+        self.is_rival = worker.who != OURS
+        self.timeout = (case.patience or timeout) if self.is_rival else None
+        self.record = Record(status="ok")
+        # Of the runs that count:
+        self.times: list[float] = []
+        self.work: dict[str, int] = {}
+        self.peaks: list[int] = []
         if case.cold:
             worker.start(cold=True)
-        records[label] = worker.ask("load", case.name)
-    for turn in range(1 + (0 if case.cold else repeats)):
-        for label, worker in workers.items():
-            spent = sum(run["seconds"] for run in runs[label])
-            if records[label]["status"] != "ok" or spent > budget:
-                continue
-            run = worker.ask("run", timeout=None if worker.who == OURS else case.patience or timeout)
-            verdict = worker.ask("check") if run["status"] == "ok" else run
-            if verdict["status"] != "ok":
-                records[label] = verdict
-                continue
-            if turn == 0:
-                records[label] |= {"first_seconds": run["seconds"], "compile_seconds": run["compile"]}
-            if turn or case.cold or run["seconds"] - run["compile"] > _LONG:
-                runs[label].append(run | {"seconds": run["seconds"] - (0 if case.cold else run["compile"])})
-            if worker.who != OURS:
-                time.sleep(_SETTLE)
-    for label, worker in workers.items():
-        if case.cold:
-            worker.stop()
-        elif records[label]["status"] == "ok":
-            worker.ask("drop")
-        if records[label]["status"] == "ok":
-            times = [run["seconds"] for run in runs[label]]
-            records[label] |= {"seconds": statistics.median(times), "times": times, "work": runs[label][-1]["work"]}
-            records[label]["peak_bytes"] = max(run["peak_bytes"] for run in runs[label])
-    return records
+        self._ask("load", case.name)
+
+    @property
+    def is_ok(self) -> bool:
+        return self.record["status"] == "ok"
+
+    def take_turn(self) -> None:
+        run = self._ask("run", timeout=self.timeout)
+        if self.is_ok:
+            self._ask("check")
+        if not self.is_ok:
+            return
+        is_first = "first_seconds" not in self.record
+        if is_first:
+            self.record["first_seconds"] = run["seconds"]
+            self.record["compile_seconds"] = run["compile"]
+        seconds = run["seconds"] if self.is_cold else run["seconds"] - run["compile"]
+        is_warm_up = is_first and not self.is_cold and seconds <= _LONG_RUN_SECONDS
+        if not is_warm_up:
+            self.times.append(seconds)
+            self.work = run["work"]
+            self.peaks.append(run["peak_bytes"])
+        if self.is_rival:
+            time.sleep(_SETTLE_SECONDS)
+
+    def finish(self) -> Record:
+        """Free the worker's memory, and sum up."""
+        if self.is_cold:
+            self.worker.stop()
+        elif self.is_ok:
+            self.worker.ask("drop")
+        if self.is_ok:
+            self.record["seconds"] = statistics.median(self.times)
+            self.record["times"] = self.times
+            self.record["work"] = self.work
+            self.record["peak_bytes"] = max(self.peaks)
+        return self.record
+
+    def _ask(self, verb: str, case: str = "", timeout: float | None = None) -> dict[str, Any]:
+        """A failure takes the place of all that was measured."""
+        reply = self.worker.ask(verb, case, timeout)
+        if reply["status"] != "ok":
+            self.record = Record(status=reply["status"], detail=reply["detail"])
+        return reply

@@ -6,75 +6,118 @@ import statistics
 from typing import Any
 
 from fastrl.bench.case import OURS
-from fastrl.bench.results import best_rivals, ratios
+from fastrl.bench.results import CaseResult, Record, Results, best_rivals, by_group, ratios
 from fastrl.core.memory import format_bytes
+
+_LEAST_BYTES_SHOWN = 2e7  # less than that is lost among reused pages
+_LEAST_STATES_FOR_RATE = 10**6  # to show bytes per state
+_LEAST_RATIOS_FOR_MEAN = 5
 
 
 def format_seconds(seconds: float) -> str:
-    value, unit = (seconds, "s") if seconds >= 0.9995 else (1e3 * seconds, "ms")
-    return f"{value:.3g} {unit}" if value < 999 else f"{value:.0f} {unit}"
+    """Three digits, with no exponent. The thresholds are where rounding would add a digit.
+
+    >>> [format_seconds(seconds) for seconds in (0.01234, 0.9996, 1234.5)]
+    ['12.3 ms', '1 s', '1234 s']
+    """
+    amount, unit = (seconds, "s") if seconds >= 0.9995 else (1e3 * seconds, "ms")
+    if amount < 999:
+        return f"{amount:.3g} {unit}"
+    return f"{amount:.0f} {unit}"
 
 
 def format_ratio(ratio: float) -> str:
-    return f"{ratio:.2f}×" if ratio < 9.995 else f"{ratio:.1f}×" if ratio < 99.95 else f"{ratio:,.0f}×"
+    """About three digits."""
+    if ratio < 9.995:
+        return f"{ratio:.2f}×"
+    if ratio < 99.95:
+        return f"{ratio:.1f}×"
+    return f"{ratio:,.0f}×"
 
 
-def format_time(entry: dict[str, Any]) -> str:
+def format_time(record: Record) -> str:
     """The median, and half the range as a share of it."""
-    if entry["status"] != "ok":
-        return f"{entry['status']} ({entry['detail']})"
-    spread = (max(entry["times"]) - min(entry["times"])) / 2 / entry["seconds"]
-    return format_seconds(entry["seconds"]) + (f" ±{spread:.0%}" if len(entry["times"]) > 1 else "")
+    if record["status"] != "ok":
+        return f"{record['status']} ({record['detail']})"
+    median = format_seconds(record["seconds"])
+    times = record["times"]
+    if len(times) == 1:
+        return median
+    spread = (max(times) - min(times)) / 2 / record["seconds"]
+    return f"{median} ±{spread:.0%}"
 
 
-def format_rival(case: dict[str, Any], rival: str, brief: bool = False) -> str:
-    entry, ratio, target = best_rivals(case).get(rival), ratios(case).get(rival), case["targets"].get(rival)
-    if entry is None:
+def format_rival(case: CaseResult, rival: str, in_markdown: bool = False) -> str:
+    """The rival's time over ours, with its target, or why there is no ratio."""
+    record = best_rivals(case).get(rival)
+    if record is None:
         return ""
+    ratio = ratios(case).get(rival)
     if ratio is None:
-        return entry["status"] if brief and entry["status"] != "timed out" else format_time(entry)
-    verdict = (
-        ""
-        if target is None
-        else f" (target {target:.3g}×{'' if ratio >= target else ', **missed**' if brief else ', missed'})"
-    )
-    return format_ratio(ratio) + verdict
+        if in_markdown and record["status"] != "timed out":  # other details are too long for a cell
+            return record["status"]
+        return format_time(record)
+    target = case["targets"].get(rival)
+    if target is None:
+        return format_ratio(ratio)
+    verdict = f"target {target:.3g}×"
+    if ratio < target:
+        verdict += ", **missed**" if in_markdown else ", missed"
+    return f"{format_ratio(ratio)} ({verdict})"
 
 
-def markdown(results: dict[str, Any]) -> str:
-    """A table for each group of cases, under a line on where they ran."""
-    machine, groups = results["machine"], dict[str, dict[str, Any]]()
-    for name, case in results["cases"].items():
-        group, _, member = name.partition("/")
-        groups.setdefault(group, {})[member or name] = case
-    lines = []
-    for group, cases in groups.items():
-        rivals = list(dict.fromkeys(rival for case in cases.values() for rival in best_rivals(case)))
-        rows = [[group, OURS, "Peak memory", "Backups", *rivals], ["---"] * (4 + len(rivals))]
-        rows += [
-            [name, *_ours(case), *(format_rival(case, r, brief=True) for r in rivals)] for name, case in cases.items()
-        ]
-        found = [[ratios(case)[rival] for case in cases.values() if rival in ratios(case)] for rival in rivals]
-        if means := [
-            f"{format_ratio(statistics.geometric_mean(f))} over {len(f)}" if len(f) > 4 else "" for f in found
-        ]:
-            rows += [["geometric mean", "", "", "", *means]] * any(means)
-        kept = [column for column in range(len(rows[0])) if any(row[column] for row in rows[2:])]
-        lines += ["| " + " | ".join(_escaped(row[column]) for column in kept) + " |" for row in rows] + [""]
-    hardware = ", ".join(filter(None, [machine.get("gpu"), machine["processor"], f"{machine['threads']} threads"]))
-    versions = ", ".join(
-        f"{name} {version}" for name, version in machine["versions"].items() if name != "fastrl-solver"
-    )
-    return "\n".join([*lines, _escaped(f"Measured on {hardware}, with {versions}."), ""])
+def markdown(results: Results) -> str:
+    """A table for each group of cases, and a line on where they ran."""
+    tables = [_markdown_table(*_group_table(group, cases)) for group, cases in by_group(results["cases"]).items()]
+    return "\n\n".join([*tables, _escaped(_provenance(results["machine"]))]) + "\n"
 
 
-def _ours(case: dict[str, Any]) -> list[str]:
-    entry = case["entries"][OURS]
-    peak, backups = entry.get("peak_bytes", 0), entry.get("work", {}).get("backups")
-    memory = format_bytes(peak) if peak > 2e7 else ""  # less than that is lost among reused pages
-    if memory and case["states"] >= 10**6:
-        memory += f" ({peak / case['states']:.0f} B a state)"
-    return [format_time(entry), memory, "" if backups is None else f"{backups:,}"]
+def _group_table(group: str, cases: dict[str, CaseResult]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows."""
+    rivals = list(dict.fromkeys(rival for case in cases.values() for rival in best_rivals(case)))
+    header = [group, OURS, "Peak memory", "Backups", *rivals]
+    rows = []
+    for member, case in cases.items():
+        theirs = [format_rival(case, rival, in_markdown=True) for rival in rivals]
+        rows.append([member, *_our_cells(case), *theirs])
+    means = [_mean_ratio(cases, rival) for rival in rivals]
+    if any(means):
+        rows.append(["geometric mean", "", "", "", *means])
+    return header, rows
+
+
+def _our_cells(case: CaseResult) -> list[str]:
+    """Time, peak memory and backups."""
+    record = case["entries"][OURS]
+    peak = record.get("peak_bytes", 0)
+    memory = ""
+    if peak > _LEAST_BYTES_SHOWN:
+        memory = format_bytes(peak)
+        if case["states"] >= _LEAST_STATES_FOR_RATE:
+            memory += f" ({peak / case['states']:.0f} B a state)"
+    backups = record.get("work", {}).get("backups")
+    return [format_time(record), memory, "" if backups is None else f"{backups:,}"]
+
+
+def _mean_ratio(cases: dict[str, CaseResult], rival: str) -> str:
+    found = [ratios(case)[rival] for case in cases.values() if rival in ratios(case)]
+    if len(found) < _LEAST_RATIOS_FOR_MEAN:
+        return ""
+    return f"{format_ratio(statistics.geometric_mean(found))} over {len(found)}"
+
+
+def _markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    """Empty columns are left out."""
+    columns = [column for column in range(len(header)) if any(row[column] for row in rows)]
+    rule = ["---"] * len(header)
+    lines = [" | ".join(_escaped(row[column]) for column in columns) for row in (header, rule, *rows)]
+    return "\n".join(f"| {line} |" for line in lines)
+
+
+def _provenance(machine: dict[str, Any]) -> str:
+    hardware = [machine.get("gpu"), machine["processor"], f"{machine['threads']} threads"]
+    versions = [f"{name} {version}" for name, version in machine["versions"].items() if name != "fastrl-solver"]
+    return f"Measured on {', '.join(filter(None, hardware))}, with {', '.join(versions)}."
 
 
 def _escaped(text: str) -> str:

@@ -1,46 +1,51 @@
-"""`fastrl bench`. The harness is imported only when it is used."""
+"""`fastrl bench`."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from fastrl.cli.common import Json, check_destinations, print_json, print_table, printable
-from fastrl.core.errors import ModelError
+from fastrl import ModelError
+from fastrl.bench.case import OURS
+from fastrl.bench.catalogue import load_cases, select
+from fastrl.bench.compare import Pairing, pair_results, pair_trees
+from fastrl.bench.report import write_report
+from fastrl.bench.results import CaseResult, Record, best_rivals, read_results, write_results
+from fastrl.bench.revisions import checkout_root, last_change, tree_of
+from fastrl.bench.runner import run_cases
+from fastrl.bench.tables import format_ratio, format_rival, format_seconds, format_time
+from fastrl.cli.options import Json, check_writable
+from fastrl.cli.printing import print_json, print_table, printable
 from fastrl.core.progress import progress_bar
 
-if TYPE_CHECKING:
-    from fastrl.bench.case import Case
-    from fastrl.bench.compare import Pairing
-
-app = typer.Typer(help="Measure speed, and guard it.", rich_markup_mode=None)
-
 BASELINE = "benchmarks/BASELINE"
+
 Suite = Annotated[str | None, Option(help="quick (the default), full, cuda or mpi.")]
 Only = Annotated[list[str] | None, Option(help="Only the cases that match this pattern, such as 'yardstick/*'.")]
 CasesFile = Annotated[str | None, Option("--cases", help="A Python file that defines CASES.", metavar="FILE")]
+_RESULTS_HELP = "Files of results, or folders of them; by default bench_results."
+
+_group = typer.Typer(help="Measure speed, and guard it.", rich_markup_mode=None)
 
 
-def _select(file: str | None, suite: str | None, only: list[str] | None) -> list[Case]:
-    from fastrl.bench.catalogue import load_cases, select
-
-    return select(load_cases(file), suite, only or ())
+def add_command(app: typer.Typer, arguments: list[str]) -> None:
+    app.add_typer(_group, name="bench")
 
 
-@app.command("list")
+@_group.command("list")
 def list_cases(file: CasesFile = None, as_json: Json = False) -> None:
     """Show the cases and their suites."""
-    suites = {case.name: case.suites for case in _select(file, None, ["*"])}
+    suites = {case.name: case.suites for case in select(load_cases(file), None, ["*"])}
     if as_json:
         print_json(suites)
     else:
         print_table([[name, ", ".join(names)] for name, names in suites.items()], left=2)
 
 
-@app.command()
+@_group.command()
 def run(
     suite: Suite = None,
     only: Only = None,
@@ -52,29 +57,28 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Time a suite. Every answer is checked before its time counts."""
-    from fastrl.bench.case import OURS
-    from fastrl.bench.results import best_rivals, run_cases, write_results
-    from fastrl.bench.tables import format_rival, format_time
-
-    check_destinations(out)
-    cases = _select(file, suite, only)
+    check_writable(out)
+    cases = select(load_cases(file), suite, only or ())
     width = max(len(case.name) for case in cases)
 
-    def show(name: str, case: Any) -> None:
+    def show(name: str, case: CaseResult) -> None:
+        if as_json:
+            return
+        ours = format_time(case["entries"][OURS])
         rivals = "; ".join(f"{rival} {format_rival(case, rival)}" for rival in best_rivals(case))
-        if not as_json:
-            print(printable(f"{name:{width}}  {format_time(case['entries'][OURS]):14}  {rivals}").rstrip(), flush=True)
+        print(printable(f"{name:{width}}  {ours:14}  {rivals}").rstrip(), flush=True)
 
     results = run_cases(cases, file, peers, repeats, timeout, show)
     if out is not None:
         write_results(results, out)
     if as_json:
         print_json(results)
-    if any(case["entries"][OURS]["status"] not in ("ok", "missing") for case in results["cases"].values()):
+    statuses = {case["entries"][OURS]["status"] for case in results["cases"].values()}
+    if statuses - {"ok", "missing"}:
         raise typer.Exit(1)
 
 
-@app.command()
+@_group.command()
 def compare(
     before: Annotated[str, Argument(help="A file of results, or a git revision.")],
     after: Annotated[str | None, Argument(help="Likewise; by default, the working tree.")] = None,
@@ -85,19 +89,19 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Set two results side by side, or time two revisions in turn."""
-    from fastrl.bench.compare import pair_results, pair_trees
-    from fastrl.bench.results import read_results
-    from fastrl.bench.revisions import checkout_root, tree_of
-
     if Path(before).is_file() or before.endswith(".json"):
         if after is None:
             raise ModelError("a file of results can be compared only with another such file")
-        pairings = pair_results(*(read_results(Path(name).read_bytes(), name) for name in (before, after)))
+        old_results = read_results(Path(before).read_bytes(), before)
+        new_results = read_results(Path(after).read_bytes(), after)
+        pairings = pair_results(old_results, new_results)
     else:
         root = checkout_root()
-        trees = tree_of(root, before), root if after is None else tree_of(root, after)
+        old_tree = tree_of(root, before)
+        new_tree = root if after is None else tree_of(root, after)
+        cases = select(load_cases(file), suite, only or ())
         with progress_bar("Timing") as report:
-            pairings = pair_trees(_select(file, suite, only), *trees, file, lambda name: report(None, name))
+            pairings = pair_trees(cases, old_tree, new_tree, file, lambda name: report(None, name))
     if not any("work" in pairing.before for pairing in pairings):
         raise ModelError("the two have no measured case in common")
     _print_pairings(pairings, as_json)
@@ -105,55 +109,60 @@ def compare(
         raise typer.Exit(1)
 
 
-@app.command()
+@_group.command()
 def guard(only: Only = None, as_json: Json = False) -> None:
     """Fail if the working tree does more work, or is clearly slower, than the baseline commit."""
-    from fastrl.bench.revisions import checkout_root, last_change
-
+    baseline = last_change(checkout_root(), BASELINE)
     try:
-        compare(last_change(checkout_root(), BASELINE), None, "quick", only, None, True, as_json)
+        compare(baseline, suite="quick", only=only, check=True, as_json=as_json)
     except typer.Exit:
         typer.echo(f"fastrl: speed has regressed; if that is deliberate, see {BASELINE}", err=True)
         raise
 
 
-def _print_pairings(pairings: list[Pairing], as_json: bool) -> None:
-    from fastrl.bench.tables import format_ratio, format_seconds
-
-    if as_json:
-        print_json(
-            [{**pairing._asdict(), "slowdown": pairing.slowdown, "faults": pairing.faults()} for pairing in pairings]
-        )
-        return
-    rows = [["case", "verdict", "best before", "best after", "after/before"]]
-    for pairing in pairings:
-        times = [
-            format_seconds(min(side["times"])) if "times" in side else side["status"]
-            for side in (pairing.before, pairing.after)
-        ]
-        ratio = format_ratio(pairing.slowdown) if pairing.slowdown else "" if pairing.same_machine else "other machine"
-        rows.append([pairing.name, "; ".join(pairing.faults()) or "ok", *times, ratio])
-    print_table(rows, left=2)
-
-
-@app.command()
+@_group.command()
 def report(
-    results: Annotated[
-        list[Path] | None, Argument(help="Files of results, or folders of them; by default bench_results.")
-    ] = None,
+    results: Annotated[list[Path] | None, Argument(help=_RESULTS_HELP)] = None,
     page: Annotated[Path, Option(help="The Markdown page to write or update.", metavar="FILE")] = Path("benchmarks.md"),
     as_json: Json = False,
 ) -> None:
     """Write tables, and plots of ratios to peers, time against size, and speed across commits."""
-    from fastrl.bench.report import write_report
-
-    check_destinations(page)
-    given = results or [Path("bench_results")]
-    files = [file for path in given for file in (sorted(path.glob("*.json")) if path.is_dir() else [path])]
+    check_writable(page)
+    sources = results or [Path("bench_results")]
+    files = []
+    for source in sources:
+        files += sorted(source.glob("*.json")) if source.is_dir() else [source]
     if not files:
-        raise ModelError(f"there are no results in {given[0]}; make some with: fastrl bench run --out FILE.json")
+        raise ModelError(f"there are no results in {sources[0]}; make some with: fastrl bench run --out FILE.json")
     written = [str(path) for path in write_report(files, page)]
     if as_json:
         print_json({"written": written})
     else:
         print("\n".join(f"Wrote {path}" for path in written))
+
+
+def _print_pairings(pairings: list[Pairing], as_json: bool) -> None:
+    if as_json:
+        print_json([_pairing_json(pairing) for pairing in pairings])
+        return
+    rows = [["case", "verdict", "best before", "best after", "after/before"]]
+    for pairing in pairings:
+        verdict = "; ".join(pairing.faults()) or "ok"
+        rows.append([pairing.name, verdict, _best_time(pairing.before), _best_time(pairing.after), _ratio(pairing)])
+    print_table(rows, left=2)
+
+
+def _pairing_json(pairing: Pairing) -> dict[str, object]:
+    return pairing._asdict() | {"slowdown": pairing.slowdown, "faults": pairing.faults()}
+
+
+def _best_time(record: Record) -> str:
+    if "times" not in record:
+        return record["status"]
+    return format_seconds(min(record["times"]))
+
+
+def _ratio(pairing: Pairing) -> str:
+    if not pairing.same_machine:
+        return "other machine"
+    return format_ratio(pairing.slowdown) if pairing.slowdown else ""

@@ -1,4 +1,7 @@
-"""The built-in problems as the command offers them. Each function's parameters are its options."""
+"""The built-in problems as the command offers them.
+
+A function's name is the command's, its docstring is the help, and its parameters are the options.
+"""
 
 from __future__ import annotations
 
@@ -8,16 +11,15 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from fastrl import problems
-from fastrl.cli.common import numbers
-from fastrl.core.errors import ModelError
-from fastrl.io.loading import load
+from fastrl import ModelError, SparseMDP, load, problems
+from fastrl.cli.options import read_numbers
 from fastrl.models.model import Model
 from fastrl.models.readers.gymnasium import make_environment
-from fastrl.models.sparse.model import SparseMDP
 
 Slip = Annotated[float, Option(help="The chance of moving at right angles to the intended direction.")]
-MAP_HELP = "A text file: # wall, . open, S start, G goal."
+_MAP_HELP = "A text file: # wall, . open, S start, G goal."
+_NORMALIZE_HELP = "Rescale rounded probabilities, or counts; not rates."
+_GYM_DISCOUNT = 0.99  # an environment states none
 
 
 def car_rental(
@@ -35,8 +37,8 @@ def car_rental(
     return problems.car_rental(
         capacity,
         max_move,
-        numbers(requests, "--requests"),
-        numbers(returns, "--returns"),
+        read_numbers(requests, "--requests"),
+        read_numbers(returns, "--returns"),
         price=price,
         move_cost=move_cost,
         free_moves=free_moves,
@@ -56,23 +58,26 @@ def recycling_robot(
 
 
 def gridworld(
-    map_file: Annotated[Path | None, Option("--map", help=MAP_HELP, metavar="FILE")] = None,
+    map_file: Annotated[Path | None, Option("--map", help=_MAP_HELP, metavar="FILE")] = None,
     step_reward: Annotated[float, Option(help="The reward for a move.")] = 0.0,
     bump_reward: Annotated[float, Option(help="The reward for walking into a wall.")] = -1.0,
     goal_reward: Annotated[float | None, Option(help="The reward for reaching a goal; by default 1.")] = None,
     slip: Slip = 0.0,
 ) -> Model:
     """A gridworld from a map; without one, Example 3.5."""
-    text = None if map_file is None else _read(map_file)
+    text = None if map_file is None else _read_map(map_file)
     if goal_reward is not None and "G" not in (text or ""):
         raise ModelError('--goal-reward needs a --map with a goal, "G"')
     rewards = {"G": 1.0 if goal_reward is None else goal_reward}
     return problems.gridworld(text, step_reward=step_reward, bump_reward=bump_reward, rewards=rewards, slip=slip)
 
 
-def maze(map_file: Annotated[Path, Option("--map", help=MAP_HELP, metavar="FILE")], slip: Slip = 0.0) -> Model:
+def maze(
+    map_file: Annotated[Path, Option("--map", help=_MAP_HELP, metavar="FILE")],
+    slip: Slip = 0.0,
+) -> Model:
     """A maze from a map, at -1 a step until the goal."""
-    return problems.maze(_read(map_file), slip=slip)
+    return problems.maze(_read_map(map_file), slip=slip)
 
 
 def forest(
@@ -93,7 +98,10 @@ def garnet(
     return problems.garnet(states, actions, branching, seed=model_seed)
 
 
-def gambler(goal: int = 100, heads: Annotated[float, Option(help="The chance of winning a bet.")] = 0.4) -> Model:
+def gambler(
+    goal: int = 100,
+    heads: Annotated[float, Option(help="The chance of winning a bet.")] = 0.4,
+) -> Model:
     """The gambler's problem (Example 4.3)."""
     return problems.gambler(goal, heads)
 
@@ -109,7 +117,8 @@ def blackjack() -> Model:
 
 
 def access_control(
-    servers: int = 10, free: Annotated[float, Option(help="The chance that a busy server comes free.")] = 0.06
+    servers: int = 10,
+    free: Annotated[float, Option(help="The chance that a busy server comes free.")] = 0.06,
 ) -> Model:
     """The access-control queue (Example 10.2); use --average."""
     return problems.access_control(servers, free=free)
@@ -120,7 +129,9 @@ def cliff_walking() -> Model:
     return problems.cliff_walking()
 
 
-def windy_gridworld(moves: Annotated[int, Option(help="4, 8 for king's moves, or 9 to allow staying.")] = 4) -> Model:
+def windy_gridworld(
+    moves: Annotated[int, Option(help="4, 8 for king's moves, or 9 to allow staying.")] = 4,
+) -> Model:
     """The windy gridworld (Example 6.5)."""
     return problems.windy_gridworld(moves)
 
@@ -136,7 +147,9 @@ def random_walk(states: Annotated[int, Option(help="5 for Example 6.2, 19 for Ex
 
 
 def perishable_inventory(
-    shelf_life: int = 2, lead_time: int = 1, issue: Annotated[str, Option(help="fifo or lifo.")] = "fifo"
+    shelf_life: int = 2,
+    lead_time: int = 1,
+    issue: Annotated[str, Option(help="fifo or lifo.")] = "fifo",
 ) -> Model:
     """Perishable inventory (De Moor et al., 2022)."""
     return problems.perishable_inventory(shelf_life, lead_time, issue)
@@ -146,26 +159,27 @@ def model(
     source: Annotated[Path, Argument(metavar="FILE|gym:ID")],
     rewards: Annotated[Path | None, Option(help="A second table: state, action, reward.", metavar="FILE")] = None,
     terminal: Annotated[list[str] | None, Option(help="A state that ends the process; repeatable.")] = None,
-    normalize: Annotated[
-        bool, Option("--normalize", help="Rescale rounded probabilities, or counts; not rates.")
-    ] = False,
+    normalize: Annotated[bool, Option("--normalize", help=_NORMALIZE_HELP)] = False,
     *,
     discount: float | None,
 ) -> Model:
     """Your own table or saved model, or a Gymnasium environment. The word "model" may be left out."""
     options: dict[str, Any] = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
-    given = {name: value for name, value in options.items() if value}
+    table_options = {name: value for name, value in options.items() if value}
     if str(source).startswith("gym:"):
-        if given:
-            raise ModelError(f"--{next(iter(given))} applies to tables, not to a Gymnasium environment")
-        return SparseMDP.from_gymnasium(make_environment(str(source)[4:]), 0.99 if discount is None else discount)
-    if discount is None and source.suffix.lower() != ".npz" and source.exists():
+        if table_options:
+            raise ModelError(f"--{next(iter(table_options))} applies to tables, not to a Gymnasium environment")
+        environment = make_environment(str(source).removeprefix("gym:"))
+        return SparseMDP.from_gymnasium(environment, _GYM_DISCOUNT if discount is None else discount)
+    if source.suffix.lower() == ".npz":
+        discount = None  # a saved model has its own
+    elif discount is None and source.exists():
         raise ModelError("a table does not say how to discount; add --discount 0.9, --discount 1 or --average")
-    loaded = load(source, None if source.suffix.lower() == ".npz" else discount, **given)
-    return loaded if isinstance(loaded, Model) else loaded.model
+    loaded = load(source, discount, **table_options)
+    return loaded if isinstance(loaded, Model) else loaded.model  # a saved solution holds its model
 
 
-def _read(path: Path) -> str:
+def _read_map(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:

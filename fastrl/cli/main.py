@@ -4,30 +4,77 @@ from __future__ import annotations
 
 import atexit
 import gc
+import importlib
 import re
 import sys
 from typing import Annotated
 
 import typer
 
-from fastrl import __version__
-from fastrl.cli.bandit import bandit
-from fastrl.cli.bench import app as bench
-from fastrl.cli.learn import app as learn
-from fastrl.cli.solve import app as solve
+from fastrl import ConvergenceError, ModelError, __version__
+from fastrl.cli.options import commands_to_build
 from fastrl.core.devices import back_end
-from fastrl.core.errors import ConvergenceError, ModelError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.add_typer(solve, name="solve")
-app.command()(bandit)
-app.add_typer(learn, name="learn")
-app.add_typer(bench, name="bench")
+# Each is a module of this package with a function `add_command(app, arguments)`.
+SUBCOMMANDS = ("solve", "bandit", "learn", "bench")
+
+_NOT_PROVED = 1
+_MISTAKE = 2
+_INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
+_FILE_OR_ENVIRONMENT = re.compile(r"gym:|[^-].*\.")  # no built-in problem's name has a dot
 
 
-@app.callback(invoke_without_command=True)
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command and exit. By default the arguments are those of the process."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # The process is ours, and collecting among numba's many objects slows compiling and exiting.
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+    arguments = _with_implied_model(arguments)
+    try:
+        if "--mpi" in arguments:  # first, so that even a mistyped option is reported only once
+            back_end("mpi")
+        app = _build_app(arguments)
+        status = app(arguments, prog_name="fastrl", standalone_mode=False)
+    except ConvergenceError as error:
+        status = _complain(str(error), _NOT_PROVED)
+    except ModelError as error:
+        status = _complain(str(error))
+    except OSError as error:
+        status = _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        status = _complain(f"out of memory: {error}")
+    except (KeyboardInterrupt, typer.Abort):
+        status = _INTERRUPTED
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
+            raise
+        status = _complain(error.format_message())
+    sys.exit(status or 0)
+
+
+def _with_implied_model(arguments: list[str]) -> list[str]:
+    """`solve table.csv` is short for `solve model table.csv`."""
+    match arguments:
+        case ["solve" | "learn" as subcommand, source, *rest] if _FILE_OR_ENVIRONMENT.match(source):
+            return [subcommand, "model", source, *rest]
+    return arguments
+
+
+def _build_app(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_root)
+    for name in commands_to_build(SUBCOMMANDS, arguments):
+        importlib.import_module(f"fastrl.cli.{name}").add_command(app, arguments[1:])
+    return app
+
+
 def _root(
-    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
 ) -> None:
     """Solve Markov decision processes with proved error bounds, and run experiments."""
     if version:
@@ -37,40 +84,15 @@ def _root(
         print(context.get_help())
 
 
-def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours: collecting among numba's many objects slows compiling and exiting
-        gc.set_threshold(100_000)
-        atexit.register(gc.freeze)
-    arguments = sys.argv[1:] if arguments is None else arguments
-    if len(arguments) > 1 and arguments[0] in ("solve", "learn") and re.match(r"gym:|[^-].*\.", arguments[1]):
-        arguments = [arguments[0], "model", *arguments[1:]]
-    try:
-        if "--mpi" in arguments:  # first, so that even a mistyped option is reported only once
-            back_end("mpi")
-        status = app(arguments, prog_name="fastrl", standalone_mode=False)
-    except ConvergenceError as error:
-        status = _complain(str(error), 1)
-    except ModelError as error:
-        status = _complain(str(error), 2)
-    except OSError as error:
-        status = _complain(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
-    except MemoryError as error:
-        status = _complain(f"out of memory: {error}", 2)
-    except (KeyboardInterrupt, typer.Abort):
-        status = 130
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
-            raise
-        status = _complain(error.format_message(), 2)
-    sys.exit(status or 0)
+def _complain(message: str, status: int = _MISTAKE) -> int:
+    """Print the message as one line, once for all the ranks of an MPI job. Returns `status`."""
 
-
-def _complain(message: str, status: int) -> int:
     def report() -> None:
         print("fastrl:", " ".join(message.split()), file=sys.stderr)
 
-    if world := sys.modules.get("fastrl.mpi.world"):
-        world.fail_together(report, status)
-    else:
+    world = sys.modules.get("fastrl.mpi.world")
+    if world is None:
         report()
+    else:
+        world.fail_together(report, status)
     return status

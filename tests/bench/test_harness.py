@@ -5,13 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from fastrl import problems, solve
-from fastrl.bench import WrongAnswer, instances
-from fastrl.bench.checks import build, check_rental, check_values
-from fastrl.bench.compare import Pairing
+from fastrl.cli.main import main
 from tests.cases import ROOT
 
 CASES = """
@@ -38,76 +35,89 @@ CASES = [
 ]
 """
 
+# The end of a package's __init__.py, which makes `fastrl.solve` do its work twice.
+PLANTED_WORK = """
+from types import SimpleNamespace
+
+solve_once = solve
+
+def solve(model, **options):
+    first = solve_once(model, **options)
+    second = solve_once(model, **options)
+    backups = first.backups + second.backups
+    return SimpleNamespace(values=second.values, iterations=second.iterations, backups=backups)
+"""
+
 
 def test_run_compare_and_report_on_a_users_cases(command):
     Path("cases.py").write_text(CASES)
     command("bench run --cases cases.py --peers --repeats 2 --timeout 2 --out a.json")
     cases = json.loads(Path("a.json").read_text())["cases"]
-    statuses = [entry["status"] for entry in cases["mine/answer"]["entries"].values()]
-    assert statuses == ["ok", "ok", "failed", "wrong", "missing", "timed out", "failed"]
-    assert "seconds" not in cases["mine/answer"]["entries"]["wrong"]
-    robot, solution = cases["mine/robot"]["entries"]["fastrl"], solve(problems.recycling_robot())
-    assert len(robot["times"]) == 2 and robot["work"] == {
-        "iterations": solution.iterations,
-        "backups": solution.backups,
+    entries = cases["mine/answer"]["entries"]
+    assert {who: entry["status"] for who, entry in entries.items()} == {
+        "fastrl": "ok",
+        "good: slow": "ok",
+        "good: broken": "failed",
+        "wrong": "wrong",
+        "absent": "missing",
+        "stuck": "timed out",
+        "crashing": "failed",
     }
-    assert [row["slowdown"] for row in json.loads(command("bench compare a.json a.json --check --json"))] == [1, 1]
+    assert "seconds" not in entries["wrong"]
+
+    robot = cases["mine/robot"]["entries"]["fastrl"]
+    solution = solve(problems.recycling_robot())
+    assert len(robot["times"]) == 2
+    assert robot["work"] == {"iterations": solution.iterations, "backups": solution.backups}
+
+    pairings = json.loads(command("bench compare a.json a.json --check --json"))
+    assert [pairing["slowdown"] for pairing in pairings] == [1, 1]
 
     Path("page.md").write_text("My words.\n")
     for _ in range(2):
         command("bench report a.json --page page.md")
     page = Path("page.md").read_text()
-    assert page.startswith("My words.") and page.count("| answer |") == 1 and "| wrong | missing | timed out" in page
+    assert page.startswith("My words.")
+    assert page.count("| answer |") == 1
+    assert "| wrong | missing | timed out" in page
     assert len(list(Path("figures").glob("*.png"))) == 3
 
 
 def test_our_wrong_answer_fails_the_run(tmp_path):
-    from fastrl.cli.main import main
-
     (tmp_path / "cases.py").write_text(CASES)
     with pytest.raises(SystemExit, match="1"):
         main(["bench", "run", "--cases", str(tmp_path / "cases.py"), "--only", "*mistaken"])
 
 
+def git(*arguments):
+    subprocess.run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *arguments], check=True)
+
+
+def accept(reason):
+    Path("benchmarks/BASELINE").write_text(reason)
+    git("add", "*.py", "benchmarks")
+    git("commit", "-qm", reason)
+
+
 def test_the_guard_catches_planted_work_until_it_is_accepted(command):
-    shutil.copytree(ROOT / "fastrl", "fastrl")
+    # The compiled kernels are copied and committed too, so that no revision compiles them again.
+    solve(problems.car_rental())
+    shutil.copytree(ROOT / "fastrl", "fastrl", ignore=shutil.ignore_patterns(".*", "*.pyc"))
     Path("benchmarks").mkdir()
-
-    def accept(reason):
-        Path("benchmarks/BASELINE").write_text(reason)
-        for step in ["init", "-q"], ["add", "*.py", "benchmarks"], ["commit", "-qm", reason]:
-            subprocess.run(["git", "-c", "user.name=test", "-c", "user.email=test@example.org", *step], check=True)
-
+    git("init", "-q")
+    git("add", "--force", "fastrl")
     accept("first")
-    search = Path("fastrl/planning/engine/loop.py")
-    search.write_text(search.read_text().replace("self.backups += self", "self.backups += 2 * self"))
-    assert "regressed" in command("bench guard --only car*capacity?20", status=1)
+    only = "--only car*/capacity?20"
+
+    with open("fastrl/__init__.py", "a") as package:
+        package.write(PLANTED_WORK)
+    assert "regressed" in command(f"bench guard {only}", status=1)
+
     accept("second")
-    (row,) = json.loads(command("bench compare HEAD~1 HEAD --only car*/capacity?20 --json"))
-    assert "backups grew" in row["faults"][0]
-    (row,) = json.loads(command("bench compare HEAD --only car*/capacity?20 --json"))
-    assert row["before"]["work"] == row["after"]["work"]
-
-
-def test_verdicts():
-    def entry(seconds, backups=10):
-        return {"status": "ok", "times": [seconds, 9.0], "work": {"backups": backups}}
-
-    assert Pairing("", entry(1), entry(1.2, 9)).faults() == []
-    assert Pairing("", entry(1), entry(2)).faults() == ["2.0 times slower"]
-    assert Pairing("", entry(1), entry(2, 11), same_machine=False).faults() == ["backups grew from 10 to 11"]
-    assert Pairing("", {"status": "missing"}, entry(1)).faults() == []
-    assert Pairing("", entry(1), {"status": "wrong", "detail": "off"}).faults() == ["wrong: off"]
-
-
-def test_the_checks_reject_an_error_of_twice_the_tolerance():
-    rules, listed = (8, 2, (3, 4), (3, 2)), instances.jack(8, 2)
-    values = solve(build(listed), tol=1e-9).values
-    for check in lambda v: check_values(listed, v), lambda v: check_rental(v, *rules):
-        check(values)
-        for wrong in values * (1 + 2e-6), values + 2e-6 * values[-1] * (np.arange(81) == 80):
-            with pytest.raises(WrongAnswer):
-                check(wrong)
+    (pairing,) = json.loads(command(f"bench compare HEAD~1 HEAD {only} --json"))
+    assert "backups grew" in pairing["faults"][0]
+    (pairing,) = json.loads(command(f"bench compare HEAD {only} --json"))
+    assert pairing["before"]["work"] == pairing["after"]["work"]
 
 
 @pytest.mark.parametrize(
@@ -115,6 +125,7 @@ def test_the_checks_reject_an_error_of_twice_the_tolerance():
     [
         ("run --suite huge", "no case matches"),
         ("compare bad.json bad.json", "not a result"),
+        ("run --out absent/results.json", "no folder"),
         ("report", "bench_results"),
     ],
 )

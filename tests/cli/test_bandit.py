@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from fastrl import bandits
-from fastrl.cli.agents import read_agents
 
 
 def test_it_gives_what_the_library_gives(command):
@@ -15,21 +14,8 @@ def test_it_gives_what_the_library_gives(command):
     expected = bandits.simulate(bandits.Bernoulli([0.1, 0.9]), bandits.UCB(2, 0.5), 50, 20, seed=3)
     assert found["UCB(c=2, step_size=0.5)"] == expected.summary()
     assert pd.read_csv("curves.csv")["regret"][20:].tolist() == pytest.approx(expected.regret)
-    assert Path("curves.png").stat().st_size > 10_000 and "Regret" in command(line)
-
-
-@pytest.mark.parametrize(
-    ("texts", "sweeps", "expected"),
-    [
-        (["discounted-ucb:0.99,0.5"], [], [bandits.DiscountedUCB(0.99, 0.5)]),
-        (["epsilon-greedy:0.2, none, initial=5"], [], [bandits.EpsilonGreedy(0.2, None, 5)]),
-        (["gradient:baseline=no", "thompson:beta"], [], [bandits.Gradient(baseline=False), bandits.Thompson("beta")]),
-        (["gradient:0.4"], ["baseline=1,false"], [bandits.Gradient(0.4, True), bandits.Gradient(0.4, False)]),
-        (["ucb"], ["c=1,2", "step-size=0.1,0.2"], [bandits.UCB(c, size) for c in (1, 2) for size in (0.1, 0.2)]),
-    ],
-)
-def test_agents_are_read_as_python_reads_a_call(texts, sweeps, expected):
-    assert read_agents(texts, sweeps) == expected
+    assert Path("curves.png").stat().st_size > 10_000
+    assert "Regret" in command(line)
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,16 @@ from tests.cases import TEXTBOOK
 
 def test_the_books_car_rental(command):
     out = command("solve car-rental --out result.csv --plot result.png")
+    book = TEXTBOOK["fig_4_2"]
     assert "421.41\n" in out and "636.99\n" in out
-    assert [list(map(int, line.split()[1:])) for line in out.splitlines()[-21:]] == TEXTBOOK["fig_4_2"]["policy"]
-    table, truth = pd.read_csv("result.csv"), np.ravel(TEXTBOOK["fig_4_2"]["v"])
-    assert table["action"].tolist() == np.ravel(TEXTBOOK["fig_4_2"]["policy"]).tolist()
-    assert ((table["lower"] <= truth + 1e-8) & (truth - 1e-8 <= table["upper"])).all()
+    printed_policy = [[int(move) for move in line.split()[1:]] for line in out.splitlines()[-21:]]
+    assert printed_policy == book["policy"]
+
+    table = pd.read_csv("result.csv")
+    truth = np.ravel(book["v"])
+    assert table["action"].tolist() == np.ravel(book["policy"]).tolist()
+    assert (table["lower"] <= truth + 1e-8).all()
+    assert (table["upper"] >= truth - 1e-8).all()
     assert Path("result.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -81,7 +86,7 @@ def test_an_unproved_answer_leaves_the_old_file(command):
 def test_other_criteria(command, line, criterion, last):
     Path("map.txt").write_text("G.#.")
     summary = json.loads(command(f"solve {line} --json --out result.csv --plot result.png"))
-    assert (summary["criterion"], summary["last"]["value"]) == (criterion, pytest.approx(last))
-    assert "Policy" in command(f"solve {line}") and "--average" in command(
-        f"solve {line} --average --horizon 3", status=2
-    )
+    assert summary["criterion"] == criterion
+    assert summary["last"]["value"] == pytest.approx(last)
+    assert "Policy" in command(f"solve {line}")
+    assert "--average" in command(f"solve {line} --average --horizon 3", status=2)

@@ -2,118 +2,146 @@
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from fastrl import Solution, solve, solve_average
 from fastrl.bench import instances, peers
-from fastrl.bench.case import Case, Entry, require, require_close
-from fastrl.bench.checks import build, scipy_backup
+from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, TOLERANCE, Case, Entry, require, require_close
+from fastrl.bench.checks import build, check_solution, scipy_backup
 from fastrl.bench.instances import Instance
-from fastrl.bench.suites.sparse import solving
-from fastrl.planning.criteria.average import solve_average
-from fastrl.planning.solve import solve
+from fastrl.core.arrays import Floats
 
-QVBS = Path("../shared/cases/real")  # models of the Quantitative Verification Benchmark Set, which are not ours to ship
-_NAMES = """consensus2_k16_steps_min consensus4_k2_disagree_max csma2_4_time_max firewire_d3_time_min
-haddad_monmege_n20 wlan1_cost_max zeroconf_k8_correct_max"""
+# Models of the Quantitative Verification Benchmark Set, which are not ours to ship.
+QVBS = Path("../shared/cases/real")
 
 
-def _qvbs(name: str) -> Case:
-    def data() -> tuple[Instance, Any, float]:
-        file = dict(np.load(QVBS / f"qvbs_{name}.npz"))
-        P = sparse.csr_matrix(
-            (file["P_data"], file["P_indices"], file["P_indptr"]), (len(file["R"]), len(file["v_star"]))
-        )
-        sign = -1.0 if file["sense"] == "min" else 1.0
-        return Instance(sign * file["R"], P, file["s_indices"], file["a_indices"], 1.0), sign * file["v_star"], sign
+class _Verified(NamedTuple):
+    """A model with known values. Where it had costs, `sign` is -1 and both have been negated."""
 
-    ours = Entry(lambda given: solve(build(given[0])), lambda given, found: require_close(found.values, given[1]))
-    storm = {  # reward until the end is infinite where the end is not certain, so the total is tried too
-        f"Storm: {until}": Entry(
-            lambda job: job(),
-            lambda given, values: require_close(values, given[1], 2e-6),
-            partial(lambda until, given: peers.storm(given[0], given[2], until), until),
-            "stormpy",
-        )
-        for until in ('F "end"', "C")
-    }
-    suites = ("quick", "full") if name.startswith("csma") else ("full",)
-    return Case(f"total reward/{name}", data, ours, storm, suites=suites)
+    model: Instance
+    values: Floats
+    sign: float
 
 
-def _check_maze(model: Instance, solution: Any) -> None:
-    """At -1 a step, a residual of x is a relative error of x."""
-    residual = np.abs(scipy_backup(model, solution.values) - solution.values).max()
-    require(residual <= 1e-6 and solution.values[-1] == 0, f"the relative error may be {residual:.2g}")
+def _read_qvbs(name: str) -> _Verified:
+    file = dict(np.load(QVBS / f"qvbs_{name}.npz"))
+    shape = len(file["R"]), len(file["v_star"])
+    P = sparse.csr_matrix((file["P_data"], file["P_indices"], file["P_indptr"]), shape)
+    sign = -1.0 if file["sense"] == "min" else 1.0
+    model = Instance(sign * file["R"], P, file["s_indices"], file["a_indices"], 1.0)
+    return _Verified(model, sign * file["v_star"], sign)
 
 
-def _check_gain(model: Instance, gain: float) -> None:
+def _storm(until: str) -> Entry:
+    return Entry(
+        setup=lambda known: peers.storm(known.model, known.sign, until),
+        run=lambda job: job(),
+        check=lambda known, values: require_close(values, known.values, 2 * TOLERANCE),
+        needs="stormpy",
+    )
+
+
+def _qvbs(name: str, suites: tuple[str, ...] = FULL_ONLY) -> Case:
+    return Case(
+        f"total reward/{name}",
+        data=partial(_read_qvbs, name),
+        ours=Entry(
+            run=lambda known: solve(build(known.model)),
+            check=lambda known, solution: require_close(solution.values, known.values),
+        ),
+        # Storm's reward until the end is infinite where the end is not certain, so its total is tried too.
+        rivals={f"Storm: {until}": _storm(until) for until in ('F "end"', "C")},
+        suites=suites,
+    )
+
+
+def _solve(model: Instance) -> Solution:
+    return solve(build(model))
+
+
+def _maze() -> Case:
+    def check(model: Instance, solution: Solution) -> None:
+        """At -1 a step, a residual of x is a relative error of x."""
+        residual = np.abs(scipy_backup(model, solution.values) - solution.values).max()
+        at_goal = solution.values[-1]
+        require(residual <= TOLERANCE and at_goal == 0, f"the relative error may be {residual:.2g}")
+
+    def discounted(model: Instance) -> Instance:
+        return replace(model, discount=0.999)
+
+    rival = Entry(setup=discounted, run=_solve, check=lambda model, found: check_solution(discounted(model), found))
+    return Case(
+        "criteria/maze of a million states at discount 1",
+        data=partial(instances.grid, 1120, discount=1.0),
+        ours=Entry(_solve, check),
+        rivals={"at 0.999": rival},
+        targets={"at 0.999": 1 / 3},
+        suites=FULL_ONLY,
+    )
+
+
+def _check_gain(_: Instance, gain: float) -> None:
     """The best policy keeps the queue short, so relative value iteration on a short one gives its gain."""
-    short, bias = instances.queue(150), np.zeros(150)
-    while np.ptp(change := scipy_backup(short, bias) - bias) > 1e-8:
-        bias += change - change[0]
-    require_close([gain], [change[0]], 2e-6)
+    short = instances.queue(150)
+    bias = np.zeros(short.n_states)
+    while True:
+        residual = scipy_backup(short, bias) - bias
+        if np.ptp(residual) <= 1e-8:
+            break
+        bias += residual - residual[0]
+    require_close(gain, residual[0], 2 * TOLERANCE)
 
 
-def _mdpsolver_gain(model: Instance, **options: Any) -> float:
-    bias = peers.mdpsolver(model, 5e-6, criterion="average", **options)
+def _mdpsolver_gain(model: Instance, algorithm: str) -> float:
+    bias = peers.mdpsolver(model, 5e-6, criterion="average", algorithm=algorithm)
     return float((scipy_backup(model, bias) - bias)[0])
 
 
-def _chain(size: int) -> Instance:
-    """A random walk that may rest for free anywhere, and is paid 1 at its far end."""
-    states, walking = np.divmod(np.arange(2 * size), 2)
-    moving = walking * (states < size - 1)
-    targets = np.column_stack([states + moving, np.maximum(states - moving, 0)])
-    P = sparse.csr_matrix(
-        (np.tile([0.6, 0.4], 2 * size), targets.ravel(), 2 * np.arange(2 * size + 1)), (2 * size, size)
-    )
-    return Instance(0.6 * moving * (states == size - 2), P, states, walking, 1.0)
-
-
-_DISCOUNTED = solving()
-
-CASES = [
-    *map(_qvbs, _NAMES.split()),
-    Case(
-        "criteria/maze of a million states at discount 1",
-        partial(instances.grid, 1120, discount=1.0),
-        Entry(lambda model: solve(build(model)), _check_maze),
-        {
-            "at 0.999": Entry(
-                _DISCOUNTED.run,
-                lambda model, found: _DISCOUNTED.check(dataclasses.replace(model, discount=0.999), found),
-                partial(dataclasses.replace, discount=0.999),
-            )
-        },
-        {"at 0.999": 1 / 3},
-        ("full",),
-    ),
-    Case(
+def _queue() -> Case:
+    return Case(
         "criteria/average reward, queue of 100,000",
-        instances.queue,
-        Entry(lambda model: solve_average(build(model)), lambda model, found: _check_gain(model, found.gain[0])),
-        {
+        data=instances.queue,
+        ours=Entry(
+            run=lambda model: solve_average(build(model)),
+            check=lambda model, solution: _check_gain(model, solution.gain[0]),
+        ),
+        rivals={
             f"mdpsolver: {name}": Entry(partial(_mdpsolver_gain, algorithm=name), _check_gain, needs="mdpsolver")
             for name in ("mpi", "pi")
         },
-        {"mdpsolver": 1},
-    ),
-    *(
-        Case(
-            f"criteria/chain of {size:,} at discount 1",
-            partial(_chain, size),
-            Entry(
-                lambda model: solve(build(model)),
-                lambda _, found: require_close(found.values[:-1], np.ones(len(found.values) - 1)),
-            ),
-            suites=("full",),
-        )
-        for size in (10**5, 10**6)
-    ),
+        targets={"mdpsolver": 1},
+    )
+
+
+def _chain(size: int) -> Case:
+    def check(_: Instance, solution: Solution) -> None:
+        """From anywhere else, walking surely reaches the far end."""
+        require_close(solution.values[:-1], np.ones(size - 1))
+
+    return Case(
+        f"criteria/chain of {size:,} at discount 1",
+        data=partial(instances.chain, size),
+        ours=Entry(_solve, check),
+        suites=FULL_ONLY,
+    )
+
+
+CASES = [
+    _qvbs("consensus2_k16_steps_min"),
+    _qvbs("consensus4_k2_disagree_max"),
+    _qvbs("csma2_4_time_max", QUICK_AND_FULL),
+    _qvbs("firewire_d3_time_min"),
+    _qvbs("haddad_monmege_n20"),
+    _qvbs("wlan1_cost_max"),
+    _qvbs("zeroconf_k8_correct_max"),
+    _maze(),
+    _queue(),
+    _chain(10**5),
+    _chain(10**6),
 ]

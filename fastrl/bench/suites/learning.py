@@ -2,47 +2,57 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl import learning
-from fastrl.bench.baselines import gymnasium_loop, numba_taxi
-from fastrl.bench.case import Case, Entry, require
+from fastrl import SparseMDP, learning
+from fastrl.bench.baselines import EPSILON, TAXI_DISCOUNT, TAXI_STEP_SIZE, gymnasium_loop, numba_taxi
+from fastrl.bench.case import FULL_ONLY, Case, Entry, require
+from fastrl.core.arrays import Floats
 from fastrl.models.readers.gymnasium import make_environment
-from fastrl.models.sparse.model import SparseMDP
 
 _STEPS = 20_000
 
 
-def _ours(given: tuple[Any, int]) -> Any:
-    fit = learning.q_learning(
-        SparseMDP.from_gymnasium(given[0], 0.99), steps=_STEPS, runs=given[1], step_size=0.1, epsilon=0.1
-    )
-    return fit.rewards @ np.diff(fit.checkpoints, prepend=0) / _STEPS
+class _Job(NamedTuple):
+    env: Any
+    runs: int
+    steps: int
 
 
-def _check(given: tuple[Any, int], rewards: Any) -> None:
+def _ours(env: Any, runs: int, steps: int) -> Floats:
+    """Each run's mean reward, as the baselines return it."""
+    model = SparseMDP.from_gymnasium(env, TAXI_DISCOUNT)
+    fit = learning.q_learning(model, steps=steps, runs=runs, step_size=TAXI_STEP_SIZE, epsilon=EPSILON)
+    steps_between_checkpoints = np.diff(fit.checkpoints, prepend=0)
+    return fit.rewards @ steps_between_checkpoints / steps
+
+
+def _check(job: _Job, rewards: Floats) -> None:
     """Against an independent loop. It breaks ties by position, so the two agree only loosely."""
-    expected = numba_taxi(given[0], 20, _STEPS).mean()
+    expected = numba_taxi(job.env, 20, job.steps).mean()
     require(
-        len(rewards) == given[1] and abs(rewards.mean() - expected) < 0.05,
+        len(rewards) == job.runs and abs(rewards.mean() - expected) < 0.05,
         f"a mean reward of {rewards.mean():.3f}, not {expected:.3f}",
     )
 
 
-def _case(runs: int, rival: str, loop: Any, **options: Any) -> Case:
-    entries = [Entry(run, _check, needs="gymnasium") for run in (_ours, lambda given: loop(*given, _STEPS))]
+def _entry(learner: Callable[[Any, int, int], Floats]) -> Entry:
+    return Entry(lambda job: learner(*job), _check, needs="gymnasium")
+
+
+def _case(runs: int, **fields: Any) -> Case:
     return Case(
         f"learning/Taxi, {runs:,} runs",
-        lambda: (make_environment("Taxi-v4"), runs),
-        entries[0],
-        {rival: entries[1]},
-        **options,
+        data=lambda: _Job(make_environment("Taxi-v4"), runs, _STEPS),
+        ours=_entry(_ours),
+        **fields,
     )
 
 
 CASES = [
-    _case(1000, "numba loop", numba_taxi, targets={"numba loop": 1.5}),
-    _case(10, "Gymnasium loop", gymnasium_loop, suites=("full",)),
+    _case(1000, rivals={"numba loop": _entry(numba_taxi)}, targets={"numba loop": 1.5}),
+    _case(10, rivals={"Gymnasium loop": _entry(gymnasium_loop)}, suites=FULL_ONLY),
 ]

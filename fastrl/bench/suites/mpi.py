@@ -5,55 +5,66 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
-from functools import partial
-from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
-from fastrl.bench.case import Case, Entry, require_close
-from fastrl.bench.suites.car_rental import REQUESTS, RETURNS
-from fastrl.planning.solve import solve
-from fastrl.problems import car_rental
+from fastrl import problems, solve
+from fastrl.bench.case import TOLERANCE, Case, Entry, require_close
+from fastrl.bench.suites.car_rental import REQUESTS, RETURNS, Rules
+from fastrl.core.arrays import Floats
 
-_RULES = 159, 40, [8 * mean for mean in REQUESTS[:3]], [8 * mean for mean in RETURNS[:3]]
+_RULES = Rules(
+    capacity=159,
+    max_move=40,
+    requests=[8 * mean for mean in REQUESTS[:3]],
+    returns=[8 * mean for mean in RETURNS[:3]],
+)
+
+# Each rank prints a `_Report`, in one write so that their lines do not mix.
 _PROGRAM = f"""
 import json, resource, sys, fastrl
-model = fastrl.problems.car_rental(*{_RULES})
+model = fastrl.problems.car_rental(*{tuple(_RULES)})
 solution = fastrl.solve(model, threads=1, device=sys.argv[1])
 ends = [solution[model.state_labels[state]].value for state in (0, -1)]
-print(json.dumps([ends, solution.backups, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]) + "\\n", end="")
+peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+sys.stdout.write(json.dumps([ends, solution.backups, peak_bytes]) + "\\n")
 """
 
 
-def _run(ranks: int, _: Any) -> Any:
+class _Report(NamedTuple):
+    ends: list[float]  # the values of the first and the last state
+    backups: int
+    peak_bytes: int
+
+
+def _run(ranks: int) -> _Report:
     """Whole processes are timed, and the memory is that of the largest, the interpreter included."""
-    command = ["mpiexec", "-n", str(ranks)] * (ranks > 1) + [
-        sys.executable,
-        "-P",
-        "-c",
-        _PROGRAM,
-        "mpi" if ranks > 1 else "cpu",
-    ]
-    lines = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout.splitlines()
-    ends, backups, peaks = zip(*map(json.loads, lines), strict=True)
-    return SimpleNamespace(ends=ends[0], backups=backups[0], peak_bytes=max(peaks))
+    python = [sys.executable, "-P", "-c", _PROGRAM]
+    command = [*python, "cpu"] if ranks == 1 else ["mpiexec", "-n", str(ranks), *python, "mpi"]
+    output = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True).stdout
+    reports = [_Report(*json.loads(line)) for line in output.splitlines()]
+    return reports[0]._replace(peak_bytes=max(report.peak_bytes for report in reports))
 
 
 def _entry(ranks: int) -> Entry:
-    return Entry(partial(_run, ranks), lambda truth, found: require_close(found.ends, truth, 2e-6), needs="mpi4py")
+    return Entry(
+        run=lambda _: _run(ranks),
+        check=lambda truth, report: require_close(report.ends, truth, 2 * TOLERANCE),
+        needs="mpi4py",
+    )
 
 
-def _truth() -> Any:
-    return solve(car_rental(*_RULES)).values[[0, -1]]
+def _true_ends() -> Floats:
+    return solve(problems.car_rental(*_RULES)).values[[0, -1]]
 
 
 CASES = [
     Case(
         "MPI/two ranks, 3 sites of capacity 159",
-        _truth,
-        _entry(2),
-        {"one process": _entry(1)},
-        {"one process": 1.6},
-        ("mpi",),
-        160**3,
+        data=_true_ends,
+        ours=_entry(2),
+        rivals={"one process": _entry(1)},
+        targets={"one process": 1.6},
+        suites=("mpi",),
+        states=_RULES.n_states,
     )
 ]

@@ -1,20 +1,22 @@
-"""Whole solves of sparse models. The clock covers building from SciPy arrays, validation, the solve and the proof."""
+"""Whole solves of sparse models. The clock covers building from SciPy arrays, the solve and the proof."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrl import Solution, solve
 from fastrl.bench import instances, peers
-from fastrl.bench.case import Case, Entry, require
+from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, Case, Entry, require
 from fastrl.bench.checks import build, check_peer, check_solution, reference, with_allowed_error
 from fastrl.bench.instances import INSTANCES, Instance, shuffled
-from fastrl.planning.solve import solve
+from fastrl.core.arrays import Floats
 
+# QuantEcon's best known settings. Its "mpi" is modified policy iteration, with k evaluation sweeps.
 QUANTECON_BEST: dict[str, dict[str, Any]] = {
     "garnet99": {"method": "mpi", "k": 5},
     "garnet999": {"method": "mpi", "k": 5},
@@ -32,84 +34,104 @@ def solving(**options: Any) -> Entry:
     return Entry(lambda model: solve(build(model), **options), check_solution)
 
 
-def peer(solver: Callable[..., Any], needs: str, **options: Any) -> Entry:
-    return Entry(lambda given: solver(*given, **options), check_peer, with_allowed_error, needs)
+def _peer(solver: Callable[..., Floats], needs: str, **options: Any) -> Entry:
+    return Entry(setup=with_allowed_error, run=lambda job: solver(*job, **options), check=check_peer, needs=needs)
 
 
 def _yardstick(name: str) -> Case:
-    rivals = {
-        "QuantEcon": peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name]),
-        "mdpsolver: mpi": peer(peers.mdpsolver, "mdpsolver", algorithm="mpi"),
-        "mdpsolver: short mpi": peer(peers.mdpsolver, "mdpsolver", algorithm="mpi", parIterLim=10),
-        "pymdptoolbox": peer(peers.pymdptoolbox, "mdptoolbox", method="ValueIteration"),
-    }
-    suites = ("full",) if name in ("garnet999", "jack40") else ("quick", "full")
-    return Case(f"yardstick/{name}", INSTANCES[name], solving(), rivals, {"QuantEcon": 1.5}, suites)
+    return Case(
+        f"yardstick/{name}",
+        data=INSTANCES[name],
+        ours=solving(),
+        rivals={
+            "QuantEcon": _peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name]),
+            "mdpsolver: mpi": _peer(peers.mdpsolver, "mdpsolver", algorithm="mpi"),
+            "mdpsolver: short mpi": _peer(peers.mdpsolver, "mdpsolver", algorithm="mpi", parIterLim=10),
+            "pymdptoolbox": _peer(peers.pymdptoolbox, "mdptoolbox", method="ValueIteration"),
+        },
+        targets={"QuantEcon": 1.5},
+        suites=FULL_ONLY if name in ("garnet999", "jack40") else QUICK_AND_FULL,
+    )
 
 
 def _variant(name: str, data: Callable[[], Instance]) -> Case:
     """Other sizes, discounts and numberings, on which no setting of QuantEcon is known to be best."""
     rivals = {
-        f"QuantEcon: k={k}": peer(peers.quantecon, "quantecon", method="mpi", k=k, from_zero=True) for k in (8, 60)
+        f"QuantEcon: k={k}": _peer(peers.quantecon, "quantecon", method="mpi", k=k, from_zero=True) for k in (8, 60)
     }
-    return Case(f"variants/{name}", data, solving(), rivals, suites=("full",))
+    return Case(f"variants/{name}", data, solving(), rivals, suites=FULL_ONLY)
 
 
-def _rough_ground() -> Instance:
+def _grid_with_random_costs() -> Instance:
     model = instances.grid(300, seed=1)
-    return dataclasses.replace(
-        model, R=model.R * np.random.default_rng(0).lognormal(size=model.n_states)[model.s_indices]
-    )
+    costs = np.random.default_rng(0).lognormal(size=model.n_states)
+    return replace(model, R=model.R * costs[model.s_indices])
 
 
-def _edited_grid() -> tuple[Instance, Any]:
+def _tenfold(name: str, data: Callable[[], Instance]) -> Case:
+    return Case(f"scaling/{name} × 10", data, solving(), suites=FULL_ONLY)
+
+
+class _Edit(NamedTuple):
+    """A model after a small change, and its solution from before."""
+
+    model: Any  # an `Instance`, or once it is built a `SparseMDP`
+    before: Solution
+
+
+def _edited_grid() -> _Edit:
     """One cell, a fortieth of the way in from the far end, costs four times as much to cross."""
     model = instances.grid()
-    old = solve(build(model))
+    before = solve(build(model))
     cell = np.argsort(reference(model), kind="stable")[model.n_states // 40]
-    return dataclasses.replace(model, R=model.R - 3.0 * (model.s_indices == cell)), old
+    return _Edit(replace(model, R=model.R - 3.0 * (model.s_indices == cell)), before)
 
 
-def _check_edit(data: tuple[Instance, Any], solution: Any) -> None:
-    check_solution(data[0], solution)
-    changed = np.mean(np.abs(solution.values - data[1].values) > 1e-3)
+def _check_edit(edit: _Edit, solution: Solution) -> None:
+    check_solution(edit.model, solution)
+    changed = np.mean(np.abs(solution.values - edit.before.values) > 1e-3)
     require(0 < changed < 0.01, f"the edit changed {changed:.2%} of the values")
 
 
-def _again(name: str, setup: Callable[[Instance], Any], model: Callable[[Any], Any]) -> Case:
-    def prepared(data: tuple[Instance, Any]) -> tuple[Any, Any]:
-        return setup(data[0]), data[1]
+def _after_an_edit(name: str, time_building: bool) -> Case:
+    """A warm start from the earlier solution, against none."""
 
-    ours = Entry(lambda given: solve(model(given[0]), initial=given[1]), _check_edit, prepared)
-    scratch = Entry(lambda given: solve(model(given[0])), _check_edit, prepared)
-    return Case(f"methods/{name}", _edited_grid, ours, {"from scratch": scratch}, {"from scratch": 10})
+    def setup(edit: _Edit) -> _Edit:
+        return edit if time_building else edit._replace(model=build(edit.model))
+
+    def run(edit: _Edit, is_warm: bool) -> Solution:
+        model = build(edit.model) if time_building else edit.model
+        return solve(model, initial=edit.before if is_warm else None)
+
+    return Case(
+        f"methods/{name}",
+        data=_edited_grid,
+        ours=Entry(partial(run, is_warm=True), _check_edit, setup),
+        rivals={"from scratch": Entry(partial(run, is_warm=False), _check_edit, setup)},
+        targets={"from scratch": 10},
+    )
 
 
 CASES = [
     *map(_yardstick, INSTANCES),
     _variant("shuffled grid", lambda: shuffled(instances.grid(400, seed=2))),
-    _variant("grid, slip 0.5", partial(instances.grid, 300, slip=0.5, discount=0.99)),
-    _variant("grid, random costs", _rough_ground),
-    _variant("shuffled tandem", lambda: shuffled(instances.tandem(300, 0.9995))),
-    _variant("garnet, 2 successors", partial(instances.garnet, 200_000, 4, 2, 0.999, 3)),
-    _variant("shuffled savings", lambda: shuffled(instances.savings(300, 5, 0.99))),
-    *(
-        Case(f"scaling/{name}", data, solving(), suites=("full",))
-        for name, data in [
-            ("garnet99 × 10", partial(instances.garnet, 1_000_000)),
-            ("grid × 10", partial(instances.grid, 1581)),
-            ("tandem × 10", partial(instances.tandem, 1581)),
-            ("forest × 10", partial(instances.forest, 1_000_000)),
-        ]
-    ),
+    _variant("grid, slip 0.5", lambda: instances.grid(300, slip=0.5, discount=0.99)),
+    _variant("grid, random costs", _grid_with_random_costs),
+    _variant("shuffled tandem", lambda: shuffled(instances.tandem(300, discount=0.9995))),
+    _variant("garnet, 2 successors", lambda: instances.garnet(200_000, actions=4, branching=2, discount=0.999, seed=3)),
+    _variant("shuffled savings", lambda: shuffled(instances.savings(300, incomes=5, discount=0.99))),
+    _tenfold("garnet99", lambda: instances.garnet(1_000_000)),
+    _tenfold("grid", lambda: instances.grid(1581)),
+    _tenfold("tandem", lambda: instances.tandem(1581)),
+    _tenfold("forest", lambda: instances.forest(1_000_000)),
     Case(
         "methods/prioritized sweeping on grid",
-        instances.grid,
-        solving(method="prioritized_sweeping"),
-        {"value iteration": solving(method="value_iteration")},
-        {"value iteration": 1},
+        data=instances.grid,
+        ours=solving(method="prioritized_sweeping"),
+        rivals={"value iteration": solving(method="value_iteration")},
+        targets={"value iteration": 1},
     ),
-    Case("methods/value iteration on grid", instances.grid, solving(method="value_iteration"), suites=("full",)),
-    _again("grid after an edit", lambda model: model, build),
-    _again("grid after an edit, model already built", build, lambda model: model),
+    Case("methods/value iteration on grid", instances.grid, solving(method="value_iteration"), suites=FULL_ONLY),
+    _after_an_edit("grid after an edit", time_building=True),
+    _after_an_edit("grid after an edit, model already built", time_building=False),
 ]

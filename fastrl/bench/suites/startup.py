@@ -6,9 +6,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from functools import partial
 
-from fastrl.bench.case import Case, Entry, require
+from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, Case, Entry, require
 
 _QUANTECON = """
 from quantecon.markov import DiscreteDP
@@ -17,25 +16,33 @@ print(DiscreteDP(R, Q, 0.95).solve().v)
 """
 
 
-def _process(arguments: list[str], first_ever: bool, _: None) -> str:
-    with tempfile.TemporaryDirectory() as empty:
-        environment = os.environ | ({"NUMBA_CACHE_DIR": empty} if first_ever else {})
-        return subprocess.run(
-            [sys.executable, "-P", *arguments], env=environment, capture_output=True, text=True
-        ).stdout
+def _python(arguments: list[str], prints: str, first_ever: bool, needs: str = "") -> Entry:
+    def run(_: None) -> str:
+        environment = dict(os.environ)
+        with tempfile.TemporaryDirectory() as empty:
+            if first_ever:
+                environment["NUMBA_CACHE_DIR"] = empty
+            command = [sys.executable, "-P", *arguments]
+            return subprocess.run(command, env=environment, capture_output=True, text=True).stdout
+
+    def check(_: None, output: str) -> None:
+        require(prints in output, f"it printed {output[:80]!r}")
+
+    return Entry(run, check, needs=needs)
 
 
 def _case(name: str, first_ever: bool, target: float) -> Case:
-    def entry(arguments: list[str], expected: str, needs: str = "") -> Entry:
-        run = partial(_process, arguments, first_ever)
-        return Entry(run, lambda _, out: require(expected in out, f"it printed {out[:80]!r}"), needs=needs)
-
-    ours, rival = (
-        entry(["-m", "fastrl", "solve", "car-rental"], "636.99"),
-        entry(["-c", _QUANTECON], "-8.5714", "quantecon"),
+    return Case(
+        f"start-up/{name}",
+        data=lambda: None,
+        ours=_python(["-m", "fastrl", "solve", "car-rental"], "636.99", first_ever),
+        rivals={"QuantEcon": _python(["-c", _QUANTECON], "-8.5714", first_ever, needs="quantecon")},
+        targets={"QuantEcon": target},
+        suites=FULL_ONLY if first_ever else QUICK_AND_FULL,
     )
-    suites = ("full",) if first_ever else ("quick", "full")
-    return Case(f"start-up/{name}", lambda: None, ours, {"QuantEcon": rival}, {"QuantEcon": target}, suites)
 
 
-CASES = [_case("cache warm", False, 1), _case("first run ever", True, 0.5)]
+CASES = [
+    _case("cache warm", first_ever=False, target=1),
+    _case("first run ever", first_ever=True, target=0.5),
+]

@@ -4,116 +4,171 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastrl import FunctionMDP, Solution, SparseMDP, load, solve
 from fastrl.bench import instances
-from fastrl.bench.case import Case, Entry, require
-from fastrl.io.loading import load
-from fastrl.models.function.model import FunctionMDP
-from fastrl.planning.solve import solve
+from fastrl.bench.case import FULL_ONLY, Case, Entry, require
+from fastrl.bench.instances import Instance
+from fastrl.core.arrays import Floats
 from fastrl.problems.perishable_inventory import demand_probabilities, perishable_inventory
 
-_EMPTY_STATE = {(4, 2): -1501.9648, (5, 2): -1501.8085}
+
+class InventorySize(NamedTuple):
+    shelf_life: int
+    lead_time: int
+
+
+# The perishable inventory of De Moor et al. (2022).
+_LEVELS = 11  # an order is of 0 to 10 units
+_ORDER_COST = 3
+_HOLDING_COST = 1
+_WASTE_COST = 7
+_SHORTAGE_COST = 5
+_DISCOUNT = 0.99
+_VALUE_OF_EMPTY_STATE = {InventorySize(4, 2): -1501.9648, InventorySize(5, 2): -1501.8085}
+
+_MDPAX_PATIENCE = 400  # seconds
 
 
 def as_function(shelf_life: int, lead_time: int, issue: str, store: bool | None = False) -> FunctionMDP:
-    """Perishable inventory as a user would write it for any size."""
-    chances, fifo, shape = demand_probabilities(), issue == "fifo", (11,) * (shelf_life + lead_time - 1)
-    places = tuple(11 ** (shelf_life - 2 - age) if age < shelf_life - 1 else 0 for age in range(shelf_life))
+    """Perishable inventory as a user would write it for any size.
+
+    A state is the orders on their way, and then the stock by age, newest first. The next state is
+    returned as a flat index, whose digits are those amounts.
+    """
+    probabilities = demand_probabilities()
+    oldest_first = issue == "fifo"
+    oldest = shelf_life - 1
+    in_transit = lead_time - 1
+    # By age, the place value of what is left, which is a day older. The oldest is thrown away.
+    place_values = (*(_LEVELS ** (oldest - 1 - age) for age in range(oldest)), 0)
 
     def day(state: Any, order: int, demand: int) -> tuple[int, float, float]:
-        unmet, cost, kept, after = demand, 3 * order, 0, order
+        unmet = demand
+        cost = _ORDER_COST * order
+        kept = 0
         for turn in range(shelf_life):
-            age = shelf_life - 1 - turn if fifo else turn
-            left, unmet = max(state[lead_time - 1 + age] - unmet, 0), max(unmet - state[lead_time - 1 + age], 0)
-            kept, cost = kept + places[age] * left, cost + (7 if age == shelf_life - 1 else 1) * left
-        for slot in range(lead_time - 1):
-            after = 11 * after + state[slot]
-        return after * 11 ** (shelf_life - 1) + kept, chances[demand], -1.0 * (cost + 5 * unmet)
+            age = oldest - turn if oldest_first else turn
+            stock = state[in_transit + age]
+            left = max(stock - unmet, 0)
+            unmet = max(unmet - stock, 0)
+            kept += place_values[age] * left
+            cost += (_WASTE_COST if age == oldest else _HOLDING_COST) * left
+        arriving = order
+        for slot in range(in_transit):
+            arriving = _LEVELS * arriving + state[slot]
+        next_state = arriving * _LEVELS**oldest + kept
+        return next_state, probabilities[demand], -1.0 * (cost + _SHORTAGE_COST * unmet)
 
-    step = day if len(shape) > 1 else lambda stock, order, demand: day((stock,), order, demand)
-    return FunctionMDP(shape, 11, len(chances), step, 0.99, store=store)
+    def day_on_one_axis(stock: int, order: int, demand: int) -> tuple[int, float, float]:
+        return day((stock,), order, demand)
+
+    shape = (_LEVELS,) * (in_transit + shelf_life)
+    step = day if len(shape) > 1 else day_on_one_axis
+    return FunctionMDP(shape, _LEVELS, len(probabilities), step, _DISCOUNT, store=store)
 
 
-def _mdpax(size: tuple[int, int]) -> Any:
-    """It stops on the span, and leaves out the offset that this implies."""
+def _check_inventory(size: InventorySize, solution: Solution) -> None:
+    empty = solution.values[0]
+    require(abs(empty - _VALUE_OF_EMPTY_STATE[size]) < 2e-3, f"the empty state is worth {empty}")
+
+
+def _mdpax(size: InventorySize) -> Floats:
     import jax
 
     jax.config.update("jax_enable_x64", True)  # before the problem is built, or its span test is never met
     from mdpax.problems import DeMoorSingleProductPerishable
     from mdpax.solvers import ValueIteration
 
-    problem = DeMoorSingleProductPerishable(max_useful_life=size[0], lead_time=size[1], issue_policy="fifo")
-    return np.array(ValueIteration(problem, gamma=0.99, epsilon=3e-3, verbose=0).solve().values, np.float64)
-
-
-def _check_mdpax(size: tuple[int, int], values: Any) -> None:
-    truth = solve(perishable_inventory(*size, "fifo")).values
-    require(np.ptp(truth - values) < 0.01, f"relative values are off by {np.ptp(truth - values):.2g}")
-
-
-def _check_inventory(size: tuple[int, int], solution: Any) -> None:
-    require(abs(solution.values[0] - _EMPTY_STATE[size]) < 2e-3, f"the empty state is worth {solution.values[0]}")
-
-
-def inventory_case(name: str, size: tuple[int, int], target: float, **options: Any) -> Case:
-    """Compilation is on the clock for both sides."""
-    ours = Entry(lambda _: solve(as_function(*size, "fifo"), **options), _check_inventory)
-    rivals = {"mdpax": Entry(_mdpax, _check_mdpax, needs="mdpax")}
-    return Case(name, lambda: size, ours, rivals, {"mdpax": target}, ("full",), cold=True, patience=400)
-
-
-def _table() -> Any:
-    import pandas
-
-    model, folder = instances.garnet(), tempfile.TemporaryDirectory()
-    pairs = np.repeat(np.arange(len(model.R)), np.diff(model.P.indptr))
-    columns = (
-        model.s_indices[pairs],
-        model.a_indices[pairs],
-        model.P.indices,
-        model.P.data.round(9),
-        model.R[pairs].round(4),
+    problem = DeMoorSingleProductPerishable(
+        max_useful_life=size.shelf_life, lead_time=size.lead_time, issue_policy="fifo"
     )
-    names = "state", "action", "next_state", "probability", "reward"
-    pandas.DataFrame(dict(zip(names, columns, strict=True))).to_csv(Path(folder.name, "model.csv"), index=False)
-    return Path(folder.name, "model.csv"), model, folder
+    solver = ValueIteration(problem, gamma=_DISCOUNT, epsilon=3e-3, verbose=0)
+    return np.array(solver.solve().values, np.float64)
 
 
-def _read_csv(data: Any) -> Any:
+def _check_mdpax(size: InventorySize, values: Floats) -> None:
+    """It stops on the span, and leaves out the offset that this implies."""
+    truth = solve(perishable_inventory(*size, "fifo")).values
+    span = np.ptp(truth - values)
+    require(span < 0.01, f"relative values are off by {span:.2g}")
+
+
+_MDPAX = Entry(_mdpax, _check_mdpax, needs="mdpax")
+
+
+def inventory_case(name: str, size: InventorySize, target: float, **options: Any) -> Case:
+    """Compilation is on the clock for both sides."""
+    return Case(
+        name,
+        data=lambda: size,
+        ours=Entry(lambda _: solve(as_function(*size, "fifo"), **options), _check_inventory),
+        rivals={"mdpax": _MDPAX},
+        targets={"mdpax": target},
+        suites=FULL_ONLY,
+        cold=True,
+        patience=_MDPAX_PATIENCE,
+    )
+
+
+class _TableFile(NamedTuple):
+    path: Path
+    model: Instance
+    folder: tempfile.TemporaryDirectory[str]  # the file lasts as long as this is held
+
+
+def _write_table() -> _TableFile:
     import pandas
 
-    return pandas.read_csv(data[0])
+    model = instances.garnet()
+    pairs = np.repeat(np.arange(len(model.R)), np.diff(model.P.indptr))
+    columns = {
+        "state": model.s_indices[pairs],
+        "action": model.a_indices[pairs],
+        "next_state": model.P.indices,
+        "probability": model.P.data.round(9),
+        "reward": model.R[pairs].round(4),
+    }
+    folder = tempfile.TemporaryDirectory()
+    path = Path(folder.name, "model.csv")
+    pandas.DataFrame(columns).to_csv(path, index=False)
+    return _TableFile(path, model, folder)
 
 
-def _check_table(data: Any, model: Any) -> None:
-    require(abs(model.to_arrays()[0] - data[1].P).max() < 1e-8, "the probabilities differ")
+def _check_loaded(table: _TableFile, model: SparseMDP) -> None:
+    P, *_ = model.to_arrays()
+    require(abs(P - table.model.P).max() < 1e-8, "the probabilities differ")
 
 
-_FUNCTION = inventory_case("stating/inventory (4, 2) as a function, compiling included", (4, 2), 10)
+def _read_with_pandas(table: _TableFile) -> Any:
+    import pandas
+
+    return pandas.read_csv(table.path)
+
+
+def _check_frame(table: _TableFile, frame: Any) -> None:
+    require(len(frame) == table.model.P.nnz, "rows are missing")
+
 
 CASES = [
-    _FUNCTION,
+    inventory_case("stating/inventory (4, 2) as a function, compiling included", InventorySize(4, 2), target=10),
     Case(
         "stating/inventory (4, 2) factored",
-        _FUNCTION.data,
-        Entry(lambda size: solve(perishable_inventory(*size)), _check_inventory),
-        _FUNCTION.rivals,
-        {"mdpax": 200},
-        patience=400,
+        data=lambda: InventorySize(4, 2),
+        ours=Entry(lambda size: solve(perishable_inventory(*size)), _check_inventory),
+        rivals={"mdpax": _MDPAX},
+        targets={"mdpax": 200},
+        patience=_MDPAX_PATIENCE,
     ),
     Case(
         "stating/CSV of ten million rows",
-        _table,
-        Entry(lambda data: load(data[0], 0.99), _check_table),
-        {
-            "pandas.read_csv": Entry(
-                _read_csv, lambda data, frame: require(len(frame) == data[1].P.nnz, "rows are missing")
-            )
-        },
-        {"pandas.read_csv": 1 / 3},
-        ("full",),
+        data=_write_table,
+        ours=Entry(lambda table: load(table.path, 0.99), _check_loaded),
+        rivals={"pandas.read_csv": Entry(_read_with_pandas, _check_frame)},
+        targets={"pandas.read_csv": 1 / 3},
+        suites=FULL_ONLY,
     ),
 ]
