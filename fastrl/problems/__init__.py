@@ -1,4 +1,7 @@
-"""Ready-made models. They use only the public model classes."""
+"""Ready-made models. They are built as a user's would be, from the public model classes.
+
+"Sutton and Barto" is *Reinforcement Learning: An Introduction*, second edition (2018).
+"""
 
 from fastrl.problems.access_control import access_control
 from fastrl.problems.blackjack import blackjack

@@ -1,10 +1,10 @@
-"""Jack's car rental (Sutton and Barto, Example 4.2), for any capacity and any number of sites."""
+"""Jack's car rental, for any capacity and any number of sites."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,77 +29,121 @@ def car_rental(
     parking_limit: int = 10,
     discount: float = 0.9,
 ) -> PostDecisionMDP:
-    """Move cars between rental sites overnight, ahead of Poisson requests and returns.
+    """Jack's car rental (Sutton and Barto, Example 4.2).
 
-    A state is the number of cars at each site. Each night one truck moves up to `max_move` cars
-    from one site to another. A site cannot send cars it lacks, and cars over capacity are lost.
+    A state is the number of cars at each site. Each night one truck moves cars from one site to
+    another. The next day each site meets what it can of a Poisson number of requests, and then gets
+    a Poisson number of cars back. A site cannot send cars it lacks, and cars over capacity are lost.
 
     With two sites, action ids 0 to 2 * max_move are labelled -max_move to max_move, positive from
     the first site to the second. With more, id 0 is "none" and the rest read "1>3:2": two cars
     from site 1 to site 3.
 
     Args:
+        capacity: The most cars that a site holds.
+        max_move: The most cars moved in a night.
         requests, returns: The daily means, one per site.
+        price: Earned for each rental.
+        move_cost: Paid for each car moved.
         free_moves: Cars that go from the first site to the second for nothing (1 in Exercise 4.7).
-        parking_fee: Paid by each site that keeps more than `parking_limit` cars (4 in Exercise 4.7).
+        parking_fee: Paid by each site that keeps more than `parking_limit` cars overnight
+            (4 in Exercise 4.7).
+        discount: For each day.
+
+    >>> from fastrl import solve
+    >>> solution = solve(car_rental())
+    >>> solution[20, 0].action, round(solution[0, 0].value, 1)
+    (5, 421.4)
     """
-    size, max_move = whole_number(capacity, "capacity") + 1, whole_number(max_move, "max_move", 0)
-    if np.ndim(requests) != 1 or np.shape(requests) != np.shape(returns) or len(requests) == 0:
-        raise ModelError(f"requests and returns need one mean for each site, but are {requests} and {returns}")
-    if hasattr(requests, "keys") and hasattr(returns, "keys") and list(requests.keys()) != list(returns.keys()):
-        raise ModelError("requests and returns must list the same sites in the same order")
-    sites = range(len(requests))
-    means = [
-        (real_number(asked, "requests", 0), real_number(back, "returns", 0))
-        for asked, back in zip(requests, returns, strict=True)
-    ]
-    price, move_cost = real_number(price, "price"), real_number(move_cost, "move_cost")
-    free_moves, parking_fee = whole_number(free_moves, "free_moves", 0), real_number(parking_fee, "parking_fee")
-    require_room(size ** len(sites))
-    require_memory(8 * (2 * len(sites) + 2) * size**2 + 600 * max_move * len(sites) ** 2, "this car rental")
-    labels, moves = _moves(len(sites), max_move)
+    capacity = whole_number(capacity, "capacity")
+    max_move = whole_number(max_move, "max_move", 0)
+    means = _checked_means(requests, returns)
+    price = real_number(price, "price")
+    move_cost = real_number(move_cost, "move_cost")
+    free_moves = whole_number(free_moves, "free_moves", 0)
+    parking_fee = real_number(parking_fee, "parking_fee")
+    parking_limit = whole_number(parking_limit, "parking_limit", 0)
+    n_sites = len(means)
+    size = capacity + 1
+    require_room(size**n_sites)
+    matrix_bytes = 8 * size**2 * (2 * n_sites + 2)
+    require_memory(matrix_bytes + 600 * max_move * n_sites**2, "this car rental")
 
     def decide(cars: Any, move: tuple[Ints, ...]) -> tuple[list[Ints], list[Floats]]:
-        after = [held + change for held, change in zip(cars if len(sites) > 1 else [cars], move, strict=True)]
-        paid = sum(np.maximum(change, 0) for change in move)
-        if free_moves and len(sites) > 1:
-            paid = paid - np.clip(np.minimum(-move[0], move[1]), 0, free_moves)
-        lacking = [np.where(held < 0, -np.inf, 0.0) for held in after]
-        return [np.minimum(held, size - 1) for held in after], [np.asarray(-move_cost * paid), *lacking]
+        if n_sites == 1:
+            cars = (cars,)
+        morning = [held + change for held, change in zip(cars, move, strict=True)]
+        charged = sum(np.maximum(change, 0) for change in move)
+        if free_moves and n_sites > 1:
+            first_to_second = np.minimum(-move[0], move[1])
+            charged = charged - np.clip(first_to_second, 0, free_moves)
+        unavailable = [np.where(held < 0, -np.inf, 0.0) for held in morning]
+        kept = [np.minimum(held, capacity) for held in morning]
+        return kept, [np.asarray(-move_cost * charged), *unavailable]
 
-    days = [_day(size, *site) for site in means]
-    parking = parking_fee * (np.arange(size) > whole_number(parking_limit, "parking_limit", 0))
+    moves = _moves(n_sites, max_move)
+    days = [_day(size, requested, returned) for requested, returned in means]
+    parking = np.where(np.arange(size) > parking_limit, parking_fee, 0.0)
     return PostDecisionMDP(
-        {f"site_{site + 1}": size for site in sites},
-        moves,
-        decide,
-        [chance for chance, _ in days],
-        discount,
-        post_reward=[price * rented - parking for _, rented in days],
-        action_labels=labels,
+        shape={f"site_{site + 1}": size for site in range(n_sites)},
+        actions=list(moves.values()),
+        decide=decide,
+        chance=[day.transitions for day in days],
+        discount=discount,
+        post_reward=[price * day.expected_rentals - parking for day in days],
+        action_labels=list(moves),
     )
 
 
-def _moves(sites: int, max_move: int) -> tuple[list[Any], list[tuple[int, ...]]]:
-    """Each action's label, and what it adds to each site."""
-    if sites == 2:
-        signed = range(-max_move, max_move + 1)
-        return list(signed), [(-cars, cars) for cars in signed]
-    trips = list(itertools.product(itertools.permutations(range(sites), 2), range(1, max_move + 1)))
-    labels = [f"{source + 1}>{target + 1}:{cars}" for (source, target), cars in trips]
-    moves = [tuple(cars * ((k == target) - (k == source)) for k in range(sites)) for (source, target), cars in trips]
-    return ["none", *labels], [(0,) * sites, *moves]
+def _checked_means(requests: Any, returns: Any) -> list[tuple[float, float]]:
+    """Each site's mean requests and mean returns."""
+    if np.ndim(requests) != 1 or np.shape(requests) != np.shape(returns) or len(requests) == 0:
+        found = f"are {requests} and {returns}"
+        raise ModelError(f"requests and returns need one mean for each site, but {found}")
+    are_labelled = hasattr(requests, "keys") and hasattr(returns, "keys")
+    if are_labelled and list(requests.keys()) != list(returns.keys()):
+        raise ModelError("requests and returns must list the same sites in the same order")
+    return [
+        (real_number(requested, "requests", 0), real_number(returned, "returns", 0))
+        for requested, returned in zip(requests, returns, strict=True)
+    ]
 
 
-def _day(size: int, requests: float, returns: float) -> tuple[Floats, Floats]:
-    """One site's morning-to-evening matrix, and its expected rentals by morning stock."""
-    (asked, asked_at_least), (back, back_at_least) = poisson(requests, size), poisson(returns, size)
-    # left[c, k] = P(k of c cars are left), then full[k, e] = P(k cars become e)
-    left, full = _toeplitz(asked), _toeplitz(back).T.copy()
-    left[:, 0], full[:, -1] = asked_at_least, back_at_least[::-1]
-    return left @ full, np.cumsum(asked_at_least) - asked_at_least[0]
+def _moves(n_sites: int, max_move: int) -> dict[Any, tuple[int, ...]]:
+    """By each action's label, the cars that it adds to each site."""
+    if n_sites == 2:
+        return {cars: (-cars, cars) for cars in range(-max_move, max_move + 1)}
+    moves = {"none": (0,) * n_sites}
+    for source, target in itertools.permutations(range(n_sites), 2):
+        for cars in range(1, max_move + 1):
+            changes = [0] * n_sites
+            changes[source] = -cars
+            changes[target] = cars
+            moves[f"{source + 1}>{target + 1}:{cars}"] = tuple(changes)
+    return moves
 
 
-def _toeplitz(column: Floats) -> Floats:
+class _Day(NamedTuple):
+    """What happens at one site, by the number of cars that it has in the morning."""
+
+    transitions: Floats  # to the number in the evening
+    expected_rentals: Floats
+
+
+def _day(size: int, mean_requests: float, mean_returns: float) -> _Day:
+    """The Poisson tails are folded into "no car left" and "full", so nothing is cut off."""
+    requests = poisson(mean_requests, size)
+    renting = _lower_toeplitz(requests.exactly)  # [c, k]: k of c cars are left
+    renting[:, 0] = requests.at_least
+    returns = poisson(mean_returns, size)
+    returning = _lower_toeplitz(returns.exactly).T.copy()  # [k, e]: k cars become e
+    returning[:, -1] = returns.at_least[::-1]
+    # E[min(X, c)] = P(X >= 1) + ... + P(X >= c)
+    expected_rentals = np.cumsum(requests.at_least) - requests.at_least[0]
+    return _Day(renting @ returning, expected_rentals)
+
+
+def _lower_toeplitz(column: Floats) -> Floats:
+    """The matrix with `column[i - j]` at [i, j], and zeros above the diagonal."""
     padded = np.concatenate([column[::-1], np.zeros(len(column) - 1)])
     return np.lib.stride_tricks.sliding_window_view(padded, len(column))[::-1].copy()

@@ -1,4 +1,4 @@
-"""The recycling robot (Sutton and Barto, Example 3.3)."""
+"""The recycling robot."""
 
 from __future__ import annotations
 
@@ -15,13 +15,32 @@ def recycling_robot(
     r_rescue: float = -3.0,
     discount: float = 0.9,
 ) -> SparseMDP:
-    """A robot with a high or low battery searches for cans, waits, or recharges.
+    """The recycling robot (Sutton and Barto, Example 3.3).
 
-    Searching keeps a high battery high with probability `alpha`, and a low one from running flat
-    with probability `beta`. A flat battery earns `r_rescue`, and is recharged.
+    A robot whose battery is "high" or "low" may "search" for cans or "wait" for them. When low, it
+    may also "recharge", which pays nothing. If a search runs the battery flat, the robot is rescued
+    and recharged.
+
+    Args:
+        alpha: The probability that a search leaves a high battery high, and not low.
+        beta: The probability that a search leaves a low battery low, and not flat.
+        r_search, r_wait: The rewards for searching and for waiting.
+        r_rescue: The reward, in place of `r_search`, for a search that ends in a rescue.
+        discount: For each step.
+
+    >>> from fastrl import solve
+    >>> solution = solve(recycling_robot())
+    >>> solution["high"].action, solution["low"].action
+    ('search', 'recharge')
     """
-    alpha, beta = real_number(alpha, "alpha", 0, 1), real_number(beta, "beta", 0, 1)
-    P = [[alpha, 1 - alpha], [1, 0], [1 - beta, beta], [0, 1], [1, 0]]
-    R = [r_search, r_wait, beta * r_search + (1 - beta) * r_rescue, r_wait, 0]
-    states, actions = ["high", "low"], ["search", "wait", "recharge"]
-    return SparseMDP(P, R, [0, 0, 1, 1, 1], [0, 1, 0, 1, 2], discount, state_labels=states, action_labels=actions)
+    alpha = real_number(alpha, "alpha", 0, 1)
+    beta = real_number(beta, "beta", 0, 1)
+    pairs = [  # state, action, probabilities of high and low, expected reward
+        ("high", "search", [alpha, 1 - alpha], r_search),
+        ("high", "wait", [1, 0], r_wait),
+        ("low", "search", [1 - beta, beta], beta * r_search + (1 - beta) * r_rescue),
+        ("low", "wait", [0, 1], r_wait),
+        ("low", "recharge", [1, 0], 0),
+    ]
+    states, actions, P, R = zip(*pairs, strict=True)
+    return SparseMDP(P, R, states, actions, discount, state_labels=["high", "low"])

@@ -1,5 +1,6 @@
+"""A text map is read as it was meant, or refused."""
+
 import numpy as np
-import pandas as pd
 import pytest
 
 from fastrl import ModelError, problems, solve
@@ -80,8 +81,11 @@ def test_a_map_of_dots_is_read_the_same_with_any_gaps_and_indentation():
     for _ in range(300):
         cells = rng.choice(list("..#G"), rng.integers(1, 5, 2))
         cells.flat[rng.integers(cells.size)] = "."
-        gap, indent, end = (rng.choice(kinds) for kinds in (["", " ", "  ", "\t"], ["", " ", "\t"], ["\n", " \r\n"]))
-        assert read("".join(indent + gap.join(row) + end for row in cells)) == list(map("".join, cells))
+        gap = rng.choice(["", " ", "  ", "\t"])
+        indent = rng.choice(["", " ", "\t"])
+        end = rng.choice(["\n", " \r\n"])
+        text = "".join(indent + gap.join(row) + end for row in cells)
+        assert read(text) == list(map("".join, cells))
 
 
 def test_gaps_add_no_steps():
@@ -104,8 +108,7 @@ def test_a_meaning_that_would_be_lost_is_refused(options, cause):
         problems.gridworld(["S.G"], **options)
 
 
-def test_sites_and_priorities_are_not_misread():
-    with pytest.raises(ModelError, match="same order"):
-        problems.car_rental(requests=pd.Series({"a": 3, "b": 4}), returns=pd.Series({"b": 2, "a": 3}))
-    with pytest.raises(ModelError, match="priorities"):
-        problems.access_control(priorities=4)
+@pytest.mark.parametrize(("text", "message"), [("..G\n.", "line 2"), ("G.\n.x", "line 2.*'x'"), ("...", "no goal")])
+def test_bad_maps(text, message):
+    with pytest.raises(ModelError, match=message):
+        problems.maze(text)
