@@ -7,24 +7,31 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
+# White space (zero-width too), underscores, and a hyphen between letters.
 _SPACING = re.compile(r"[\s_\u200b-\u200d\ufeff]+|(?<=[^\W\d])-(?=[^\W\d])")
-_BETWEEN_DIGITS = re.compile(r"(?<=\d)[\s_]+(?=\d)")  # "1 12" and "11 2" do not look alike
+_SPACING_BETWEEN_DIGITS = re.compile(r"(?<=\d)[\s_]+(?=\d)")
 _TRAILING_ZEROS = re.compile(r"(?<=\d)[.,]0+$|(?<=\.\d)0+$")
 
 
 def appearance(label: Any) -> str:
-    """What is left of a label without case, spacing, a final stop, or the rounding noise and last zeros of a number."""
+    """A label without its case, spacing and final stop, or a number's rounding noise and last zeros.
+
+    >>> appearance("Worn out."), appearance("worn_out"), appearance("1.0"), appearance(0.1 + 0.2)
+    ('wornout', 'wornout', '1', '0.3')
+    """
     if isinstance(label, tuple):
         return f"({','.join(map(appearance, label))})"
     text = f"{label:.12g}" if isinstance(label, float) else str(label)
     if text.isascii() and text.isalnum():  # the usual case, and much quicker
         return text.lower()
-    text = _BETWEEN_DIGITS.sub("|", unicodedata.normalize("NFKC", text).casefold())
-    return _TRAILING_ZEROS.sub("", _SPACING.sub("", text).rstrip(".,;"))
+    text = unicodedata.normalize("NFKC", text).casefold()
+    text = _SPACING_BETWEEN_DIGITS.sub("|", text)  # "1 12" and "11 2" do not look alike
+    text = _SPACING.sub("", text).rstrip(".,;")
+    return _TRAILING_ZEROS.sub("", text)
 
 
 def lookalike_groups(labels: Iterable[Any]) -> list[list[int]]:
-    """The positions of labels that look alike."""
+    """The positions of the labels that look alike, in groups of two or more."""
     groups: dict[str, list[int]] = {}
     for position, label in enumerate(labels):
         groups.setdefault(appearance(label), []).append(position)
@@ -32,5 +39,6 @@ def lookalike_groups(labels: Iterable[Any]) -> list[list[int]]:
 
 
 def lookalikes_of(label: Any, labels: Iterable[Any]) -> list[Any]:
+    """Those of `labels` that look like `label`."""
     wanted = appearance(label)
     return [other for other in labels if appearance(other) == wanted]

@@ -2,194 +2,247 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import (
-    distinct_ids,
+from fastrl.models.by_label import keyed_like, pair_entries, state_entries
+from fastrl.models.input_forms import has_labels, is_frame, is_labelled, is_pandas, is_series
+from fastrl.models.label_keys import distinct_ids, require_all
+from fastrl.models.labelled_frames import (
     grid_cells,
+    indexed_by_pair,
     indexed_by_state,
     is_grid_picture,
-    is_labelled,
-    is_pandas,
-    keyed_like,
-    pair_entries,
-    require_all,
-    state_entries,
 )
-from fastrl.models.labelled_matrices import has_labels
-from fastrl.models.labels import as_whole_number
+from fastrl.models.labels import as_python_objects, as_whole_number
 from fastrl.models.model import Model
 
+if TYPE_CHECKING:
+    from pandas import DataFrame, Series
+
 _NAME = "the policy"
+_PROBABILITY_HEADERS = ("p", "prob", "probability")
 
 
 class Choices:
-    """Where a policy need not say what to do. It takes a table by state and action, so is worked out only if asked."""
+    """The states in which a policy need not say what to do.
+
+    They are found by one undiscounted backup of random values: almost surely, two actions have the
+    same value only if they have the same reward and transitions. That takes an (S, A) array, so it
+    is done only if asked.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
     @cached_property
-    def _marks(self) -> Floats:
-        """Actions that are worth the same under random values do the same."""
+    def _random_values(self) -> Floats:
         return np.random.default_rng(0).random(self.model.n_states)
 
     @cached_property
-    def _worth(self) -> Floats:
-        return self.model.with_discount(1).action_values(self._marks)
+    def _action_values(self) -> Floats:
+        return self.model.with_discount(1).action_values(self._random_values)
 
     @cached_property
     def any_action(self) -> Ints:
-        return self._worth.argmax(axis=1)
+        """An available action for each state."""
+        return self._action_values.argmax(axis=1)
 
     @cached_property
     def alike(self) -> Bools:
         """The states in which every available action does the same."""
-        best = self._worth.max(axis=1, keepdims=True)
-        return np.asarray(((self._worth == best) | (self._worth == -np.inf)).all(axis=1))
+        is_best = self._action_values == self._action_values.max(axis=1, keepdims=True)
+        is_unavailable = self._action_values == -np.inf
+        return np.asarray((is_best | is_unavailable).all(axis=1))
 
     @cached_property
     def ending(self) -> Bools:
-        return self.alike & np.isclose(self._worth.max(axis=1), self._marks, rtol=1e-14, atol=0)
+        """The states in which every available action stays put and pays nothing."""
+        backed_up = self._action_values.max(axis=1)
+        return self.alike & np.isclose(backed_up, self._random_values, rtol=1e-14, atol=0)
 
 
 def policy_array(model: Model, given: Any, choices: Choices) -> Any:
-    """Action ids (S,) or probabilities (S, A), to be checked. What is not in labels is returned as it is."""
+    """Action ids (S,) or probabilities (S, A), yet to be checked. A plain array passes through."""
     if isinstance(getattr(given, "model", None), Model):
-        given = _of_solution(model, given)
+        given = _actions_of_solution(model, given)
         if not isinstance(given, Mapping):
-            return _from_entries(model, np.arange(model.n_states), given, choices)
+            return _from_entries_in_order(model, given, choices)
     if not is_labelled(given):
-        if (
-            isinstance(given, np.ndarray)
-            and given.size == model.n_states
-            and given.shape == getattr(model, "shape", ())
-        ):
-            is_one_column = given.shape == (model.n_states, 1) and model.n_actions == 1  # which is of probabilities
-            given = given if is_one_column and given.all() else given.ravel()
+        given = _flattened_if_on_grid(model, given)
         if _holds_labels(given) and len(given) == model.n_states:
-            return _from_entries(model, np.arange(model.n_states), given, choices)
+            return _from_entries_in_order(model, given, choices)
         return given
     if callable(given):
-        entries = [_ask(given, state, label, choices) for state, label in enumerate(model.state_labels)]
-        return _from_entries(model, np.arange(model.n_states), entries, choices)
-    if is_pandas(given) and given.ndim == 2:
-        given = _simplified(model, given)
+        labels = enumerate(model.state_labels)
+        answers = [_ask(given, state, label, choices) for state, label in labels]
+        return _from_entries_in_order(model, answers, choices)
+    if is_frame(given):
+        given = _as_series_if_possible(model, given)
     if _is_by_pair(model, given):
-        states, actions, probabilities = pair_entries(model.state_labels, model.action_labels, given, _NAME)
-        table = np.zeros((model.n_states, model.n_actions))
-        table[states, actions] = np.where(np.isnan(probabilities), 0.0, probabilities)  # the gaps of a pandas table
-        _require_choices(model, states, choices)
-        return table
+        return _from_pairs(model, given, choices)
     if _is_solution_column(model, given):
         return _from_entries(model, given.index.to_numpy(), given.to_numpy(), choices)
-    return _from_entries(model, *state_entries(model.state_labels, given, _NAME), choices)
+    states, entries = state_entries(model.state_labels, given, _NAME)
+    return _from_entries(model, states, entries, choices)
 
 
-def _of_solution(model: Model, solution: Any) -> Any:
-    if solution.policy.shape != (solution.model.n_states,):
-        raise ModelError("this solution has no single action for each state; for a finite horizon, pass one stage")
-    actions = [solution.model.action_labels[action] for action in solution.policy.tolist()]
-    return keyed_like(solution.model.state_labels, model.state_labels, actions)
+def _actions_of_solution(model: Model, solution: Any) -> list[Any] | dict[Any, Any]:
+    """The labels of a solution's actions: in this model's order of states, or else by label."""
+    solved = solution.model
+    if solution.policy.shape != (solved.n_states,):
+        advice = "for a finite horizon, pass one stage"
+        raise ModelError(f"this solution has no single action for each state; {advice}")
+    actions = [solved.action_labels[action] for action in solution.policy.tolist()]
+    return keyed_like(solved.state_labels, model.state_labels, actions)
 
 
-def _holds_labels(given: Any) -> bool:
-    if isinstance(given, np.ndarray) and (given.ndim != 1 or given.dtype.kind not in "UO"):
-        return False
+def _flattened_if_on_grid(model: Model, given: Any) -> Any:
+    """An array in the shape of the model's grid has an action in each cell."""
+    if not isinstance(given, np.ndarray):
+        return given
+    if given.size != model.n_states or given.shape != getattr(model, "shape", ()):
+        return given
+    # The grid may be (S, 1) with one action. Its id is 0, so other numbers are probabilities.
+    if given.shape == (model.n_states, model.n_actions) and given.all():
+        return given
+    return given.ravel()
+
+
+def _holds_labels(given: object) -> bool:
+    """Whether it lists, by state, actions' names or labelled probabilities."""
     if not isinstance(given, list | tuple | np.ndarray):
+        return False
+    if isinstance(given, np.ndarray) and (given.ndim != 1 or given.dtype.kind not in "UO"):
         return False
     return any(isinstance(entry, str | Mapping) or has_labels(entry) for entry in given)
 
 
-def _ask(policy: Any, state: int, label: Any, choices: Choices) -> Any:
+def _ask(policy: Callable[[Any], Any], state: int, label: Any, choices: Choices) -> Any:
     try:
         return policy(label)
     except Exception as error:
-        if choices.ending[state]:  # a rule need not cover the states where nothing is left to decide
+        if choices.ending[state]:  # a rule need not cover a state where nothing is left to decide
             return None
         raise ModelError(f"state {label!r}: the policy raised {error!r}") from error
 
 
-def _simplified(model: Model, frame: Any) -> Any:
-    """A DataFrame as a Series, unless it is a table of probabilities with a column for each action."""
+def _as_series_if_possible(model: Model, frame: DataFrame) -> Series | DataFrame:
+    """Only probabilities with a column for each action stay a DataFrame."""
     frame = indexed_by_state(model.state_labels, frame)
     if "action" in frame.columns:
         others = frame.columns.drop("action")
-        if len(others) == 1 and str(others[0]).lower() in ("p", "prob", "probability"):
-            return frame.set_index("action", append=True).iloc[:, 0]
+        if len(others) == 1 and str(others[0]).lower() in _PROBABILITY_HEADERS:
+            return indexed_by_pair(frame)
         return frame["action"]
     if is_grid_picture(model.state_labels, frame):
         return grid_cells(frame)
-    if frame.shape[1] == 1 and model.action_labels.find(frame.columns[0]) is None:
+    if len(frame.columns) == 1 and model.action_labels.find(frame.columns[0]) is None:
         return frame.iloc[:, 0]
     return frame
 
 
 def _is_by_pair(model: Model, given: Any) -> bool:
-    if is_pandas(given) and given.ndim == 2:
+    """Whether it is keyed by state and action, and so holds probabilities."""
+    if is_frame(given):
         return True
     keys = given.keys()
-    if is_pandas(given) and "action" in keys.names:
+    if is_series(given) and "action" in keys.names:
         return True
-    return len(keys) > 0 and all(isinstance(key, tuple) and model.state_labels.find(key) is None for key in keys)
+    are_pairs = (isinstance(key, tuple) and model.state_labels.find(key) is None for key in keys)
+    return len(keys) > 0 and all(are_pairs)
 
 
 def _is_solution_column(model: Model, given: Any) -> bool:
     """Whether it is `solution.to_frame()["action"]`, whose index holds state ids and not labels."""
-    if not is_pandas(given) or given.name != "action" or given.index.name is not None or given.index.dtype.kind != "i":
+    if not is_series(given) or given.name != "action":
         return False
-    if not np.array_equal(np.sort(given.index), np.arange(model.n_states)):
+    index = given.index
+    if index.name is not None or index.dtype.kind != "i":
         return False
-    as_labels = model.state_labels.find_all(given.index)
-    if (as_labels >= 0).all() and not np.array_equal(as_labels, given.index):
-        raise ModelError("the policy's index could be row numbers or states; index it by a column named state")
+    if not np.array_equal(np.sort(index), np.arange(model.n_states)):
+        return False
+    ids_if_labels = model.state_labels.find_all(index)
+    if (ids_if_labels >= 0).all() and not np.array_equal(ids_if_labels, index):
+        advice = "index it by a column named state"
+        raise ModelError(f"the policy's index could be row numbers or states; {advice}")
     return True
 
 
-def _from_entries(model: Model, states: Ints, entries: Any, choices: Choices) -> Any:
-    """Each entry is an action, or probabilities by action. Those of ending states may be anything."""
-    entries = [entry.item() if isinstance(entry, np.generic) else entry for entry in entries]
-    actions = model.action_labels.find_all(entries)
-    # Where no action is labelled by a number, a number can only be an id.
-    if not any(isinstance(label, float) or as_whole_number(label) is not None for label in model.action_labels):
-        for position in np.flatnonzero(actions < 0):
-            if isinstance(entries[position], int) and 0 <= entries[position] < model.n_actions:
-                actions[position] = entries[position]
+def _from_pairs(model: Model, given: Any, choices: Choices) -> Floats:
+    entries = pair_entries(model.state_labels, model.action_labels, given, _NAME)
+    _require_every_choice(model, entries.states, choices)
+    is_gap = np.isnan(entries.numbers)  # as pandas leaves them in a DataFrame
+    probabilities = np.zeros((model.n_states, model.n_actions))
+    probabilities[entries.states, entries.actions] = np.where(is_gap, 0.0, entries.numbers)
+    return probabilities
+
+
+def _from_entries_in_order(model: Model, entries: Iterable[Any], choices: Choices) -> Ints | Floats:
+    return _from_entries(model, np.arange(model.n_states), entries, choices)
+
+
+def _from_entries(
+    model: Model,
+    states: Ints,
+    entries: Iterable[Any],
+    choices: Choices,
+) -> Ints | Floats:
+    """Each entry is an action, or probabilities by action. An ending state's may be anything."""
+    entries = as_python_objects(entries)
+    actions = _action_ids(model, entries)
     if len(states) == model.n_states and (actions >= 0).all():
-        ids = actions[np.argsort(states)]
-        if model.offers(np.arange(model.n_states), ids).all():
-            return ids
-    _require_choices(model, states, choices)
-    table = np.zeros((model.n_states, model.n_actions))
+        actions_by_state = actions[np.argsort(states)]
+        if model.offers(np.arange(model.n_states), actions_by_state).all():
+            return actions_by_state
+
+    _require_every_choice(model, states, choices)
+    probabilities = np.zeros((model.n_states, model.n_actions))
     for state, action, entry in zip(states.tolist(), actions.tolist(), entries, strict=True):
         if choices.ending[state] or (entry is None and choices.alike[state]):
-            continue
+            continue  # the caller fills a row of zeros with any action
         if action >= 0:
-            table[state, action] = 1.0
+            probabilities[state, action] = 1.0
         else:
-            table[state] = _probabilities(model, state, entry)
-    return table
+            probabilities[state] = _action_probabilities(model, state, entry)
+    return probabilities
 
 
-def _probabilities(model: Model, state: int, entry: Any) -> Floats:
+def _action_ids(model: Model, entries: list[Any]) -> Ints:
+    """The action that each entry names, or -1."""
+    labels = model.action_labels
+    actions = labels.find_all(entries)
+    if any(isinstance(label, float) or as_whole_number(label) is not None for label in labels):
+        return actions
+    # No action is labelled by a number, so a number can only be an id.
+    for position in np.flatnonzero(actions < 0):
+        entry = entries[position]
+        if isinstance(entry, int) and 0 <= entry < model.n_actions:
+            actions[position] = entry
+    return actions
+
+
+def _action_probabilities(model: Model, state: int, entry: Any) -> Floats:
     name = f"the policy in {model.place(state)}"
     if isinstance(entry, Mapping) or is_pandas(entry):
-        row = np.zeros(model.n_actions)
         actions = distinct_ids(model.action_labels, entry.keys(), name, "action")
-        row[actions] = as_floats([probability for _, probability in entry.items()], name)
-        return row
-    if isinstance(entry, list | tuple | np.ndarray) and len(np.atleast_1d(entry)) == model.n_actions:
+        probabilities = np.zeros(model.n_actions)
+        probabilities[actions] = as_floats([number for _, number in entry.items()], name)
+        return probabilities
+    is_listed = isinstance(entry, list | tuple | np.ndarray)
+    if is_listed and len(np.atleast_1d(entry)) == model.n_actions:
         return as_floats(entry, name)
     wanted = f"one of the actions {model.action_labels!r}, or a mapping from them to probabilities"
     raise ModelError(f"{name} is {entry!r}, but must be {wanted}")
 
 
-def _require_choices(model: Model, states: Ints, choices: Choices) -> None:
+def _require_every_choice(model: Model, states: Ints, choices: Choices) -> None:
+    """A policy may leave out only the states whose actions are all alike."""
     if len(np.unique(states)) < model.n_states:
-        require_all(model.state_labels, np.append(states, np.flatnonzero(choices.alike)), _NAME)
+        covered = np.append(states, np.flatnonzero(choices.alike))
+        require_all(model.state_labels, covered, _NAME)

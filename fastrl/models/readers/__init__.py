@@ -1,1 +1,4 @@
-"""Turning arrays, tables, environments and functions into the arrays of a sparse model."""
+"""Turning arrays, tables, environments and functions into the arguments of a sparse model.
+
+A reader returns plain arrays and labels, and knows nothing of the class that is built from them.
+"""

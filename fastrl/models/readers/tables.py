@@ -1,173 +1,225 @@
-"""A model from a table with a row per transition."""
+"""Reading a table with a row per transition, and perhaps a second with a reward per pair."""
 
 from __future__ import annotations
 
-import re
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Bools, Floats, Ints
+from fastrl.core.arrays import Bools, Floats, Ints, real_number
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import ids_of
-from fastrl.models.labels import Labels, as_collection, as_labels, ending_label, in_label_order
+from fastrl.models.input_forms import as_collection
+from fastrl.models.label_keys import ids_of
+from fastrl.models.labels import Labels, as_labels, ending_label, in_label_order
 from fastrl.models.lookalikes import lookalikes_of
-from fastrl.models.model import check_discount
-from fastrl.models.readers.cells import LABELS, Table
-from fastrl.models.readers.typos import Transitions
-from fastrl.models.rows import ROW_SUM_SLACK
+from fastrl.models.outcomes import Transitions
+from fastrl.models.readers.cells import LABEL_COLUMNS, CodedColumn, InputTable
+from fastrl.models.readers.typos import TableRows
 
 
-def model_from_table(
-    kind: Any, given: Any, second: Any, terminal: Any, discount: float, options: dict[str, Any]
-) -> Any:
-    check_discount(discount)
-    table, paying = _read_tables(given, second)
+class TableReading(NamedTuple):
+    """The arguments of `SparseMDP.from_outcomes`, and the rows that they came from."""
+
+    transitions: Transitions
+    options: dict[str, Any]
+    rows: TableRows
+
+    @contextlib.contextmanager
+    def naming_rows(self) -> Iterator[None]:
+        """Build the model within this, so that its errors name a row of the table."""
+        try:
+            yield
+        except ModelError as error:
+            self.rows.check_repeats(self.transitions.rewards)
+            raise self.rows.located(error, self.transitions.rewards) from None
+
+
+def read_table(
+    given: Any,
+    given_rewards: Any,
+    terminal: Any,
+    /,
+    *,
+    state_labels: Any = None,
+    action_labels: Any = None,
+    **options: Any,
+) -> TableReading:
+    """Read the arguments of `SparseMDP.from_table`. The other `options` are passed on."""
+    table, reward_table = _opened(given, given_rewards)
     done = table.done()
-    state_codes, sources = table.labels("state")
-    action_codes, choices = table.labels("action")
-    target_codes, targets = table.labels("next_state", optional=done)
-    declared_ends = _declared_ends(table, terminal, [*sources, *targets])
-    ends = declared_ends + _implied_ends(table, done, declared_ends)
+    state_column = table.labels("state")
+    action_column = table.labels("action")
+    next_column = table.labels("next_state", may_be_empty=done)
+    ends = _declared_ends(table, terminal, [*state_column.cells, *next_column.cells])
+    ends += _implied_ends(table, next_column, done, [*state_column.cells, *ends])
 
-    listed_states = options.pop("state_labels", None)
-    listed_actions = options.pop("action_labels", None)
-    state_labels = _labels(listed_states, [*sources, *ends], "state")
-    action_labels = _labels(listed_actions, choices, "action")
-    rows = Transitions(
+    states = _labels([*state_column.cells, *ends], state_labels, "state")
+    actions = _labels(action_column.cells, action_labels, "action")
+    rows = TableRows(
         table,
-        ids_of(state_labels, sources, table.title)[state_codes],
-        ids_of(action_labels, choices, table.title, "action")[action_codes],
-        np.append(ids_of(state_labels, targets, table.title), -1)[target_codes],
+        _column_ids(table, state_column, states, "state"),
+        _column_ids(table, action_column, actions, "action"),
+        _column_ids(table, next_column, states, "state"),
         table.numbers("probability"),
     )
-    if listed_states is None:
-        rows.check_states(list(state_labels))
-    if listed_actions is None:
-        rows.check_actions(list(action_labels))
-    rewards = table.numbers(str(table.gain)) if paying is table else _joined(rows, paying, state_labels, action_labels)
+    # Labels that the user lists are meant, however alike they look.
+    if state_labels is None:
+        rows.check_states(list(states))
+    if action_labels is None:
+        rows.check_actions(list(actions))
+    rewards = _rewards(rows, reward_table, states, actions)
 
-    end_ids = ids_of(state_labels, ends, "terminal")
-    goes_on = np.isin(rows.states, end_ids) & (((rows.targets != rows.states) & ~done) | (rewards != 0))
-    if goes_on.any():
-        state = state_labels[rows.states[goes_on.argmax()]]
-        raise table.fault(goes_on.argmax(), f"the terminal state {state!r} has a transition that moves or pays")
-    # Where an episode ends in a state that others go on from, it needs a state of its own to end in.
-    cut_short = done & ~np.isin(rows.targets, end_ids)
-    next_states = np.where(cut_short, state_labels.size, rows.targets)
-    next_states = np.where(np.isin(rows.states, end_ids), rows.states, next_states)
-    if (next_states == state_labels.size).any():
-        end_ids = np.append(end_ids, state_labels.size)
-        state_labels = Labels(state_labels.size + 1, [*state_labels, ending_label(set(state_labels))])
-
-    if options.get("normalize"):
+    end_ids = ids_of(states, ends, "terminal")
+    next_states = _next_states(rows, done, rewards, end_ids, states)
+    if (next_states == states.size).any():
+        end_ids = np.append(end_ids, states.size)
+        states = Labels(states.size + 1, [*states, ending_label(set(states))])
+    if options.get("normalize"):  # which would hide a repeated row
         rows.check_repeats(rewards)
-    options = {
-        "minimize": paying.gain == "cost",
-        "state_labels": state_labels,
-        "action_labels": action_labels,
-    } | options
-    columns = rows.states, rows.actions, next_states, rows.probabilities, rewards
-    try:
-        return kind.from_outcomes(*columns, discount, terminal=end_ids, **options)
-    except ModelError as error:
-        rows.check_repeats(rewards)
-        raise _with_row(error, rows, rewards) from None
+
+    found = {
+        "terminal": end_ids,
+        "minimize": reward_table.payoff_column == "cost",
+        "state_labels": states,
+        "action_labels": actions,
+    }
+    transitions = Transitions(rows.states, rows.actions, next_states, rows.probabilities, rewards)
+    return TableReading(transitions, found | options, rows)
 
 
-def _read_tables(given: Any, second: Any) -> tuple[Table, Table]:
-    """The table of transitions, and the one that holds the rewards."""
-    table = Table(given, (*LABELS, "probability"), "the table")
-    paying = table if second is None else Table(second, LABELS[:2], "the table of rewards")
-    if paying.gain is None:
-        raise ModelError(f"{paying.title} has no reward or cost column; add one, or give the rewards as a second table")
+def model_from_table(cls: Any, given: Any, rewards: Any, terminal: Any, discount: float, options: Any) -> Any:
+    """`read_table`, and then `cls.from_outcomes`."""
+    real_number(discount, "discount", 0.0, 1.0)
+    reading = read_table(given, rewards, terminal, **options)
+    with reading.naming_rows():
+        return cls.from_outcomes(*reading.transitions, discount, **reading.options)
+
+
+def _opened(given: Any, given_rewards: Any) -> tuple[InputTable, InputTable]:
+    """The table of transitions, and the one that holds the rewards, which may be the same."""
+    table = InputTable(given, (*LABEL_COLUMNS, "probability"), "the table")
+    reward_table = table
+    if given_rewards is not None:
+        reward_table = InputTable(given_rewards, ("state", "action"), "the table of rewards")
+    if reward_table.payoff_column is None:
+        advice = "add one, or give the rewards as a second table"
+        raise ModelError(f"{reward_table.title} has no reward or cost column; {advice}")
     table.check_other_columns()
-    if paying is not table:
-        if table.gain or paying.columns.keys() - {"state", "action", paying.gain}:
-            raise ModelError("a second table gives only a reward per state and action, to a first table that has none")
-        paying.check_other_columns()
-    return table, paying
+    if reward_table is not table:
+        surplus = reward_table.columns.keys() - {"state", "action", reward_table.payoff_column}
+        if surplus or table.payoff_column is not None:
+            rule = "a second table gives only a reward per state and action"
+            raise ModelError(f"{rule}, to a first table that has none")
+        reward_table.check_other_columns()
+    return table, reward_table
 
 
-def _declared_ends(table: Table, terminal: Any, known: list[Any]) -> list[Any]:
-    distinct = list(dict.fromkeys(known))
-    labels = Labels(len(distinct), distinct)
-    is_one_state = isinstance(terminal, tuple) and labels.find(terminal) is not None
+def _declared_ends(table: InputTable, terminal: Any, states: list[Any]) -> list[Any]:
+    """The states that `terminal` names, as the table spells them."""
+    distinct = list(dict.fromkeys(states))
     if callable(terminal):
         return [label for label in distinct if terminal(label)]
-    ends = []
-    for label in [terminal] if is_one_state else as_collection(terminal):
-        found = labels.find(label)
-        if found is None:
-            raise ModelError(f"the terminal state {label!r} is not in {table.title}")
-        ends.append(distinct[found])
-    return ends
+    labels = Labels(len(distinct), distinct)
+    is_one_state = isinstance(terminal, tuple) and labels.find(terminal) is not None
+    named = [terminal] if is_one_state else as_collection(terminal)
+    ids = labels.find_all(named)
+    if (ids < 0).any():
+        raise ModelError(f"the terminal state {named[ids.argmin()]!r} is not in {table.title}")
+    return [distinct[state] for state in ids]
 
 
-def _implied_ends(table: Table, done: Bools, declared: list[Any]) -> list[Any]:
-    """The next states that have no rows, and that only rows which are done reach. Any others are refused."""
-    sources = table.labels("state")[1]
-    codes, targets = table.labels("next_state", optional=done)
-    known = {*sources, *declared}
-    rowless = [code for code, label in enumerate(targets) if label not in known]
-    stranded = np.isin(codes, rowless) & ~done
-    if stranded.any():
-        label = targets[codes[stranded.argmax()]]
-        alike = lookalikes_of(label, [*sources, *declared])
-        advice = (
-            "correct it if it is a typo, add its rows, or if it ends the process say so with terminal= (--terminal)"
-        )
-        if alike:
-            advice = f"if it means {alike[0]!r}, spell it that way"
-        raise table.fault(stranded.argmax(), f"the next state {label!r} has no rows of its own; {advice}")
-    return [targets[code] for code in rowless]
+def _implied_ends(
+    table: InputTable,
+    next_column: CodedColumn,
+    done: Bools,
+    known: list[Any],
+) -> list[Any]:
+    """The next states that are not `known`. Only rows that are done may lead to them."""
+    known_set = set(known)
+    unknown = [code for code, label in enumerate(next_column.cells) if label not in known_set]
+    is_stranded = np.isin(next_column.codes, unknown) & ~done
+    if not is_stranded.any():
+        return [next_column.cells[code] for code in unknown]
+    row = is_stranded.argmax()
+    label = next_column.cells[next_column.codes[row]]
+    alike = lookalikes_of(label, known)
+    if alike:
+        advice = f"if it means {alike[0]!r}, spell it that way"
+    else:
+        if_ending = "if it ends the process say so with terminal= (--terminal)"
+        advice = f"correct it if it is a typo, add its rows, or {if_ending}"
+    raise table.fault(row, f"the next state {label!r} has no rows of its own; {advice}")
 
 
-def _labels(listed: Any, found: list[Any], kind: str) -> Labels:
+def _labels(found: list[Any], listed: Any, kind: str) -> Labels:
+    """The user may list actions that the table lacks, but every state needs rows or must end."""
     if listed is None:
         names = in_label_order(found)
         return Labels(len(names), names)
     labels = as_labels(listed, 0, kind, or_more=True)
-    if kind == "state" and labels.size != len(set(found)):
-        raise ModelError(f"the table has {len(set(found)):,} states, but state_labels lists {labels.size:,}")
+    n_found = len(set(found))
+    if kind == "state" and labels.size != n_found:
+        raise ModelError(f"the table has {n_found:,} states, but state_labels lists {labels.size:,}")
     return labels
 
 
-def _with_row(error: ModelError, rows: Transitions, rewards: Floats) -> ModelError:
-    """The model's complaint, with the row of the table that it is about."""
-    suspects = {
-        "(negative|infinite) probability": ~(rows.probabilities >= 0) | np.isinf(rows.probabilities),
-        "sum to 0,": rows.totals == 0,
-        "sum to": np.abs(rows.totals - 1) > ROW_SUM_SLACK,
-        "inf": np.isinf(rewards),
-    }
-    for sign, faulty in suspects.items():
-        if re.search(sign, str(error)) and faulty.any():
-            position = np.flatnonzero(faulty)[rows.pairs[faulty].argmin()]
-            return rows.table.fault(position, str(error).replace("normalize=True", "normalize=True (--normalize)"))
-    return error
+def _column_ids(table: InputTable, column: CodedColumn, labels: Labels, kind: str) -> Ints:
+    return column.by_row(ids_of(labels, column.cells, table.title, kind), empty=-1)
 
 
-def _joined(rows: Transitions, paying: Table, state_labels: Labels, action_labels: Labels) -> Floats:
-    """Each transition's reward, from its pair's row in the second table."""
-    states = _column_ids(paying, "state", state_labels)
-    actions = _column_ids(paying, "action", action_labels)
-    keys = rows.states * action_labels.size + rows.actions
-    paid = np.where((states < 0) | (actions < 0), -1, states * action_labels.size + actions)
-    unknown = ~np.isin(paid, keys)
-    if unknown.any():
-        raise paying.fault(unknown.argmax(), f"this state and action have no transitions in {rows.table.title}")
-    order = np.argsort(paid, kind="stable")
-    repeated = order[1:][np.diff(paid[order]) == 0]
-    if len(repeated):
-        raise paying.fault(repeated[0], "this state and action already have a row")
-    found = order[np.searchsorted(paid[order], keys).clip(max=len(paid) - 1)]
-    unpaid = paid[found] != keys
-    if unpaid.any():
-        raise rows.table.fault(unpaid.argmax(), f"this state and action have no row in {paying.title}")
-    return paying.numbers(str(paying.gain))[found]
+def _next_states(rows: TableRows, done: Bools, rewards: Floats, ends: Ints, labels: Labels) -> Ints:
+    """Where each row leads. One more state, `labels.size`, is added for episodes to end in."""
+    is_from_end = np.isin(rows.states, ends)
+    moves = (rows.next_states != rows.states) & ~done
+    goes_on = is_from_end & (moves | (rewards != 0))
+    if goes_on.any():
+        row = goes_on.argmax()
+        state = labels[rows.states[row]]
+        cause = f"the terminal state {state!r} has a transition that moves or pays"
+        raise rows.table.fault(row, cause)
+    # An episode cannot end in a state that others go on from.
+    needs_added_state = done & ~np.isin(rows.next_states, ends)
+    next_states = np.where(needs_added_state, labels.size, rows.next_states)
+    return np.where(is_from_end, rows.states, next_states)
 
 
-def _column_ids(table: Table, name: str, labels: Labels) -> Ints:
-    codes, found = table.labels(name)
-    return labels.find_all(found)[codes]
+def _rewards(rows: TableRows, reward_table: InputTable, states: Labels, actions: Labels) -> Floats:
+    """Each transition's reward or cost."""
+    assert reward_table.payoff_column is not None
+    if reward_table is rows.table:
+        return reward_table.numbers(reward_table.payoff_column)
+    reward_rows = _matching_rows(rows, reward_table, states, actions)
+    return reward_table.numbers(reward_table.payoff_column)[reward_rows]
+
+
+def _matching_rows(
+    rows: TableRows,
+    reward_table: InputTable,
+    state_labels: Labels,
+    action_labels: Labels,
+) -> Ints:
+    """For each transition, its pair's row in the second table. The pairs must match one to one."""
+    state_column = reward_table.labels("state")
+    action_column = reward_table.labels("action")
+    states = state_labels.find_all(state_column.cells)[state_column.codes]
+    actions = action_labels.find_all(action_column.cells)[action_column.codes]
+    paid_pairs = states * action_labels.size + actions
+    pairs = rows.states * action_labels.size + rows.actions
+
+    is_unknown = (states < 0) | (actions < 0) | ~np.isin(paid_pairs, pairs)
+    if is_unknown.any():
+        cause = f"this state and action have no transitions in {rows.table.title}"
+        raise reward_table.fault(is_unknown.argmax(), cause)
+    order = np.argsort(paid_pairs, kind="stable")
+    sorted_pairs = paid_pairs[order]
+    repeats = order[1:][np.diff(sorted_pairs) == 0]
+    if len(repeats):
+        raise reward_table.fault(repeats[0], "this state and action already have a row")
+    reward_rows = order[np.searchsorted(sorted_pairs, pairs).clip(max=len(order) - 1)]
+    is_unpaid = paid_pairs[reward_rows] != pairs
+    if is_unpaid.any():
+        cause = f"this state and action have no row in {reward_table.title}"
+        raise rows.table.fault(is_unpaid.argmax(), cause)
+    return reward_rows

@@ -3,97 +3,130 @@
 from __future__ import annotations
 
 import itertools
+import re
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.lookalikes import lookalike_groups
-from fastrl.models.readers.cells import Table
+from fastrl.models.readers.cells import InputTable
 from fastrl.models.row_sums import MOST_ROUNDING
 from fastrl.models.rows import ROW_SUM_SLACK
 
 
-class Transitions:
-    """A table's rows, with ids in place of labels."""
+@dataclass(eq=False)
+class TableRows:
+    """A table's rows with ids in place of labels, and the checks that name a row at fault."""
 
-    def __init__(self, table: Table, states: Ints, actions: Ints, targets: Ints, probabilities: Floats) -> None:
-        self.table = table
-        self.states = states
-        self.actions = actions
-        self.targets = targets
-        self.probabilities = probabilities
+    table: InputTable
+    states: Ints
+    actions: Ints
+    next_states: Ints  # -1 where a row is done and names none
+    probabilities: Floats
 
     @cached_property
-    def pairs(self) -> Ints:
+    def _pairs(self) -> Ints:
         """The number of each row's pair, in the order that a model checks them."""
-        return np.unique(self.states * (self.actions.max() + 1) + self.actions, return_inverse=True)[1]
+        keys = self.states * (self.actions.max() + 1) + self.actions
+        return np.unique(keys, return_inverse=True)[1]
 
     @cached_property
-    def totals(self) -> Floats:
-        """The sum of the probabilities of each row's pair."""
-        return np.bincount(self.pairs, self.probabilities)[self.pairs]
+    def _totals(self) -> Floats:
+        """For each row, the sum of the probabilities of its pair."""
+        by_pair = np.bincount(self._pairs, self.probabilities).astype(np.float64, copy=False)
+        return by_pair[self._pairs]
 
     @cached_property
-    def complete(self) -> Bools:
-        return np.abs(self.totals - 1) <= MOST_ROUNDING
+    def _is_complete(self) -> Bools:
+        """For each row, whether its pair's probabilities sum to 1, but for rounding."""
+        return np.abs(self._totals - 1) <= MOST_ROUNDING
 
     @cached_property
-    def _by_state(self) -> tuple[Ints, Ints]:
-        order = np.argsort(self.states, kind="stable")
-        return order, self.states[order]
+    def _sorted_by_state(self) -> tuple[Ints, Ints]:
+        rows = np.argsort(self.states, kind="stable")
+        return rows, self.states[rows]
 
-    def rows_of(self, state: int) -> Ints:
-        order, states = self._by_state
-        return order[np.searchsorted(states, state) : np.searchsorted(states, state, "right")]
+    def _rows_of(self, state: int) -> Ints:
+        rows, states = self._sorted_by_state
+        start, stop = np.searchsorted(states, [state, state + 1])
+        return rows[start:stop]
 
     def check_states(self, labels: list[Any]) -> None:
+        """Refuse two states that look alike, unless their rows show that both are meant."""
         for group in lookalike_groups(labels):
             for one, other in itertools.combinations(group, 2):
                 if not self._really_differ(one, other):
-                    rarer = min(self.rows_of(other), self.rows_of(one), key=len)
+                    rarer = min(self._rows_of(other), self._rows_of(one), key=len)
                     raise self._typo(rarer[0], "state", labels[one], labels[other])
 
     def _really_differ(self, one: int, other: int) -> bool:
-        """A mistyped state has rows that the true one lacks. Real ones offer the same action, or lead to each other."""
-        ours = self.rows_of(one)
-        theirs = self.rows_of(other)
+        """A typo takes rows from the true state. Real ones share an action or reach each other."""
+        ours = self._rows_of(one)
+        theirs = self._rows_of(other)
         if len(ours) == 0 or len(theirs) == 0:  # one was declared to be terminal
             return True
-        ours = ours[self.complete[ours]]
-        theirs = theirs[self.complete[theirs]]
+        ours = ours[self._is_complete[ours]]
+        theirs = theirs[self._is_complete[theirs]]
         if np.isin(self.actions[ours], self.actions[theirs]).any():
             return True
-        return other in self.targets[ours] and one in self.targets[theirs]
+        return other in self.next_states[ours] and one in self.next_states[theirs]
 
     def check_actions(self, labels: list[Any]) -> None:
-        """Two spellings matter only where they split the outcomes of one action in one state."""
+        """Refuse two actions that look alike, where they split one pair's outcomes between them."""
         for group in lookalike_groups(labels):
             for one, other in itertools.permutations(group, 2):
-                beside = np.isin(self.states, self.states[self.actions == one])
-                split = (self.actions == other) & beside & ~self.complete
-                if split.any():
-                    raise self._typo(split.argmax(), "action", labels[one], labels[other])
+                state_offers_one = np.isin(self.states, self.states[self.actions == one])
+                is_split_off = (self.actions == other) & state_offers_one & ~self._is_complete
+                if is_split_off.any():
+                    raise self._typo(is_split_off.argmax(), "action", labels[one], labels[other])
 
-    def _typo(self, position: Any, kind: str, one: Any, other: Any) -> ModelError:
-        advice = f"if they are one, spell it one way; if they are two, list every {kind} in {kind}_labels="
-        return self.table.fault(position, f"the {kind}s {one!r} and {other!r} look like a typo; {advice}")
+    def _typo(self, row: SupportsInt, kind: str, one: Any, other: Any) -> ModelError:
+        return self.table.fault(
+            row,
+            f"the {kind}s {one!r} and {other!r} look like a typo; if they are one, "
+            f"spell it one way; if they are two, list every {kind} in {kind}_labels=",
+        )
 
     def check_repeats(self, rewards: Floats) -> None:
-        """Equal rows add up, as equally likely outcomes do. They are a slip where the pair is complete without them."""
-        rows = np.flatnonzero(self.totals > 1 + ROW_SUM_SLACK)
+        """Refuse a copy of a row, where the pair is complete without it.
+
+        Otherwise equal rows add up, as equally likely outcomes do.
+        """
+        rows = np.flatnonzero(self._totals > 1 + ROW_SUM_SLACK)
         if len(rows) == 0:
             return
-        cells = np.column_stack([column[rows] for column in (self.pairs, self.targets, self.probabilities, rewards)])
-        _, firsts, kinds = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-        originals = rows[firsts][kinds.ravel()]
-        distinct = np.bincount(self.pairs[rows], self.probabilities[rows] * (originals == rows))
-        # Counts of 1 are the same as certain outcomes, so they prove nothing.
-        repeats = (originals != rows) & (np.abs(distinct[self.pairs[rows]] - 1) <= MOST_ROUNDING)
-        repeats &= self.probabilities[rows] < 1
-        if repeats.any():
-            original = self.table.rows[int(originals[repeats.argmax()])]
-            cause = f"it repeats row {original}, and the probabilities sum to 1 without it; delete it"
-            raise self.table.fault(rows[repeats.argmax()], cause)
+        pairs = self._pairs[rows]
+        probabilities = self.probabilities[rows]
+        cells = np.column_stack([pairs, self.next_states[rows], probabilities, rewards[rows]])
+        _, firsts, groups = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+        originals = rows[firsts][groups.ravel()]  # the first row that is equal to each
+        is_copy = originals != rows
+        totals_without_copies = np.bincount(pairs, probabilities * ~is_copy)[pairs]
+        is_slip = is_copy & (np.abs(totals_without_copies - 1) <= MOST_ROUNDING)
+        is_slip &= probabilities < 1  # repeated 1s may be counts of observed transitions
+        if is_slip.any():
+            slip = is_slip.argmax()
+            original = self.table.row_names[int(originals[slip])]
+            cause = f"it repeats row {original}, and the probabilities sum to 1 without it"
+            raise self.table.fault(rows[slip], f"{cause}; delete it")
+
+    def located(self, error: ModelError, rewards: Floats) -> ModelError:
+        """A model's complaint, with the row that it is about where its words tell which."""
+        is_no_probability = ~(self.probabilities >= 0) | np.isinf(self.probabilities)
+        suspects_by_words = {
+            "(negative|infinite) probability": is_no_probability,
+            "sum to 0,": self._totals == 0,
+            "sum to": np.abs(self._totals - 1) > ROW_SUM_SLACK,
+            "inf": np.isinf(rewards),
+        }
+        for words, is_suspect in suspects_by_words.items():
+            if re.search(words, str(error)) and is_suspect.any():
+                suspects = np.flatnonzero(is_suspect)
+                first_checked = suspects[self._pairs[suspects].argmin()]
+                cause = str(error).replace("normalize=True", "normalize=True (--normalize)")
+                return self.table.fault(first_checked, cause)
+        return error

@@ -1,4 +1,8 @@
-"""Finding the table `P` that describes a Gymnasium environment, through its wrappers and subclasses."""
+"""Finding the `P` that describes a Gymnasium environment, through its wrappers and subclasses.
+
+`P` lists the transitions, but `step` and `reset` are what the environment does. Where code that is
+not known to be harmless stands between the two, the environment is refused.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from fastrl.core.errors import ModelError
 
 _LIBRARIES = {"gymnasium", "gym", "stable_baselines3"}
 # Their `step` and `reset` pass on what the environment returns. The time limit is read separately.
-_HARMLESS = {
+_HARMLESS_CLASSES = {
     "Autoreset",
     "AutoResetWrapper",
     "Env",
@@ -25,107 +29,124 @@ _HARMLESS = {
     "TimeLimit",
     "Wrapper",
 }
-_UNSEEN = "changes the problem in a way that P does not show"
+_NOT_IN_P = "changes the problem in a way that P does not show"
 
 
-class Described(NamedTuple):
-    table: Any
+class Unwrapped(NamedTuple):
+    P: Any
     layers: list[Any]  # from the outermost wrapper to the environment itself
     time_limit: int | None
 
 
-def describe(env: Any) -> Described:
-    """The outermost table. Whatever would make the environment act otherwise is refused."""
+def unwrap(env: Any) -> Unwrapped:
+    """Find the outermost `P`, and refuse whatever would make the environment act otherwise."""
     layers = [env]
     while _wraps_another(layers[-1]):
         layers.append(layers[-1].env)
-    core = layers[-1]
-    _check_core(core)
-    table = getattr(core, "P", None)
-    for wrapper in reversed(layers[:-1]):
-        own = own_attribute(wrapper, "P")
-        if own is not None and not same_table(own, table):
-            table = own
-        elif changed := _changed_methods(wrapper):
-            advice = "give it a P of its own that does, or remove it if it only watches"
-            raise ModelError(f"the wrapper {type(wrapper).__name__} has its own {changed}, so it {_UNSEEN}; {advice}")
-    if table is None:
-        raise ModelError(f"{type(core).__name__} does not list its transitions in P, as the toy-text environments do")
-    limits = [own_attribute(wrapper, "_max_episode_steps") for wrapper in layers[:-1]]
-    return Described(table, layers, min((limit for limit in limits if limit is not None), default=None))
+    *wrappers, core = layers
+    if hasattr(core, "P"):
+        _require_step_follows_p(core)
+
+    P = getattr(core, "P", None)
+    for wrapper in reversed(wrappers):
+        restated = own_attribute(wrapper, "P")
+        if restated is None or are_same_transitions(restated, P):
+            _require_harmless(wrapper)
+        else:
+            P = restated
+    if P is None:
+        fault = f"{type(core).__name__} does not list its transitions in P"
+        raise ModelError(f"{fault}, as the toy-text environments do")
+
+    limits = [own_attribute(wrapper, "_max_episode_steps") for wrapper in wrappers]
+    time_limit = min((limit for limit in limits if limit is not None), default=None)
+    return Unwrapped(P, layers, time_limit)
 
 
-def own_attribute(layer: Any, name: str) -> Any:
+def own_attribute(layer: object, name: str) -> Any:
     """An attribute or None, but never one that a wrapper forwards from inside."""
-    return None if inspect.getattr_static(layer, name, None) is None else getattr(layer, name, None)
+    if inspect.getattr_static(layer, name, None) is None:
+        return None
+    return getattr(layer, name, None)
 
 
-def same_table(one: Any, other: Any) -> bool:
+def are_same_transitions(one: Any, other: Any) -> bool:
     try:
         return one is other or bool(one == other)
     except ValueError:  # they hold arrays
         return np.array_equal(one, other)
 
 
-def has_users_reset(layer: Any) -> bool:
-    return any(not _is_from_library(kind) for kind in _definers(layer, "reset"))
+def has_users_reset(layer: object) -> bool:
+    return not all(map(_is_from_library, _implementers(layer, "reset")))
 
 
-def _wraps_another(layer: Any) -> bool:
-    """Whether it is a wrapper, or an environment that is built around one with a table."""
+def _wraps_another(layer: object) -> bool:
+    """Whether it is a wrapper, or an environment that is built around one with a `P`."""
     inner = own_attribute(layer, "env")
     if inner is None or inner is layer:
         return False
-    return getattr(layer, "unwrapped", layer) is not layer or hasattr(getattr(inner, "unwrapped", inner), "P")
+    is_wrapper = getattr(layer, "unwrapped", layer) is not layer
+    return is_wrapper or hasattr(getattr(inner, "unwrapped", inner), "P")
 
 
-def _changed_methods(wrapper: Any) -> str:
-    def is_harmless(kind: type) -> bool:
-        return _is_from_library(kind) and kind.__name__ in _HARMLESS
-
+def _require_harmless(wrapper: object) -> None:
     changed = [
-        name
-        for name in ("step", "reset")
-        if name in vars(wrapper) or not all(map(is_harmless, _definers(wrapper, name)))
+        method
+        for method in ("step", "reset")
+        if method in vars(wrapper) or not all(map(_is_harmless, _implementers(wrapper, method)))
     ]
-    return " and ".join(changed)
+    if changed:
+        cause = f"the wrapper {type(wrapper).__name__} has its own {' and '.join(changed)}"
+        advice = "give it a P of its own that does, or remove it if it only watches"
+        raise ModelError(f"{cause}, so it {_NOT_IN_P}; {advice}")
 
 
-def _check_core(core: Any) -> None:
-    if not hasattr(core, "P"):
+def _require_step_follows_p(core: object) -> None:
+    if getattr(core, "fickle_passenger", False):  # an option of Taxi
+        raise ModelError(f"fickle_passenger=True {_NOT_IN_P}")
+    implementers = _implementers(core, "step")
+    if implementers and "step" in getattr(core, "__dict__", ()):
+        cause = f"this {type(core).__name__} has had its step replaced"
+        raise ModelError(f"{cause}, which {_NOT_IN_P}; make the change in P")
+    if len(implementers) < 2:
         return
-    if getattr(core, "fickle_passenger", False):
-        raise ModelError(f"fickle_passenger=True {_UNSEEN}")
-    name = type(core).__name__
-    steps = _definers(core, "step")
-    if steps and "step" in getattr(core, "__dict__", ()):
-        raise ModelError(f"this {name} has had its step replaced, which {_UNSEEN}; make the change in P")
-    if len(steps) > 1:
-        lineage = type(core).__mro__
-        heirs = lineage[: lineage.index(steps[0]) + 1]
-        if not any(map(_writes_table, heirs)):
-            cause = f"{steps[0].__name__} overrides the step of {steps[1].__name__} but inherits its P"
-            raise ModelError(f"{cause}, so it {_UNSEEN}; make the change in P, or use {steps[1].__name__} itself")
+    # A class that overrides `step` must restate `P`, unless one of its subclasses does.
+    child, parent = implementers[:2]
+    lineage = type(core).__mro__
+    if not any(map(_writes_p, lineage[: lineage.index(child) + 1])):
+        cause = f"{child.__name__} overrides the step of {parent.__name__} but inherits its P"
+        advice = f"make the change in P, or use {parent.__name__} itself"
+        raise ModelError(f"{cause}, so it {_NOT_IN_P}; {advice}")
 
 
-def _definers(layer: Any, method: str) -> list[type]:
+def _implementers(layer: object, method: str) -> list[type]:
     """The classes that implement a method, the last to override it first."""
-    return [kind for kind in type(layer).__mro__ if method in vars(kind) and not _is_abstract(vars(kind)[method])]
+    definers = (cls for cls in type(layer).__mro__ if method in vars(cls))
+    return [cls for cls in definers if not _is_abstract(vars(cls)[method])]
 
 
-def _is_abstract(method: Any) -> bool:
-    return getattr(method, "__isabstractmethod__", False) or _names_in(method) == ("NotImplementedError",)
+def _is_abstract(method: object) -> bool:
+    only_raises = _names_in(method) == ("NotImplementedError",)
+    return only_raises or getattr(method, "__isabstractmethod__", False)
 
 
-def _writes_table(kind: type) -> bool:
-    """Whether a class has a hand in `P`, other than to play or draw by it."""
-    builders = [member for name, member in vars(kind).items() if name not in ("step", "reset", "render")]
-    return "P" in vars(kind) or any("P" in _names_in(member) for member in builders)
+def _writes_p(cls: type) -> bool:
+    """Whether a class mentions `P`, other than to play or draw by it."""
+    members = vars(cls)
+    builders = [members[name] for name in members if name not in ("step", "reset", "render")]
+    return "P" in members or any("P" in _names_in(builder) for builder in builders)
 
 
-def _names_in(method: Any) -> tuple[str, ...]:
+def _names_in(method: object) -> tuple[str, ...]:
+    """The globals and attributes that a function uses."""
     return method.__code__.co_names if inspect.isfunction(method) else ()
 
 
-def _is_from_library(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] in _LIBRARIES
+def _is_harmless(cls: type) -> bool:
+    return _is_from_library(cls) and cls.__name__ in _HARMLESS_CLASSES
+
+
+def _is_from_library(cls: type) -> bool:
+    package, _, _ = cls.__module__.partition(".")
+    return package in _LIBRARIES

@@ -6,8 +6,10 @@ import pytest
 
 import fastrl
 from fastrl import ModelError, PostDecisionMDP, SparseMDP
+from fastrl.models.readers.arrays import read_arrays
 
-STATES, ACTIONS = ["wet", "dry", "mud"], ["wait", "pump"]
+STATES = ["wet", "dry", "mud"]
+ACTIONS = ["wait", "pump"]
 RNG = np.random.default_rng(0)
 P = RNG.dirichlet(np.ones(3), (2, 3))
 R = RNG.normal(size=(3, 2))
@@ -22,6 +24,11 @@ def assert_same(model, rewards=R):
     matrix, found, _, _ = model.to_arrays()
     np.testing.assert_allclose(matrix.toarray(), ROWS)
     np.testing.assert_allclose(found, np.broadcast_to(rewards, (3, 2)).ravel())
+
+
+def assert_labelled(model):
+    assert list(model.state_labels) == STATES
+    assert list(model.action_labels) == ACTIONS
 
 
 @pytest.mark.parametrize(
@@ -39,7 +46,7 @@ def assert_same(model, rewards=R):
 def test_a_frame_for_each_action(rewards):
     model = SparseMDP.from_arrays(dict(zip(ACTIONS, SHUFFLED, strict=True)), rewards, 0.9)
     assert_same(model)
-    assert list(model.state_labels) == STATES and list(model.action_labels) == ACTIONS
+    assert_labelled(model)
 
 
 def test_rewards_by_state_and_by_transition():
@@ -54,12 +61,20 @@ def test_labels_come_from_the_rewards_or_from_the_user():
     for rewards in REWARDS, REWARDS.T, BY_PAIR, REWARDS.to_dict("index"):
         model = SparseMDP.from_arrays(P, rewards, 0.9)
         assert_same(model)
-        assert list(model.state_labels) == STATES and list(model.action_labels) == ACTIONS
+        assert_labelled(model)
     boxed = np.fromiter(SHUFFLED, object)
     assert_same(SparseMDP.from_arrays(boxed, REWARDS[::-1], 0.9))
     assert_same(SparseMDP.from_arrays([frame[::-1] for frame in FRAMES], R, 0.9, state_labels=STATES))
     assert_same(SparseMDP.from_arrays([pd.DataFrame(matrix) for matrix in P], R, 0.9, state_labels=STATES))
     assert_same(SparseMDP.from_arrays([frame.reset_index(drop=True) for frame in FRAMES], R, 0.9))
+
+
+def test_the_reader_returns_plain_arrays_and_labels():
+    form = read_arrays(dict(zip(ACTIONS, SHUFFLED, strict=True)), REWARDS[::-1], layout=None)
+    assert_labelled(form)
+    np.testing.assert_array_equal(form.P, P[form.actions, form.states])
+    np.testing.assert_array_equal(form.R, R[form.states, form.actions])
+    assert not form.by_entry
 
 
 def test_whole_number_labels_are_put_in_order():
@@ -74,17 +89,11 @@ def test_a_row_for_each_pair():
     for rewards in BY_PAIR[::-1], REWARDS[::-1], dict(BY_PAIR), R.ravel():
         model = SparseMDP(ROWS.iloc[:, ::-1], rewards, states, actions, 0.9)
         assert_same(model)
-        assert list(model.state_labels) == STATES and list(model.action_labels) == ACTIONS
+        assert_labelled(model)
     assert_same(SparseMDP(ROWS.iloc[:, ::-1], BY_PAIR[::-1], [0, 0, 1, 1, 2, 2], [0, 1] * 3, 0.9))
     table = ROWS.assign(reward=BY_PAIR).reset_index(names=["state", "action"])
     assert_same(SparseMDP(table[STATES], table.reward.sort_values(), table.state[::-1], table.action, 0.9))
     assert_same(SparseMDP(ROWS.to_numpy(), table.reward, table.state, table.action, 0.9, state_labels=STATES))
-
-
-def test_outcomes_are_matched_by_their_index():
-    table = pd.DataFrame({"state": [0, 1], "action": 0, "next": [0, 1], "chance": 1.0, "reward": [1.0, 2.0]})
-    model = SparseMDP.from_outcomes(table.state, table.action, table.next, table.chance, table.reward[::-1], 0.5)
-    assert fastrl.solve(model).values == pytest.approx([2, 4])
 
 
 @pytest.mark.parametrize(
@@ -95,6 +104,7 @@ def test_outcomes_are_matched_by_their_index():
         (lambda: SparseMDP.from_arrays(FRAMES, REWARDS[:2], 0.9), "R "),
         (lambda: SparseMDP.from_arrays(FRAMES, [REWARDS["wait"], REWARDS["pump"]], 0.9), "one DataFrame"),
         (lambda: SparseMDP.from_arrays({0: np.eye(2), 1: np.eye(2)}, {0: [1, 2], 1: [3, 4]}, 0.9), "states or actions"),
+        (lambda: SparseMDP.from_arrays(P, BY_PAIR.iloc[[*range(6), 0]], 0.9), "'wait' more than once"),
         (lambda: SparseMDP(FRAMES[0], R[:, 0], [2, 1, 0], [0] * 3, 0.9), "row 0 of P is labelled 'wet'"),
         (lambda: SparseMDP(P[0], R[:, 0], STATES, [0] * 3, 0.9), "which column"),
         (lambda: SparseMDP(P[0], pd.Series(R[:, 0])[::-1], range(3), [0] * 3, 0.9), "out of order"),

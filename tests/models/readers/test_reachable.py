@@ -1,4 +1,4 @@
-"""What `from_function` and `from_outcomes` make of states, starts and endings."""
+"""What `from_function` makes of states, starts and endings."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ def test_whole_numbers_are_in_numerical_order(number):
         return [(number((state + step) % 6), 1.0, 10 * state + step)]
 
     model = SparseMDP.from_function(lambda state: map(number, (1, -1, 0)), move, number(3), 0.9)
-    assert list(model.state_labels) == list(range(6)) and list(model.action_labels) == [-1, 0, 1]
+    assert list(model.state_labels) == list(range(6))
+    assert list(model.action_labels) == [-1, 0, 1]
     P, R, states, actions = model.to_arrays()
     assert R.tolist() == (10 * states + actions - 1).tolist()
     assert P.toarray().argmax(axis=1).tolist() == ((states + actions - 1) % 6).tolist()
@@ -59,17 +60,10 @@ def test_a_terminal_state_missed_by_rounding():
     "start", [[2, 1, 2, 2], np.array([2, 1, 2, 2]), {2: 0.75, 1: 0.25}, pd.Series({2: 0.75, 1: 0.25})]
 )
 def test_several_starts(start):
-    assert SparseMDP.from_function(lambda x: "a", lambda x, a: [(x, 1, 0)], start, 0.9).start.tolist() == [0.25, 0.75]
+    model = SparseMDP.from_function(lambda x: "a", lambda x, a: [(x, 1, 0)], start, 0.9)
+    assert model.start.tolist() == [0.25, 0.75]
 
 
 def test_the_keys_of_a_dict_are_not_outcomes():
     with pytest.raises(ModelError, match="must list or yield"):
         SparseMDP.from_function(lambda x: "a", lambda x, a: {(0, 1, 5): 1.0}, (0, 1, 5), 0.9)
-
-
-def test_the_terminal_states_of_outcomes():
-    for terminal in 2, [2], [False, False, True], pd.Series({2: True, 0: False}):
-        model = SparseMDP.from_outcomes([0, 1], [0, 0], [1, 2], [1, 1], [1, 1], 0.5, terminal=terminal)
-        assert fastrl.solve(model).values == pytest.approx([1.5, 1, 0])
-    with pytest.raises(ModelError, match="terminal state 1 has a transition"):
-        SparseMDP.from_outcomes([0, 1], [0, 0], [1, 0], [1, 1], [1, 1], 0.5, terminal=[1])

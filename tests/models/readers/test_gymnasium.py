@@ -97,7 +97,8 @@ def test_harmless_wrappers_and_time_limits():
             return "a picture"
 
     env = gym.wrappers.TimeLimit(Named(gym.wrappers.Autoreset(gym.wrappers.TimeLimit(OneStep(), 5))), 9)
-    assert value(env) == pytest.approx(1) and SparseMDP.from_gymnasium(env, 0.9).max_episode_steps == 5
+    assert value(env) == pytest.approx(1)
+    assert SparseMDP.from_gymnasium(env, 0.9).max_episode_steps == 5
 
 
 def test_the_table_of_a_wrapper_or_a_subclass_is_the_one_solved():
@@ -114,7 +115,8 @@ def test_a_table_keyed_by_labels(first, last):
     P = {last: {"go": [(1.0, "out", 2.0, True)]}, first: {"go": [(1.0, last, 1.0, False)]}}
     model = SparseMDP.from_gymnasium(SimpleNamespace(P=P, isd={first: 1.0}), 0.5)
     solution = fastrl.solve(model)
-    assert solution[first].action == "go" and model.start @ solution.values == pytest.approx(2)
+    assert solution[first].action == "go"
+    assert model.start @ solution.values == pytest.approx(2)
 
 
 def test_the_start_is_what_reset_does():
@@ -132,7 +134,10 @@ def test_the_start_is_what_reset_does():
 
     assert start(SimpleNamespace(P=paying(1.0), isd=[0, 1])).tolist() == [0, 1, 0]
     assert start(OneStep()).tolist() == [1, 0, 0]
-    assert start(lake := Lower())[4] == 1 and not hasattr(lake, "s")
+    lake = Lower()
+    assert start(lake)[4] == 1
+    assert not hasattr(lake, "s")  # only a copy was reset
     assert start(having(Coin(), isd=np.array([0.75, 0.25]))).tolist() == [0.75, 0.25, 0]
-    assert start(Coin()) is None and start(having(Coin(), isd=np.array([1.0, 0.0]))) is None
+    assert start(Coin()) is None
+    assert start(having(Coin(), isd=np.array([1.0, 0.0]))) is None
     assert start(Coin(), start={0: 0.75, 1: 0.25}).tolist() == [0.75, 0.25, 0]
