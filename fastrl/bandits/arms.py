@@ -1,22 +1,32 @@
-"""Arms whose means stay put."""
+"""Arms whose means stay put. They differ only in how a reward is drawn, given the mean."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastrl.bandits.protocol import Arms, Table
+from fastrl.bandits.protocol import Allocator, Arms
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, as_floats, offsets, real_number, signed, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.experiments.random import Stream, unit
 
+_DEFAULT_ARMS = 10  # as in Sutton and Barto's testbed
+_BYTES_PER_ARM = 64  # roughly, for one run of an agent
+_GREATEST_UNIT_SD = 0.5  # no reward in [0, 1] has a larger deviation
+LEAST_SHAPE = 1e-100  # of a beta distribution; a draw divides by it
+
+
+class RewardLaw(Protocol):
+    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float: ...
+
 
 @compiled
-class _Normal(NamedTuple):
+class _NormalRewards(NamedTuple):
     sd: float
 
     def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
@@ -24,15 +34,15 @@ class _Normal(NamedTuple):
 
 
 @compiled
-class _Coin(NamedTuple):
-    paid: float = 1.0
+class _BernoulliRewards(NamedTuple):
+    prize: float = 1.0
 
     def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        return self.paid * (unit(bits) < mean)
+        return self.prize * (unit(bits) < mean)  # a branch on a coin cannot be predicted
 
 
 @compiled
-class _Beta(NamedTuple):
+class _BetaRewards(NamedTuple):
     concentration: float
 
     def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
@@ -40,108 +50,175 @@ class _Beta(NamedTuple):
 
 
 @compiled
-class _Resampled(NamedTuple):
-    starts: Ints
-    rewards: Floats
+class _ResampledRewards(NamedTuple):
+    starts: Ints  # of each arm's observations
+    observations: Floats
 
     def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        return self.rewards[self.starts[arm] + signed(unit(bits) * (self.starts[arm + 1] - self.starts[arm]))]
+        count = self.starts[arm + 1] - self.starts[arm]
+        return self.observations[self.starts[arm] + signed(unit(bits) * count)]
 
 
 @compiled
-class Steady(NamedTuple):
+class SteadyState(NamedTuple):
+    """A run's mean for an arm is centre + spread × noise."""
+
     means: Floats
-    noise: Any
+    law: RewardLaw
     centres: Floats
-    spread: float  # of the means drawn; 0 where they are fixed
-    uniform: bool
+    spread: float  # 0 where the means are given
+    in_unit_interval: bool  # the noise is then uniform on [0, 1), and otherwise standard normal
 
     def draw(self, run: int, rng: Stream) -> None:
         for arm in range(len(self.centres)):
-            self.means[arm, run] = self.centres[arm] + self.spread * (rng.random() if self.uniform else rng.normal())
+            noise = rng.random() if self.in_unit_interval else rng.normal()
+            self.means[arm, run] = self.centres[arm] + self.spread * noise
+
+    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
+        return self.law.reward(arm, self.means[arm, run], bits, rng)
 
     def advance(self, run: int, step: int, rng: Stream) -> bool:
         return False
-
-    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-        return self.noise.reward(arm, self.means[arm, run], bits, rng)
 
 
 class SteadyArms(Arms):
     """Means that are given, or drawn afresh for each run."""
 
-    def __init__(self, arms: Any, means: Any, noise: Any, centre: float, spread: float) -> None:
-        if means is None and isinstance(arms, Iterable):
-            arms, means = None, arms
+    def __init__(self, arms: Any, means: Any, law: RewardLaw, centre: float = 0.0, spread: float = 1.0) -> None:
+        self.law = law
+        if means is None and isinstance(arms, Iterable):  # the means were given by position
+            means = arms
+            arms = None
         if means is None:
-            self.n_arms = whole_number(10 if arms is None else arms, "the number of arms")
-            require_memory(64 * self.n_arms, f"a bandit of {self.n_arms:,} arms")
-            self.centres, self.spread = np.full(self.n_arms, centre), spread
+            self.n_arms = whole_number(_DEFAULT_ARMS if arms is None else arms, "the number of arms")
+            require_memory(_BYTES_PER_ARM * self.n_arms, f"a bandit of {self.n_arms:,} arms")
+            self.centres: Floats = np.full(self.n_arms, centre)
+            self.spread = spread
         else:
-            self.centres, self.spread = self.checked_means(means), 0.0
+            self.centres = self.checked_means(means)
+            self.spread = 0.0
             self.n_arms = len(self.centres)
             if arms not in (None, self.n_arms):
                 raise ModelError(f"there are {arms} arms but {self.n_arms} means")
-        self.noise = noise
 
-    def checked_means(self, given: Any) -> Floats:
+    def checked_means(self, given: ArrayLike) -> Floats:
         means = as_floats(given, "means").copy()
         if means.ndim != 1 or len(means) == 0:
             raise ModelError(f"means must list one number for each of at least one arm, but has shape {means.shape}")
-        for arm in np.flatnonzero(~(np.isfinite(means) & (means >= self.bounds[0]) & (means <= self.bounds[1])))[:1]:
-            real_number(means[arm], f"the mean of arm {arm}", *self.bounds)
+        low, high = self.bounds
+        is_valid = np.isfinite(means) & (means >= low) & (means <= high)
+        if not is_valid.all():
+            arm = np.argmin(is_valid)
+            real_number(means[arm], f"the mean of arm {arm}", low, high)  # raises, in the usual words
         return means
 
-    def build(self, table: Table) -> Steady:
-        return Steady(table(self.n_arms, 0.0), self.noise, self.centres, self.spread, self.bounds == (0, 1))
+    def build(self, allocate: Allocator) -> SteadyState:
+        in_unit_interval = self.bounds == (0, 1)
+        return SteadyState(allocate(self.n_arms, 0.0), self.law, self.centres, self.spread, in_unit_interval)
 
 
 class Gaussian(SteadyArms):
-    """Normal rewards with deviation `sd`. Without `means`, each run draws its own from N(centre, spread²)."""
+    """Arms that pay R ~ N(mean, sd²). `Gaussian(10)` is Sutton and Barto's 10-armed testbed (section 2.3).
+
+    Args:
+        arms: How many there are (by default 10), or else their means.
+        means: One for each arm, the same in every run.
+        sd: The deviation of a reward.
+        centre, spread: Without `means`, each run draws its own from N(centre, spread²).
+
+    >>> from fastrl import bandits
+    >>> arms = bandits.Gaussian(means=[1, 3], sd=0)
+    >>> bandits.simulate(arms, bandits.Greedy(initial=5), runs=1, steps=10).pulls
+    array([[1, 9]])
+    """
 
     def __init__(
-        self, arms: Any = None, *, means: Any = None, sd: float = 1.0, centre: float = 0.0, spread: float = 1.0
+        self,
+        arms: int | ArrayLike | None = None,
+        *,
+        means: ArrayLike | None = None,
+        sd: float = 1.0,
+        centre: float = 0.0,
+        spread: float = 1.0,
     ) -> None:
         self.sd = real_number(sd, "sd", 0)
-        super().__init__(arms, means, _Normal(self.sd), real_number(centre, "centre"), real_number(spread, "spread", 0))
+        centre = real_number(centre, "centre")
+        spread = real_number(spread, "spread", 0)
+        super().__init__(arms, means, _NormalRewards(self.sd), centre, spread)
 
-    def build(self, table: Table) -> Steady:
-        return super().build(table)._replace(noise=_Normal(real_number(self.sd, "sd", 0)))  # it may have been set since
+    def build(self, allocate: Allocator) -> SteadyState:
+        law = _NormalRewards(real_number(self.sd, "sd", 0))  # `sd` may have been assigned to since
+        return super().build(allocate)._replace(law=law)
 
 
 class Bernoulli(SteadyArms):
-    """Rewards of 0 or 1. Without `means`, each run draws its own from U(0, 1)."""
+    """Arms that pay 1 with probability `mean`, and otherwise 0.
 
-    bounds, sd = (0.0, 1.0), 0.5
+    Args:
+        arms: How many there are (by default 10), or else their means.
+        means: One for each arm. Without them, each run draws its own from U(0, 1).
 
-    def __init__(self, arms: Any = None, *, means: Any = None) -> None:
-        super().__init__(arms, means, _Coin(), 0.0, 1.0)
+    >>> from fastrl import bandits
+    >>> arms = bandits.Bernoulli(means=[0.3, 0.7])
+    >>> print(bandits.simulate(arms, bandits.Thompson(), steps=200).mean_reward[-1].round(1))
+    0.7
+    """
+
+    bounds = (0.0, 1.0)
+    sd = _GREATEST_UNIT_SD
+
+    def __init__(self, arms: int | ArrayLike | None = None, *, means: ArrayLike | None = None) -> None:
+        super().__init__(arms, means, _BernoulliRewards())
 
 
 class Beta(SteadyArms):
-    """Rewards from Beta(concentration × mean, concentration × (1 - mean)). Means are as for `Bernoulli`."""
+    """Arms that pay R ~ Beta(concentration × mean, concentration × (1 - mean)), which is in [0, 1].
 
-    bounds, sd = (0.0, 1.0), 0.5
+    Args:
+        arms, means: As for `Bernoulli`.
+        concentration: The variance of a reward is mean × (1 - mean) / (concentration + 1).
 
-    def __init__(self, arms: Any = None, *, means: Any = None, concentration: float = 4.0) -> None:
-        super().__init__(arms, means, _Beta(real_number(concentration, "concentration", 1e-100)), 0.0, 1.0)
+    >>> from fastrl import bandits
+    >>> arms = bandits.Beta(means=[0.25], concentration=1e9)
+    >>> bandits.simulate(arms, bandits.Greedy(), runs=1, steps=3).mean_reward.round(3)
+    array([0.25, 0.25, 0.25])
+    """
+
+    bounds = (0.0, 1.0)
+    sd = _GREATEST_UNIT_SD
+
+    def __init__(
+        self, arms: int | ArrayLike | None = None, *, means: ArrayLike | None = None, concentration: float = 4.0
+    ) -> None:
+        super().__init__(arms, means, _BetaRewards(real_number(concentration, "concentration", LEAST_SHAPE)))
 
 
 class Empirical(SteadyArms):
-    """Arms that resample observed rewards, given as one sequence per arm."""
+    """Arms that resample observed rewards, with replacement.
 
-    def __init__(self, rewards: Iterable[Any] | Mapping[Any, Any]) -> None:
-        named = dict(rewards.items() if hasattr(rewards, "items") else enumerate(rewards))
-        samples = [as_floats(sample, f"the rewards of arm {name!r}") for name, sample in named.items()]
-        for name, sample in zip(named, samples, strict=True):
-            if sample.ndim != 1 or len(sample) == 0 or not np.isfinite(sample).all():
-                raise ModelError(
-                    f"the rewards of arm {name!r} must be a list of at least one number, with no NaN or infinity"
-                )
+    Args:
+        rewards: A sequence of observations for each arm, in a list or by the arm's name.
+
+    >>> from fastrl import bandits
+    >>> arms = bandits.Empirical({"old": [0, 0, 3], "new": [2, 4]})
+    >>> result = bandits.simulate(arms, bandits.Greedy(initial=9, step_size=0.1), steps=200)
+    >>> print(result.mean_reward[-1].round())
+    3.0
+    """
+
+    def __init__(self, rewards: Iterable[ArrayLike] | Mapping[Any, ArrayLike]) -> None:
+        by_name = dict(rewards.items() if hasattr(rewards, "items") else enumerate(rewards))
+        samples = [_checked_sample(sample, name) for name, sample in by_name.items()]
         means = self.checked_means([sample.mean() for sample in samples])
-        noise = _Resampled(offsets(np.array([len(sample) for sample in samples])), np.concatenate(samples))
-        super().__init__(None, means, noise, 0.0, 0.0)
-        self.bounds, self.sd = (
-            (noise.rewards.min(), noise.rewards.max()),
-            max(float(sample.std()) for sample in samples),
-        )
+        starts = offsets(np.array([len(sample) for sample in samples]))
+        observations = np.concatenate(samples)
+        super().__init__(None, means, _ResampledRewards(starts, observations))
+        self.bounds = (observations.min(), observations.max())
+        self.sd = max(float(sample.std()) for sample in samples)
+
+
+def _checked_sample(given: ArrayLike, arm: object) -> Floats:
+    sample = as_floats(given, f"the rewards of arm {arm!r}")
+    if sample.ndim != 1 or len(sample) == 0 or not np.isfinite(sample).all():
+        raise ModelError(f"the rewards of arm {arm!r} must be a list of at least one number, with no NaN or infinity")
+    return sample

@@ -1,104 +1,146 @@
-"""Arms whose means move."""
+"""Arms whose means move: steady arms, and a motion that changes their means after each step."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from fastrl.bandits.arms import Bernoulli, Beta, Gaussian, Steady, SteadyArms
-from fastrl.bandits.protocol import Arms, Table
+from fastrl.bandits.arms import Bernoulli, Beta, Gaussian, SteadyArms, SteadyState
+from fastrl.bandits.protocol import Allocator, Arms
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.experiments.random import Stream
 
 
+class _Motion(Protocol):
+    def move(self, base: SteadyState, run: int, step: int, rng: Stream) -> bool:
+        """Returns whether the means changed."""
+
+
 @compiled
-class _Walk(NamedTuple):
+class _RandomWalk(NamedTuple):
     sd: float
 
-    def move(self, base: Steady, run: int, step: int, rng: Stream) -> bool:
+    def move(self, base: SteadyState, run: int, step: int, rng: Stream) -> bool:
         for arm in range(len(base.means)):
             mean = base.means[arm, run] + self.sd * rng.normal()
-            base.means[arm, run] = 1 - abs(1 - mean % 2) if base.uniform and not 0 <= mean <= 1 else mean
+            if base.in_unit_interval and not 0 <= mean <= 1:
+                mean = 1 - abs(1 - mean % 2)  # reflected at 0 and 1, as often as it takes
+            base.means[arm, run] = mean
         return True
 
 
 @compiled
-class _Switch(NamedTuple):
-    every: int
+class _Switches(NamedTuple):
+    period: int  # 0 if they come at random
     probability: float
-    phases: Floats
+    phases: Floats  # means by phase and arm, or empty
 
-    def move(self, base: Steady, run: int, step: int, rng: Stream) -> bool:
-        if not (step % self.every == 0 if self.every else rng.random() < self.probability):
+    def move(self, base: SteadyState, run: int, step: int, rng: Stream) -> bool:
+        is_due = step % self.period == 0 if self.period else rng.random() < self.probability
+        if not is_due:
             return False
+        means = base.means
         if len(self.phases):
-            for arm in range(len(base.means)):
-                base.means[arm, run] = self.phases[step // self.every % len(self.phases), arm]
+            phase = step // self.period % len(self.phases)
+            for arm in range(len(means)):
+                means[arm, run] = self.phases[phase, arm]
         elif base.spread:
             base.draw(run, rng)
-        else:
-            for arm in range(1, len(base.means)):
+        else:  # Fisher and Yates's shuffle
+            for arm in range(1, len(means)):
                 other = rng.integers(arm + 1)
-                base.means[arm, run], base.means[other, run] = base.means[other, run], base.means[arm, run]
+                means[arm, run], means[other, run] = means[other, run], means[arm, run]
         return True
 
 
 @compiled
-class _Moving(NamedTuple):
-    means: Floats
-    base: Steady
-    motion: Any
+class _MovingState(NamedTuple):
+    means: Floats  # those of `base`
+    base: SteadyState
+    motion: _Motion
 
     def draw(self, run: int, rng: Stream) -> None:
         self.base.draw(run, rng)
 
-    def advance(self, run: int, step: int, rng: Stream) -> bool:
-        return self.motion.move(self.base, run, step, rng)
-
     def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
         return self.base.pull(run, arm, bits, rng)
 
+    def advance(self, run: int, step: int, rng: Stream) -> bool:
+        return self.motion.move(self.base, run, step, rng)
 
-class _Changing(Arms):
-    motion: Any
+
+class _ChangingArms(Arms):
+    motion: _Motion
 
     def __init__(self, arms: SteadyArms) -> None:
         if not isinstance(arms, Gaussian | Bernoulli | Beta):
             raise ModelError(f"{type(self).__name__} takes Gaussian, Bernoulli or Beta arms, not {arms!r}")
-        self.base, self.n_arms, self.bounds, self.sd = arms, arms.n_arms, arms.bounds, arms.sd
+        self.base = arms
+        self.n_arms = arms.n_arms
+        self.bounds = arms.bounds
+        self.sd = arms.sd
 
-    def build(self, table: Table) -> _Moving:
-        base = self.base.build(table)
-        return _Moving(base.means, base, self.motion)
+    def build(self, allocate: Allocator) -> _MovingState:
+        base = self.base.build(allocate)
+        return _MovingState(base.means, base, self.motion)
 
 
-class Drifting(_Changing):
-    """After each step, every mean of `arms` gains N(0, sd²). Means in [0, 1] are reflected at the ends."""
+class Drifting(_ChangingArms):
+    """Arms whose means take independent random walks, as in Sutton and Barto's exercise 2.5.
+
+    Args:
+        arms: `Gaussian`, `Bernoulli` or `Beta` arms, which give the first means and the rewards.
+        sd: After each step, every mean gains N(0, sd²). Means in [0, 1] are reflected at the ends.
+
+    A constant step size follows the drift better than sample averages do:
+
+    >>> from fastrl import bandits
+    >>> arms = bandits.Drifting(bandits.Gaussian(10), sd=0.1)
+    >>> agents = [bandits.EpsilonGreedy(), bandits.EpsilonGreedy(step_size=0.3)]
+    >>> averaging, tracking = bandits.compare(arms, agents, runs=200).values()
+    >>> print(tracking.regret[-1] < averaging.regret[-1])
+    True
+    """
 
     def __init__(self, arms: SteadyArms, sd: float = 0.01) -> None:
         super().__init__(arms)
-        self.motion = _Walk(real_number(sd, "sd", 0))
+        self.motion = _RandomWalk(real_number(sd, "sd", 0))
 
 
-class Switching(_Changing):
-    """The means of `arms` change abruptly, `every` so many steps or with a `probability` after each step.
+class Switching(_ChangingArms):
+    """Arms whose means change abruptly. Drawn means are drawn again, and given ones are shuffled.
 
-    Drawn means are drawn again, and fixed ones are shuffled. With `then`, a list of lists of means,
-    fixed means go through those in turn, and then start over.
+    Args:
+        arms: `Gaussian`, `Bernoulli` or `Beta` arms, which give the first means and the rewards.
+        every: Switch after this many steps,
+        probability: or else with this chance after each step.
+        then: Lists of means to go through in turn, in place of shuffling, before starting over.
+
+    >>> from fastrl import bandits
+    >>> arms = bandits.Switching(bandits.Gaussian(means=[1], sd=0), every=2, then=[[5]])
+    >>> bandits.simulate(arms, bandits.Greedy(), runs=1, steps=6).mean_reward
+    array([1., 1., 5., 5., 1., 1.])
     """
 
     def __init__(
-        self, arms: SteadyArms, every: int | None = None, *, probability: float | None = None, then: Any = ()
+        self,
+        arms: SteadyArms,
+        every: int | None = None,
+        *,
+        probability: float | None = None,
+        then: Iterable[ArrayLike] = (),
     ) -> None:
         super().__init__(arms)
         if (every is None) == (probability is None):
             raise ModelError("Switching takes either every= or probability=")
-        phases = [arms.checked_means(means) for means in then]
-        if phases and (every is None or arms.spread or any(len(means) != arms.n_arms for means in phases)):
+        later = [arms.checked_means(means) for means in then]
+        if later and (every is None or arms.spread or any(len(means) != arms.n_arms for means in later)):
             raise ModelError(f"then= needs every=, arms with fixed means, and {arms.n_arms} means in each of its lists")
-        table = np.array([arms.centres, *phases]) if phases else np.empty((0, 0))
+        phases = np.array([arms.centres, *later]) if later else np.empty((0, 0))
         period = 0 if every is None else whole_number(every, "every")
-        self.motion = _Switch(period, real_number(probability or 0, "probability", 0, 1), table)
+        self.motion = _Switches(period, real_number(probability or 0, "probability", 0, 1), phases)

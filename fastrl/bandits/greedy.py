@@ -1,4 +1,4 @@
-"""Greedy and ε-greedy agents."""
+"""Greedy and ε-greedy agents (Sutton and Barto, sections 2.2 to 2.6)."""
 
 from __future__ import annotations
 
@@ -8,64 +8,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Arms, Table
+from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
-from fastrl.experiments.random import Stream, random_argmax
+from fastrl.experiments.choosing import random_argmax
+from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
-_HIDDEN = np.array([0.0, -math.inf])  # looked up, because a branch on exploring cannot be predicted
-
-
-@compiled
-class _EpsilonGreedy(NamedTuple):
-    """Only the pulled arm's estimate moves, so the leader is looked for again only when that could unseat it."""
-
-    estimates: Estimates
-    epsilon: Rate
-    leader: Ints
-    rival: Floats  # at least every other estimate
-
-    def reset(self, run: int, rng: Stream) -> None:
-        _find_leader(self, run, rng)
-
-    def plan(self, step: int, first: int, last: int) -> float:
-        return self.epsilon.at(step, 1.0, 1.0)
-
-    def choose(self, run: int, epsilon: float, bits: int, rng: Stream) -> int:
-        leader, count = self.leader[run], np.uint32(len(self.estimates.values))
-        anywhere = signed((unsigned(np.uint32(bits)) * unsigned(count)) >> unsigned(32))  # integers vectorise
-        return anywhere if signed(bits >> unsigned(32)) < signed(epsilon * 2.0**32) else leader
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        value, leader = self.estimates.learn(run, step, arm, reward), unsigned(self.leader[run])
-        self.rival[run] = rival = max(self.rival[run], value + _HIDDEN[np.uint8(arm == leader)])
-        if rarely(self.estimates.values[leader, run] <= rival):
-            _find_leader(self, run, rng)
-
-    def estimate(self, run: int, arm: int) -> float:
-        return self.estimates.values[arm, run]
-
-
-@cold
-def _find_leader(agent: _EpsilonGreedy, run: int, rng: Stream) -> None:
-    values, best, second, leader = agent.estimates.values, -math.inf, -math.inf, 0
-    for arm in range(len(values)):
-        value = values[arm, run]
-        best, second, leader = max(best, value), max(second, min(value, best)), arm if value > best else leader
-    agent.leader[run], agent.rival[run] = random_argmax(values[:, run], rng) if second == best else leader, second
+# Added to an estimate, by whether its arm is the leader. A branch on that could not be predicted.
+_HIDE_IF = np.array([0.0, -math.inf])
 
 
 @dataclass(frozen=True)
 class EpsilonGreedy(Agent):
-    """Pull any arm with probability `epsilon`, and otherwise one with the highest estimate.
+    """Pull any arm with probability ε, and otherwise one with the highest estimate Q.
+
+        Q(A) ← Q(A) + step size × (R - Q(A))
 
     Args:
-        epsilon: A number or a schedule.
+        epsilon: A number, or a schedule by time.
         step_size: None for sample averages, a number, or a schedule by time or by visits.
         initial: The first estimates. High ones make an optimistic start.
+
+    With two arms, it comes to pull the better one with probability 1 - ε/2:
+
+    >>> from fastrl import bandits
+    >>> result = bandits.simulate(bandits.Gaussian(means=[0, 5]), bandits.EpsilonGreedy(0.2))
+    >>> print(result.optimal_fraction[-100:].mean().round(2))
+    0.9
     """
 
     epsilon: Schedule = 0.1
@@ -77,20 +49,89 @@ class EpsilonGreedy(Agent):
         as_step_size(self.step_size, BY_TIME_OR_VISITS)
         real_number(self.initial, "initial")
 
-    def build(self, arms: Arms, table: Table) -> _EpsilonGreedy:
-        estimates = new_estimates(arms, table, self.step_size, self.initial)
-        return _EpsilonGreedy(estimates, as_rate(self.epsilon, "epsilon"), table(None, 0), table(None, 0.0))
+    def build(self, arms: Arms, allocate: Allocator) -> _EpsilonGreedyState:
+        return _EpsilonGreedyState(
+            estimates=new_estimates(arms, allocate, self.step_size, self.initial),
+            epsilon=as_rate(self.epsilon, "epsilon"),
+            leader=allocate(PER_RUN, 0),
+            runner_up=allocate(PER_RUN, 0.0),
+        )
 
 
 @dataclass(frozen=True)
 class Greedy(Agent):
-    """`EpsilonGreedy` that never explores."""
+    """Always pull an arm with the highest estimate: `EpsilonGreedy` with ε = 0.
+
+    Args:
+        step_size: None for sample averages, a number, or a schedule by time or by visits.
+        initial: The first estimates. High ones make it try every arm.
+
+    >>> from fastrl import bandits
+    >>> arms = bandits.Gaussian(means=[1, 2, 3], sd=0)
+    >>> bandits.simulate(arms, bandits.Greedy(initial=5), runs=1, steps=10).pulls
+    array([[1, 1, 8]])
+    """
 
     step_size: Schedule | None = None
     initial: float = 0.0
 
     def __post_init__(self) -> None:
-        EpsilonGreedy(0.0, self.step_size, self.initial)
+        self._as_epsilon_greedy()
 
-    def build(self, arms: Arms, table: Table) -> _EpsilonGreedy:
-        return EpsilonGreedy(0.0, self.step_size, self.initial).build(arms, table)
+    def _as_epsilon_greedy(self) -> EpsilonGreedy:
+        return EpsilonGreedy(0.0, self.step_size, self.initial)
+
+    def build(self, arms: Arms, allocate: Allocator) -> _EpsilonGreedyState:
+        return self._as_epsilon_greedy().build(arms, allocate)
+
+
+@compiled
+class _EpsilonGreedyState(NamedTuple):
+    """Only the pulled arm's estimate moves, so the arms are scanned only when the leader may have changed."""
+
+    estimates: Estimates
+    epsilon: Rate
+    leader: Ints  # an arm with the highest estimate
+    runner_up: Floats  # at least the estimate of every other arm
+
+    def reset(self, run: int, rng: Stream) -> None:
+        _find_leader(self, run, rng)
+
+    def plan(self, step: int, first: int, last: int) -> float:
+        return self.epsilon.at(step, NO_COUNT, NO_COUNT)
+
+    def choose(self, run: int, epsilon: float, bits: int, rng: Stream) -> int:
+        """The high 32 bits decide whether to explore, and the low 32 where. Whole numbers vectorise."""
+        leader = self.leader[run]
+        n_arms = np.uint32(len(self.estimates.values))
+        random_arm = signed((unsigned(np.uint32(bits)) * unsigned(n_arms)) >> unsigned(32))
+        explores = signed(bits >> unsigned(32)) < signed(epsilon * 2.0**32)
+        return random_arm if explores else leader
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        value = self.estimates.learn(run, step, arm, reward)
+        leader = unsigned(self.leader[run])
+        runner_up = max(self.runner_up[run], value + _HIDE_IF[np.uint8(arm == leader)])
+        self.runner_up[run] = runner_up
+        if rarely(self.estimates.values[leader, run] <= runner_up):
+            _find_leader(self, run, rng)
+
+    def estimate(self, run: int, arm: int) -> float:
+        return self.estimates.values[arm, run]
+
+
+@cold
+def _find_leader(agent: _EpsilonGreedyState, run: int, rng: Stream) -> None:
+    values = agent.estimates.values
+    best = -math.inf
+    second = -math.inf
+    leader = 0
+    for arm in range(len(values)):
+        value = values[arm, run]
+        leader = arm if value > best else leader
+        second = max(second, min(value, best))
+        best = max(best, value)
+    if second == best:
+        leader = random_argmax(values[:, run], rng)
+    agent.leader[run] = leader
+    agent.runner_up[run] = second

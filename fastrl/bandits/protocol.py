@@ -1,20 +1,12 @@
-"""Arms and agents as users describe them, and as the testbed plays them.
+"""What arms and agents must offer the testbed.
 
-A description builds a `compiled` NamedTuple that holds the state of a block of runs. Its tables
-have the run as their last axis. `bits` are 64 random bits, drawn for the whole block at once.
+Each comes in two parts. The *description* (`Arms`, `Agent`) is what users make: checked parameters,
+and nothing that changes. It builds the *state* (`ArmsState`, `AgentState`) of a block of runs, which
+is a `compiled` NamedTuple of arrays.
 
-Arms:
-    means                           (arms, runs): the expected rewards now
-    draw(run, rng)                  set a run's means
-    advance(run, step, rng)         after a step; returns whether the means changed
-    pull(run, arm, bits, rng)       a reward
-
-Agents:
-    reset(run, rng)
-    plan(step, first, last)         once a step for these runs; returns a number for `choose`
-    choose(run, planned, bits, rng) an arm
-    update(run, step, arm, reward, rng)
-    estimate(run, arm)
+In a state, every array has the run as its last axis, so that a loop over the runs vectorises. `run`
+is the position in the block, `step` counts from 1, and `bits` are 64 random bits, drawn for the
+whole block at once. A method that needs more draws them from `rng`.
 """
 
 from __future__ import annotations
@@ -23,12 +15,62 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Final, Protocol, TypeAlias
 
+import numpy as np
+
+from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
+from fastrl.experiments.random import Stream
 
-Table: TypeAlias = Callable[..., Any]  # table(rows, fill): a (rows, runs) array; one-dimensional if rows is None
-BY_TIME, BY_TIME_OR_VISITS = ("time",), ("time", "visits")
+# allocate(rows, fill) makes an array of shape (rows, runs), on the CPU or on a GPU.
+Allocator: TypeAlias = Callable[[int | None, Any], Any]
+PER_RUN: Final = None  # as `rows`, for an array of shape (runs,)
+
+# What a schedule may count.
+BY_TIME = ("time",)
+BY_TIME_OR_VISITS = ("time", "visits")
+
+
+def allocator(runs: int) -> Allocator:
+    """For the CPU."""
+
+    def allocate(rows: int | None, fill: Any) -> Any:
+        return np.full(runs if rows is PER_RUN else (rows, runs), fill)
+
+    return allocate
+
+
+class ArmsState(Protocol):
+    @property
+    def means(self) -> Floats:
+        """The expected rewards now, by arm and run."""
+
+    def draw(self, run: int, rng: Stream, /) -> None:
+        """Set a run's first means."""
+
+    def pull(self, run: int, arm: int, bits: int, rng: Stream, /) -> float:
+        """A reward."""
+
+    def advance(self, run: int, step: int, rng: Stream, /) -> bool:
+        """Called after each step. Returns whether the means may have changed."""
+
+
+class AgentState(Protocol):
+    def reset(self, run: int, rng: Stream, /) -> None:
+        """Called before a run's first step, for what `build` could not fill in."""
+
+    def plan(self, step: int, first: int, last: int, /) -> float:
+        """Do the work that a step shares among the runs in `range(first, last)`. `choose` gets the result."""
+
+    def choose(self, run: int, planned: float, bits: int, rng: Stream, /) -> int:
+        """The arm to pull."""
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream, /) -> None:
+        """Learn from a pull."""
+
+    def estimate(self, run: int, arm: int, /) -> float:
+        """What `trace_run=` records."""
 
 
 class Arms(ABC):
@@ -37,30 +79,40 @@ class Arms(ABC):
     sd: float | None = None  # of a reward, or a bound on it; None where it is not known
 
     @abstractmethod
-    def build(self, table: Table) -> Any: ...
+    def build(self, allocate: Allocator) -> ArmsState: ...
 
 
 class Agent(ABC):
+    """A built-in agent is a frozen dataclass of its parameters."""
+
     def check(self, arms: Arms) -> None:
         """Raise `ModelError` if this agent does not fit the arms."""
         return
 
     @abstractmethod
-    def build(self, arms: Arms, table: Table) -> Any: ...
+    def build(self, arms: Arms, allocate: Allocator) -> AgentState: ...
 
     @property
     def name(self) -> str:
         """As it would be typed, with the first parameter and any others that were set."""
-        shown = [
-            f"{field.name}={value:g}" if isinstance(value, float) else f"{field.name}={value!r}"
-            for index, field in enumerate(dataclasses.fields(self))  # type: ignore[arg-type]
-            if (value := getattr(self, field.name)) != field.default or (index == 0 and value is not None)
-        ]
+        shown = []
+        for position, field in enumerate(dataclasses.fields(self)):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            if value != field.default or (position == 0 and value is not None):
+                text = f"{value:g}" if isinstance(value, float) else repr(value)
+                shown.append(f"{field.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
+def has_unit_rewards(arms: Arms) -> bool:
+    low, high = arms.bounds
+    return low >= 0 and high <= 1
+
+
 def require_unit_rewards(agent: Agent, arms: Arms) -> None:
-    if arms.bounds[0] < 0 or arms.bounds[1] > 1:
-        cause = f"{agent.name} needs rewards in [0, 1], but these are in [{arms.bounds[0]:g}, {arms.bounds[1]:g}]"
-        advice = "use another agent, or if your own arms do pay within [0, 1], give them `bounds = (0, 1)`"
-        raise ModelError(f"{cause}; {advice}")
+    if not has_unit_rewards(arms):
+        low, high = arms.bounds
+        raise ModelError(
+            f"{agent.name} needs rewards in [0, 1], but these are in [{low:g}, {high:g}]; "
+            "use another agent, or if your own arms do pay within [0, 1], give them `bounds = (0, 1)`"
+        )

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,21 +14,29 @@ from fastrl.bandits.custom import CustomAgent, CustomArms
 from fastrl.bandits.protocol import Agent, Arms
 from fastrl.bandits.results import Comparison, Result
 from fastrl.bandits.subclasses import refuse_overrides
-from fastrl.bandits.testbed import Experiment
+from fastrl.bandits.testbed import N_CURVES, OPTIMAL, REGRET, REWARD, Experiment, Played
 from fastrl.compilation.user_code import explained
-from fastrl.core.arrays import whole_number
+from fastrl.core.arrays import Floats, whole_number
 from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
+from fastrl.core.signatures import shows_options
 from fastrl.core.threads import Team
-from fastrl.experiments.batches import run_blocks
+from fastrl.experiments.batches import ignore_pulse, run_blocks
 from fastrl.experiments.moments import Moments
 from fastrl.experiments.random import seed_key
 
+# The size of a block of runs. Changing these changes the last bits of the curves.
+_MOST_ARMS_IN_BLOCKS = 200  # beyond this, one run's own arms fill the vector units and the cache
+_MOST_LANES = 256
+_MOST_BLOCK_BYTES = 2**23
+_WANTED_BLOCKS = 16  # so that threads can share the work,
+_WANTED_LANES = 32  # unless the blocks would then be too narrow for vectors
+
 
 def simulate(
-    arms: Any,
-    agent: Any,
+    arms: object,
+    agent: object,
     runs: int = 2000,
     steps: int = 1000,
     *,
@@ -39,116 +47,185 @@ def simulate(
     device: str = "cpu",
     executor: Executor | None = None,
 ) -> Result:
-    """Play `runs` independent runs of one agent.
+    """Play independent runs of one agent, and return its learning curves.
 
-    Args:
-        arms, agent: Built-in ones, or instances of plain classes of your own.
+    `arms` and `agent` are built-in ones, or instances of plain classes of your own.
+
+    >>> from fastrl import bandits
+    >>> bandits.simulate(bandits.Gaussian(10), bandits.UCB(c=2), runs=200, steps=100)
+    <Result: UCB(c=2), 200 runs of 100 steps, regret 57.12 ± 0.81>
+
+    Options:
+        runs: How many. Each has its own draw of the arms' means, unless those are given.
+        steps: The pulls in each run.
         seed: Run i depends only on this and i, whatever the threads or the number of runs.
         every: Record only every so many steps, and the last.
         trace_run: The run whose estimates to record.
+        threads: The most to use; by default, one for each core.
         device: "cuda" plays on a GPU.
         executor: Any `concurrent.futures.Executor`, to play blocks of runs on. The result is the same.
     """
-    arms, agent = _fitted(arms, agent)
-    runs, steps, every = whole_number(runs, "runs"), whole_number(steps, "steps"), whole_number(every, "every")
+    arms = _as_arms(arms)
+    agent = _as_agent(agent, arms)
+    runs = whole_number(runs, "runs")
+    steps = whole_number(steps, "steps")
+    every = whole_number(every, "every")
     if trace_run is not None and whole_number(trace_run, "trace_run", 0) >= runs:
         raise ModelError(f"trace_run is {trace_run}, but the runs are 0 to {runs - 1}")
     experiment = Experiment(arms, agent, steps, every, seed_key(whole_number(seed, "seed", 0)))
-    size, recorded = experiment.bytes_per_run(), 48 * experiment.records
-    lanes = _lanes(runs, arms.n_arms, size)
-    workers, traced = (
-        min(Team(threads).threads, -(-runs // lanes)),
-        8 * arms.n_arms * experiment.records * (trace_run is not None),
-    )
-    needed = runs * (16 + 8 * arms.n_arms) + (2 + workers) * recorded + workers * lanes * size + traced
-    require_memory(
-        needed, f"an experiment of {runs:,} runs and {experiment.records:,} recorded steps", "use fewer runs, or every="
-    )
+
+    run_bytes = experiment.bytes_per_run()
+    lanes = _lanes(runs, arms.n_arms, run_bytes)
+    block_bytes = _moments_bytes(experiment) + lanes * run_bytes
+    blocks_at_once = min(Team(threads).threads, _ceiling(runs, lanes))
+    _require_room(experiment, runs, blocks_at_once * block_bytes, is_traced=trace_run is not None)
+
     if device == "cpu":
-        blocks = run_blocks(experiment.play, runs, lanes, recorded + lanes * size, agent.name, threads, executor)
+        blocks = run_blocks(experiment.play, runs, lanes, block_bytes, agent.name, threads, executor)
     elif executor is not None:
         raise ModelError("choose either a device or an executor")
     else:
         blocks = back_end(device, ".bandits").play(experiment, runs)
-
-    moments, (regret, reward), pulls = Moments(), np.empty((2, runs)), np.empty((runs, arms.n_arms), np.int64)
-    estimates = None
-    foreign = isinstance(arms, CustomArms) or isinstance(agent, CustomAgent)
-    with explained("the agent or the arms") if foreign else contextlib.nullcontext():
-        for played in blocks:
-            part = slice(moments.count, moments.count + len(played.pulls))
-            regret[part], reward[part], pulls[part] = played.final_regret, played.total_reward / steps, played.pulls
-            moments.add(len(played.pulls), played.moments)
-        if trace_run is not None:
-            estimates = np.empty((experiment.records, arms.n_arms))
-            experiment.play(range(int(trace_run), int(trace_run) + 1), lambda _: None, estimates)
-    recorded_steps = np.arange(every, steps + every, every)
-    recorded_steps[-1] = steps
-    (mean_reward, optimal, mean_regret), errors = moments.mean, moments.standard_error
-    return Result(
-        agent.name,
-        recorded_steps,
-        mean_reward,
-        optimal,
-        mean_regret,
-        errors[0],
-        errors[1],
-        errors[2],
-        regret,
-        reward,
-        pulls,
-        estimates,
-    )
+    with explained("the agent or the arms") if experiment.has_user_code else contextlib.nullcontext():
+        return _collect(experiment, blocks, runs, trace_run)
 
 
-def compare(arms: Any, agents: Iterable[Any] | Mapping[str, Any], *arguments: Any, **options: Any) -> Comparison:
-    """Play several agents on the same problems. `agents` may map names to agents. The rest is as for `simulate`."""
+_shows_simulate_options = shows_options(cast(type, simulate), without=("arms", "agent"))
+
+
+@_shows_simulate_options
+def compare(
+    arms: object, agents: Iterable[object] | Mapping[str, object], runs: int = 2000, steps: int = 1000, **options: Any
+) -> Comparison:
+    """Play several agents on the same problems. `agents` is a list, or maps names to agents.
+
+    >>> from fastrl import bandits
+    >>> agents = [bandits.EpsilonGreedy(0.1), bandits.UCB(c=2)]
+    >>> comparison = bandits.compare(bandits.Gaussian(10), agents, runs=200)
+    >>> {name: round(result.regret[-1]) for name, result in comparison.items()}
+    {'EpsilonGreedy(epsilon=0.1)': 250, 'UCB(c=2)': 148}
+    """
     given = list(agents.values() if isinstance(agents, Mapping) else agents)
     if not given:
         raise ModelError("there are no agents to compare")
     arms = _as_arms(arms)
-    fitted = [_fitted(arms, agent)[1] for agent in given]  # so that a fault in the last stops the first
+    fitted = [_as_agent(agent, arms) for agent in given]  # all now, so that a fault in the last stops the first
     names = list(map(str, agents)) if isinstance(agents, Mapping) else [agent.name for agent in fitted]
-    names = [f"{name} #{index + 1}" if names.count(name) > 1 else name for index, name in enumerate(names)]
-    return Comparison(
-        {name: simulate(arms, agent, *arguments, **options) for name, agent in zip(names, fitted, strict=True)}
-    )
+    results = {}
+    for number, (name, agent) in enumerate(zip(names, fitted, strict=True), start=1):
+        unique_name = f"{name} #{number}" if names.count(name) > 1 else name
+        results[unique_name] = simulate(arms, agent, runs, steps, **options)
+    return Comparison(results)
 
 
+@_shows_simulate_options
 def sweep(
-    arms: Any, agent: Callable[..., Any], parameters: Mapping[str, Iterable[Any]], *arguments: Any, **options: Any
+    arms: object,
+    agent: Callable[..., object],
+    parameters: Mapping[str, Iterable[Any]],
+    runs: int = 2000,
+    steps: int = 1000,
+    **options: Any,
 ) -> Comparison:
-    """`compare` over every combination of parameters, such as `sweep(arms, UCB, {"c": [0.5, 1, 2]})`."""
-    settings = [dict(zip(parameters, values, strict=True)) for values in itertools.product(*parameters.values())]
+    """`compare` the agents `agent(**setting)`, for every combination of the values in `parameters`.
+
+    >>> from fastrl import bandits
+    >>> study = bandits.sweep(bandits.Gaussian(10), bandits.UCB, {"c": [1, 4]}, runs=200)
+    >>> study.summary()[["c", "average_reward"]].round(1)
+       c  average_reward
+    0  1             1.5
+    1  4             1.1
+    """
+    combinations = itertools.product(*parameters.values())
+    settings = [dict(zip(parameters, values, strict=True)) for values in combinations]
     agents = [agent(**setting) for setting in settings]
-    named = (
-        agents if all(isinstance(one, Agent) for one in agents) else dict(zip(map(str, settings), agents, strict=True))
-    )
-    results = compare(arms, named, *arguments, **options)
+    if all(isinstance(one, Agent) for one in agents):
+        results = compare(arms, agents, runs, steps, **options)
+    else:  # the name of a user's agent does not show its parameters
+        by_setting = dict(zip(map(str, settings), agents, strict=True))
+        results = compare(arms, by_setting, runs, steps, **options)
     return Comparison(results, dict(zip(results, settings, strict=True)))
 
 
-def _lanes(runs: int, n_arms: int, bytes_per_run: int) -> int:
-    """Runs to a block. It cannot depend on the threads, or sums over runs would."""
-    if n_arms > 200:  # a run's own arms fill the vector units and the cache
-        return 1
-    return max(1, min(256, 2**23 // bytes_per_run, max(-(-runs // 16), min(-(-runs // 2), 32))))
-
-
-def _as_arms(arms: Any) -> Arms:
+def _as_arms(arms: object) -> Arms:
     if not isinstance(arms, Arms):
         return CustomArms(arms)
     refuse_overrides(arms)
     return arms
 
 
-def _fitted(arms: Any, agent: Any) -> tuple[Arms, Agent]:
+def _as_agent(agent: object, arms: Arms) -> Agent:
     if isinstance(agent, list | tuple | dict):
         raise ModelError("simulate takes one agent; use bandits.compare for several")
-    arms = _as_arms(arms)
-    if isinstance(agent, Agent):
-        refuse_overrides(agent)
-    else:
-        agent = CustomAgent(agent, arms)
+    if not isinstance(agent, Agent):
+        return CustomAgent(agent, arms)
+    refuse_overrides(agent)
     agent.check(arms)
-    return arms, agent
+    return agent
+
+
+def _lanes(runs: int, n_arms: int, run_bytes: int) -> int:
+    """Runs to a block. It cannot depend on the threads, or sums over runs would."""
+    if n_arms > _MOST_ARMS_IN_BLOCKS:
+        return 1
+    fewest = min(_WANTED_LANES, _ceiling(runs, 2))
+    lanes = max(fewest, _ceiling(runs, _WANTED_BLOCKS))
+    return max(1, min(lanes, _MOST_LANES, _MOST_BLOCK_BYTES // run_bytes))
+
+
+def _ceiling(dividend: int, divisor: int) -> int:
+    return (dividend + divisor - 1) // divisor
+
+
+def _moments_bytes(experiment: Experiment) -> int:
+    return 8 * 2 * N_CURVES * experiment.records
+
+
+def _require_room(experiment: Experiment, runs: int, working_bytes: int, is_traced: bool) -> None:
+    n_arms = experiment.arms.n_arms
+    by_run = 8 * runs * (2 + n_arms)  # regret, reward and pulls
+    by_step = 2 * _moments_bytes(experiment)  # the merged moments, and the curves made from them
+    trace = 8 * n_arms * experiment.records if is_traced else 0
+    what = f"an experiment of {runs:,} runs and {experiment.records:,} recorded steps"
+    require_memory(working_bytes + by_run + by_step + trace, what, "use fewer runs, or every=")
+
+
+def _collect(experiment: Experiment, blocks: Iterable[Played], runs: int, trace_run: int | None) -> Result:
+    """Play the blocks, and merge them as they come."""
+    moments = Moments()
+    final_regret = np.empty(runs)
+    average_reward = np.empty(runs)
+    pulls = np.empty((runs, experiment.arms.n_arms), np.int64)
+    for played in blocks:
+        count = len(played.pulls)
+        these_runs = slice(moments.count, moments.count + count)
+        final_regret[these_runs] = played.final_regret
+        average_reward[these_runs] = played.total_reward / experiment.steps
+        pulls[these_runs] = played.pulls
+        moments.add(count, played.moments)
+
+    recorded_steps = np.arange(experiment.every, experiment.steps + experiment.every, experiment.every)
+    recorded_steps[-1] = experiment.steps
+    means = moments.mean
+    errors = moments.standard_error
+    return Result(
+        agent=experiment.agent.name,
+        steps=recorded_steps,
+        mean_reward=means[REWARD],
+        optimal_fraction=means[OPTIMAL],
+        regret=means[REGRET],
+        mean_reward_se=errors[REWARD],
+        optimal_fraction_se=errors[OPTIMAL],
+        regret_se=errors[REGRET],
+        final_regret=final_regret,
+        average_reward=average_reward,
+        pulls=pulls,
+        estimates=None if trace_run is None else _trace(experiment, int(trace_run)),
+    )
+
+
+def _trace(experiment: Experiment, run: int) -> Floats:
+    """Play one run again, alone, to record its estimates."""
+    estimates = np.empty((experiment.records, experiment.arms.n_arms))
+    experiment.play(range(run, run + 1), ignore_pulse, estimates)
+    return estimates

@@ -10,20 +10,22 @@ from fastrl.core.errors import ModelError
 
 # The methods of users' own classes, and those of the kernels.
 _IGNORED = HOOK_NAMES | {"choose", "estimate", "plan", "pull", "draw", "move", "reward"}
+_NEVER_HELPERS = ("choose", "update", "pull", "advance")  # the others may only help the subclass's own code
 
 
 def refuse_overrides(given: Agent | Arms) -> None:
     kind = type(given)
     built_in = next(base for base in kind.__mro__ if base.__module__.startswith("fastrl.")).__name__
-    advice = "write a plain class that inherits from nothing in fastrl"
     for name in sorted(_IGNORED):
         if not callable(getattr(given, name, None)):
             continue
-        only_helps = name not in ("choose", "update", "pull", "advance") and is_called_within(kind, name)
-        if not only_helps:
-            raise ModelError(f"{kind.__name__}.{name} would never be called, as {built_in} is built in; {advice}")
-    base = getattr(given, "base", given)  # of Drifting and Switching
-    if hasattr(given, "means") and hasattr(base, "centres") and not np.array_equal(given.means, base.centres):
+        if name in _NEVER_HELPERS or not is_called_within(kind, name):
+            raise ModelError(
+                f"{kind.__name__}.{name} would never be called, as {built_in} is built in; "
+                "write a plain class that inherits from nothing in fastrl"
+            )
+    steady = getattr(given, "base", given)  # the arms inside Drifting and Switching
+    if hasattr(given, "means") and hasattr(steady, "centres") and not np.array_equal(given.means, steady.centres):
         raise ModelError(f"{kind.__name__}.means would be ignored; give {built_in} its means when you make it")
-    if base is not given and isinstance(base, Arms):
-        refuse_overrides(base)
+    if steady is not given and isinstance(steady, Arms):
+        refuse_overrides(steady)

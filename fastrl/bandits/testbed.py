@@ -16,133 +16,180 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.bandits.custom import CustomAgent, CustomArms
-from fastrl.bandits.protocol import Agent, Arms, Table
+from fastrl.bandits.protocol import PER_RUN, Agent, AgentState, Allocator, Arms, ArmsState, allocator
 from fastrl.compilation.jit import inline, kernel, summing_kernel, uncached
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.pacing import Pace
 from fastrl.experiments.batches import Pulse
-from fastrl.experiments.random import EDGES, Generators, Stream
+from fastrl.experiments.moments import MEAN, SQUARES
+from fastrl.experiments.random import EDGES, STATE_WORDS, Generators, Key, Stream
 
-REWARD, OPTIMAL, REGRET = range(3)
+N_CURVES = 3
+REWARD, OPTIMAL, REGRET = range(N_CURVES)
+_AGENT_BITS, _REWARD_BITS = range(2)
 _CALL_WORK = 2**20  # pulls × arms between chances to stop
 
 
-class Block(NamedTuple):
-    """The testbed's own state. Means and rewards have generators of their own, so all agents meet the same ones."""
+class Ledger(NamedTuple):
+    """What the testbed itself keeps for a block of runs.
+
+    Means and rewards have generators of their own, so that all agents meet the same problems.
+    """
 
     for_means: Generators
     for_rewards: Generators
     for_agent: Generators
-    bits: Ints  # (2, runs)
-    arm: Ints
+    bits: Ints  # this step's, for the agent and for the reward
+    arm: Ints  # this step's
     best_mean: Floats
-    latest: Floats  # (3, runs): the last reward, whether its arm was optimal, and the regret so far
+    latest: Floats  # by curve: this step's reward, 1 if its arm was optimal, and the regret so far
     total_reward: Floats
-    pulls: Ints
+    pulls: Ints  # by arm
+
+
+Block = Ledger  # as the GPU back end imports it
 
 
 class Played(NamedTuple):
-    moments: Floats  # (2, 3, records), as `Moments` takes them
+    """The results of a block of runs."""
+
+    moments: Floats  # (2, N_CURVES, records), as `Moments` takes them
     final_regret: Floats
     total_reward: Floats
-    pulls: Ints
+    pulls: Ints  # by run and arm
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """One agent on some arms. Any block of its runs can be played apart, in any process."""
+
     arms: Arms
     agent: Agent
     steps: int
     every: int
-    key: np.uint64
+    key: Key
 
     @property
     def records(self) -> int:
-        return -(-self.steps // self.every)
+        """How many steps are recorded: each `every`th, and the last."""
+        return (self.steps + self.every - 1) // self.every
 
-    def build(self, table: Table) -> tuple[Any, Any, Block]:
-        means, rewards, agent = (Generators(table(4, np.uint64(0)), EDGES) for _ in range(3))
-        scratch = table(2, np.uint64(0)), table(None, np.uint64(0)), table(None, 0.0), table(3, 0.0), table(None, 0.0)
-        block = Block(means, rewards, agent, *scratch, table(self.arms.n_arms, 0))
-        return self.arms.build(table), self.agent.build(self.arms, table), block
+    @property
+    def has_user_code(self) -> bool:
+        return isinstance(self.arms, CustomArms) or isinstance(self.agent, CustomAgent)
+
+    def build(self, allocate: Allocator) -> tuple[ArmsState, AgentState, Ledger]:
+        def new_generators() -> Generators:
+            return Generators(allocate(STATE_WORDS, np.uint64(0)), EDGES)
+
+        ledger = Ledger(
+            for_means=new_generators(),
+            for_rewards=new_generators(),
+            for_agent=new_generators(),
+            bits=allocate(2, np.uint64(0)),
+            arm=allocate(PER_RUN, np.uint64(0)),
+            best_mean=allocate(PER_RUN, 0.0),
+            latest=allocate(N_CURVES, 0.0),
+            total_reward=allocate(PER_RUN, 0.0),
+            pulls=allocate(self.arms.n_arms, 0),
+        )
+        return self.arms.build(allocate), self.agent.build(self.arms, allocate), ledger
 
     def bytes_per_run(self) -> int:
         sizes = []
 
-        def table(rows: int | None, fill: Any) -> Any:
+        def measure(rows: int | None, fill: Any) -> Any:
             sizes.append((rows or 1) * np.asarray(fill).nbytes)
-            return np.empty((rows, 0) if rows else 0)
+            return allocator(runs=0)(rows, fill)
 
-        self.build(table)
+        self.build(measure)
         return sum(sizes)
 
     def play(self, runs: range, pulse: Pulse, estimates: Floats | None = None) -> Played:
         """With `estimates`, of shape (records, arms), the first run's are written there."""
         count = len(runs)
-        width = count + 8 * (count % 64 == 0)  # rows a power of two apart would fight over cache lines
-        arms, agent, block = self.build(lambda rows, fill: np.full((rows, width) if rows else width, fill))
-        foreign = isinstance(self.arms, CustomArms) or isinstance(self.agent, CustomAgent)
-        moments, trace = np.empty((2, 3, self.records)), np.empty((0, 0)) if estimates is None else estimates
-        stride = max(1, _CALL_WORK // (count * self.arms.n_arms))
-        play: Any = uncached(_play) if foreign else _play
-        stretches: Iterable[tuple[int, int]] = itertools.pairwise([*range(0, self.steps, stride), self.steps])
-        if foreign:  # a step of a user's code may take any time
-            stretches = Pace(0).stretches(0, self.steps, stride)
-        for done, stop in stretches:
-            play(arms, agent, block, self.key, runs.start, count, done, stop, self.steps, self.every, moments, trace)
+        arms, agent, ledger = self.build(allocator(_padded(count)))
+        moments = np.empty((2, N_CURVES, self.records))
+        trace = np.empty((0, 0)) if estimates is None else estimates
+        play = uncached(_play) if self.has_user_code else _play
+        for done, stop in self._stretches(count):
+            play(arms, agent, ledger, self.key, runs.start, count, done, stop, self.steps, self.every, moments, trace)
             pulse(count * (stop - done) / self.steps)
-        return Played(moments, block.latest[REGRET, :count], block.total_reward[:count], block.pulls[:, :count].T)
+        return Played(moments, ledger.latest[REGRET, :count], ledger.total_reward[:count], ledger.pulls[:, :count].T)
+
+    def _stretches(self, count: int) -> Iterable[tuple[int, int]]:
+        """The steps, cut into kernel calls short enough that Ctrl-C is heard."""
+        longest = max(1, _CALL_WORK // (count * self.arms.n_arms))
+        if self.has_user_code:  # whose steps may take any time
+            return Pace(0).stretches(0, self.steps, longest)
+        return itertools.pairwise([*range(0, self.steps, longest), self.steps])
+
+
+def _padded(count: int) -> int:
+    """Rows a large power of two apart would fight over cache lines, so such rows get one more line."""
+    return count + 8 if count % 64 == 0 else count
 
 
 @inline
-def begin(arms: Any, agent: Any, block: Block, key: int, number: int, run: int) -> None:
-    """Set lane `run` up as run `number` of the experiment."""
-    for purpose, generators in enumerate((block.for_means, block.for_rewards, block.for_agent)):
+def begin(arms: ArmsState, agent: AgentState, ledger: Ledger, key: Key, number: int, run: int) -> None:
+    """Set up position `run` of the block as run `number` of the experiment."""
+    for purpose, generators in enumerate((ledger.for_means, ledger.for_rewards, ledger.for_agent)):
         Stream(generators, signed(run)).seed(key, number, purpose)
-    arms.draw(run, Stream(block.for_means, signed(run)))
-    _note_best(arms, block, run)
-    agent.reset(run, Stream(block.for_agent, signed(run)))
+    arms.draw(run, Stream(ledger.for_means, signed(run)))
+    _note_best_mean(arms, ledger, run)
+    agent.reset(run, Stream(ledger.for_agent, signed(run)))
 
 
 @inline
-def _note_best(arms: Any, block: Block, run: int) -> None:
+def _note_best_mean(arms: ArmsState, ledger: Ledger, run: int) -> None:
     best = -math.inf
     for arm in range(len(arms.means)):
         best = max(best, arms.means[arm, run])
-    block.best_mean[run] = best
+    ledger.best_mean[run] = best
 
 
 @inline
-def take_step(arms: Any, agent: Any, block: Block, step: int, first: int, last: int) -> None:
-    planned, latest = agent.plan(step, first, last), block.latest
+def take_step(arms: ArmsState, agent: AgentState, ledger: Ledger, step: int, first: int, last: int) -> None:
+    """Choose, pull, learn and keep score, for each run in `range(first, last)`."""
+    bits = ledger.bits
+    latest = ledger.latest
+    planned = agent.plan(step, first, last)
     for run in range(first, last):
-        block.bits[0, run] = Stream(block.for_agent, signed(run)).bits()
+        bits[_AGENT_BITS, run] = Stream(ledger.for_agent, signed(run)).bits()
     for run in range(first, last):
-        block.bits[1, run] = Stream(block.for_rewards, signed(run)).bits()
+        bits[_REWARD_BITS, run] = Stream(ledger.for_rewards, signed(run)).bits()
+
     for run in range(first, last):
-        block.arm[run] = agent.choose(run, planned, block.bits[0, run], Stream(block.for_agent, signed(run)))
+        ledger.arm[run] = agent.choose(run, planned, bits[_AGENT_BITS, run], Stream(ledger.for_agent, signed(run)))
+
     for run in range(first, last):
-        arm = block.arm[run]
-        latest[OPTIMAL, run] = arms.means[arm, run]  # for now
-        latest[REWARD, run] = arms.pull(run, arm, block.bits[1, run], Stream(block.for_rewards, signed(run)))
-        block.pulls[arm, run] += 1
+        arm = ledger.arm[run]
+        latest[OPTIMAL, run] = arms.means[arm, run]  # kept here for the scoring, which then needs no gather
+        latest[REWARD, run] = arms.pull(run, arm, bits[_REWARD_BITS, run], Stream(ledger.for_rewards, signed(run)))
+        ledger.pulls[arm, run] += 1
+
     for run in range(first, last):
-        agent.update(run, step, block.arm[run], latest[REWARD, run], Stream(block.for_agent, signed(run)))
+        agent.update(run, step, ledger.arm[run], latest[REWARD, run], Stream(ledger.for_agent, signed(run)))
+
     for run in range(first, last):
-        gap = block.best_mean[run] - latest[OPTIMAL, run]
-        latest[OPTIMAL, run], latest[REGRET, run] = 1.0 if gap == 0 else 0.0, latest[REGRET, run] + gap
-        block.total_reward[run] += latest[REWARD, run]
+        pulled_mean = latest[OPTIMAL, run]
+        gap = ledger.best_mean[run] - pulled_mean
+        regret = latest[REGRET, run] + gap
+        latest[OPTIMAL, run] = 1.0 if gap == 0 else 0.0
+        latest[REGRET, run] = regret
+        ledger.total_reward[run] += latest[REWARD, run]
+
     for run in range(first, last):
-        if arms.advance(run, step, Stream(block.for_means, signed(run))):
-            _note_best(arms, block, run)
+        if arms.advance(run, step, Stream(ledger.for_means, signed(run))):
+            _note_best_mean(arms, ledger, run)
 
 
 @kernel
 def _play(
-    arms: Any,
-    agent: Any,
-    block: Block,
-    key: int,
+    arms: ArmsState,
+    agent: AgentState,
+    ledger: Ledger,
+    key: Key,
     first_run: int,
     count: int,
     done: int,
@@ -152,14 +199,15 @@ def _play(
     moments: Floats,
     estimates: Floats,
 ) -> None:
+    """Take the steps after `done`, up to `stop`, of `count` runs that each have `steps` in all."""
     if done == 0:
         for run in range(unsigned(0), unsigned(count)):
-            begin(arms, agent, block, key, first_run + signed(run), run)
+            begin(arms, agent, ledger, key, first_run + signed(run), run)
     record = done // every
     for step in range(done + 1, stop + 1):
-        take_step(arms, agent, block, step, unsigned(0), unsigned(count))
+        take_step(arms, agent, ledger, step, unsigned(0), unsigned(count))
         if step == (record + 1) * every or step == steps:
-            _summarize(block.latest, count, moments, record)
+            _summarize(ledger.latest, count, moments, record)
             for arm in range(estimates.shape[1]):
                 estimates[record, arm] = agent.estimate(unsigned(0), arm)
             record += 1
@@ -167,13 +215,14 @@ def _play(
 
 @summing_kernel
 def _summarize(latest: Floats, count: int, moments: Floats, record: int) -> None:
+    """Record each curve's moments over the runs."""
     share = 1 / count
-    for kind in range(3):
-        origin, total, squares = latest[kind, 0], 0.0, 0.0  # measured from one of them, large means do not cancel
+    for curve in range(N_CURVES):
+        origin = latest[curve, 0]  # measured from one of the runs, large means do not cancel
+        total = 0.0
+        squares = 0.0
         for run in range(count):
-            total += latest[kind, run] - origin
-            squares += (latest[kind, run] - origin) ** 2
-        moments[0, kind, record], moments[1, kind, record] = (
-            origin + total * share,
-            max(squares - total * total * share, 0.0),
-        )
+            total += latest[curve, run] - origin
+            squares += (latest[curve, run] - origin) ** 2
+        moments[MEAN, curve, record] = origin + total * share
+        moments[SQUARES, curve, record] = max(squares - total * total * share, 0.0)

@@ -1,4 +1,4 @@
-"""Thompson sampling: pull the arm whose draw from its posterior is highest."""
+"""Thompson sampling: draw each arm's mean from its posterior, and pull the arm whose draw is highest."""
 
 from __future__ import annotations
 
@@ -6,89 +6,37 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from fastrl.bandits.arms import LEAST_SHAPE
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import Agent, Arms, Table, require_unit_rewards
+from fastrl.bandits.protocol import Agent, Allocator, Arms, has_unit_rewards, require_unit_rewards
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, unsigned
 from fastrl.core.errors import ModelError
-from fastrl.experiments.random import Stream, gamma_scale, random_argmax
+from fastrl.experiments.choosing import random_argmax
+from fastrl.experiments.random import Stream, gamma_scale
 
-
-@compiled
-class _BetaPosterior(NamedTuple):
-    shapes: Floats  # wins + a in row 2 × arm, losses + b in the next
-    scales: Floats
-    from_one: bool  # no shape is below 1
-
-    def reset(self, run: int, rng: Stream) -> None:
-        for row in range(len(self.shapes)):
-            self.scales[row, run] = gamma_scale(max(self.shapes[row, run], 1.0))
-
-    def plan(self, step: int, first: int, last: int) -> float:
-        return 0.0
-
-    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
-        shapes, scales, best, choice = self.shapes, self.scales, -math.inf, 0
-        for arm in range(len(shapes) // 2):
-            wins, losses = unsigned(2 * arm), unsigned(2 * arm + 1)
-            if self.from_one:  # a beta is X / (X + Y) for two gammas, so X / Y ranks alike
-                odds = rng.gamma_from_one(shapes[wins, run], scales[wins, run])
-                odds /= rng.gamma_from_one(shapes[losses, run], scales[losses, run])
-            else:
-                odds = rng.log_odds(shapes[wins, run], shapes[losses, run])
-            best, choice = max(best, odds), arm if odds > best else choice
-        return choice
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        won = reward == 1 if reward * (1 - reward) == 0 else rng.random() < reward
-        row = unsigned(2) * arm + unsigned(not won)
-        self.shapes[row, run] += 1
-        self.scales[row, run] = gamma_scale(self.shapes[row, run])
-
-    def estimate(self, run: int, arm: int) -> float:
-        return self.shapes[2 * arm, run] / (self.shapes[2 * arm, run] + self.shapes[2 * arm + 1, run])
-
-
-@compiled
-class _NormalPosterior(NamedTuple):
-    estimates: Estimates  # the prior counts as that many pulls
-    widths: Floats
-    sd: float
-    scores: Floats
-
-    def reset(self, run: int, rng: Stream) -> None:
-        pass
-
-    def plan(self, step: int, first: int, last: int) -> float:
-        return 0.0
-
-    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
-        for arm in range(len(self.widths)):
-            width = self.widths[arm, run]
-            self.scores[arm, run] = (
-                self.estimates.values[arm, run] + width * rng.normal() if width < math.inf else width
-            )
-        return random_argmax(self.scores[:, run], rng)
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.estimates.learn(run, step, arm, reward)
-        self.widths[arm, run] = self.sd / math.sqrt(self.estimates.counts[arm, run])
-
-    def estimate(self, run: int, arm: int) -> float:
-        return self.estimates.values[arm, run]
+_UNIFORM_PRIOR = (1.0, 1.0)
+_FLAT_PRIOR = (0.0, math.inf)
 
 
 @dataclass(frozen=True)
 class Thompson(Agent):
-    """Thompson sampling.
+    """Draw each arm's mean from its posterior, and pull the arm whose draw is highest.
+
+        beta:      Beta(a + wins, b + losses). A fractional reward is a win with that probability.
+        gaussian:  N(Q, sd² / N), where a prior N(m, s²) counts as (sd / s)² pulls that paid m.
 
     Args:
-        posterior: "beta" or "gaussian". By default, beta if the rewards are in [0, 1]. For the
-            beta posterior, a fractional reward counts as a win with that probability.
-        prior: (a, b) for beta, by default (1, 1). (mean, sd) for gaussian, by default flat, so
-            that each arm is tried once.
+        posterior: "beta" or "gaussian". By default, beta if the rewards are in [0, 1].
+        prior: (a, b) for beta, by default (1, 1). (m, s) for gaussian, by default flat, so that
+            each arm is tried once.
         sd: The deviation of a reward that the gaussian posterior assumes; by default, the arms' own.
             Arms that you wrote must give `bounds` or `sd`, or else this must be set.
+
+    >>> from fastrl import bandits
+    >>> result = bandits.simulate(bandits.Bernoulli(means=[1]), bandits.Thompson(), runs=1, steps=3, trace_run=0)
+    >>> result.estimates.ravel().round(2)  # the posterior means 2/3, 3/4 and 4/5
+    array([0.67, 0.75, 0.8 ])
     """
 
     posterior: str | None = None
@@ -101,23 +49,31 @@ class Thompson(Agent):
         if self.prior is not None:
             if not isinstance(self.prior, tuple | list) or len(self.prior) != 2:
                 raise ModelError(f"prior must be a pair of numbers, not {self.prior!r}")
-            real_number(self.prior[0], "the prior's first number")
-            real_number(self.prior[1], "the prior's second number", 1e-100)
+            first, second = self.prior
+            real_number(first, "the prior's first number")
+            real_number(second, "the prior's second number", LEAST_SHAPE)
         if self.sd is not None:
             real_number(self.sd, "sd", 0, above=True)
-
-    def _is_beta(self, arms: Arms) -> bool:
-        bounded = arms.bounds[0] >= 0 and arms.bounds[1] <= 1
-        return self.posterior == "beta" or (self.posterior is None and self.sd is None and bounded)
 
     def check(self, arms: Arms) -> None:
         if self._is_beta(arms):
             require_unit_rewards(self, arms)
-            real_number((self.prior or (1, 1))[0], "the prior's first number", 1e-100)
+            a, _ = self.prior or _UNIFORM_PRIOR
+            real_number(a, "the prior's first number", LEAST_SHAPE)
         else:
-            self._sd(arms)
+            self._reward_sd(arms)
 
-    def _sd(self, arms: Arms) -> float:
+    def build(self, arms: Arms, allocate: Allocator) -> _BetaPosterior | _NormalPosterior:
+        if self._is_beta(arms):
+            return self._build_beta(arms, allocate)
+        return self._build_normal(arms, allocate)
+
+    def _is_beta(self, arms: Arms) -> bool:
+        if self.posterior is None:
+            return self.sd is None and has_unit_rewards(arms)
+        return self.posterior == "beta"
+
+    def _reward_sd(self, arms: Arms) -> float:
         sd = self.sd or arms.sd
         if sd is None:
             raise ModelError(
@@ -126,12 +82,94 @@ class Thompson(Agent):
             )
         return real_number(sd, "the arms' sd", 0)
 
-    def build(self, arms: Arms, table: Table) -> _BetaPosterior | _NormalPosterior:
-        if self._is_beta(arms):
-            (a, b), shapes = self.prior or (1, 1), table(2 * arms.n_arms, 0.0)
-            shapes[0::2], shapes[1::2] = a, b
-            return _BetaPosterior(shapes, table(2 * arms.n_arms, 0.0), bool(min(a, b) >= 1))
-        (mean, width), sd = self.prior or (0.0, math.inf), self._sd(arms)
-        estimates = new_estimates(arms, table, initial=mean)
-        estimates.counts[:] = (sd / width) ** 2
-        return _NormalPosterior(estimates, table(arms.n_arms, float(width)), sd, table(arms.n_arms, 0.0))
+    def _build_beta(self, arms: Arms, allocate: Allocator) -> _BetaPosterior:
+        a, b = self.prior or _UNIFORM_PRIOR
+        shapes = allocate(2 * arms.n_arms, 0.0)
+        shapes[0::2] = a
+        shapes[1::2] = b
+        return _BetaPosterior(shapes, scales=allocate(2 * arms.n_arms, 0.0), shapes_from_one=bool(min(a, b) >= 1))
+
+    def _build_normal(self, arms: Arms, allocate: Allocator) -> _NormalPosterior:
+        prior_mean, prior_sd = self.prior or _FLAT_PRIOR
+        reward_sd = self._reward_sd(arms)
+        estimates = new_estimates(arms, allocate, initial=prior_mean)
+        estimates.counts[:] = (reward_sd / prior_sd) ** 2
+        return _NormalPosterior(
+            estimates,
+            posterior_sds=allocate(arms.n_arms, float(prior_sd)),
+            reward_sd=reward_sd,
+            draws=allocate(arms.n_arms, 0.0),
+        )
+
+
+@compiled
+class _BetaPosterior(NamedTuple):
+    """An arm has two rows: 2 × arm for a + wins, and the next for b + losses."""
+
+    shapes: Floats
+    scales: Floats  # the `gamma_scale` of each shape, which is too slow to compute for every draw
+    shapes_from_one: bool  # none is below 1
+
+    def reset(self, run: int, rng: Stream) -> None:
+        for row in range(len(self.shapes)):
+            self.scales[row, run] = gamma_scale(max(self.shapes[row, run], 1.0))
+
+    def plan(self, step: int, first: int, last: int) -> float:
+        return 0.0
+
+    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
+        """A beta is X / (X + Y) for two gammas, so the odds X / Y, or their logarithms, rank alike."""
+        shapes = self.shapes
+        scales = self.scales
+        best = -math.inf
+        choice = 0
+        for arm in range(len(shapes) // 2):
+            wins = unsigned(2 * arm)
+            losses = unsigned(2 * arm + 1)
+            if self.shapes_from_one:
+                odds = rng.gamma_from_one(shapes[wins, run], scales[wins, run])
+                odds /= rng.gamma_from_one(shapes[losses, run], scales[losses, run])
+            else:
+                odds = rng.log_odds(shapes[wins, run], shapes[losses, run])
+            choice = arm if odds > best else choice
+            best = max(best, odds)
+        return choice
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        is_0_or_1 = reward * (1 - reward) == 0
+        won = reward == 1 if is_0_or_1 else rng.random() < reward
+        row = unsigned(2) * arm + unsigned(not won)  # a branch on winning cannot be predicted
+        self.shapes[row, run] += 1
+        self.scales[row, run] = gamma_scale(self.shapes[row, run])
+
+    def estimate(self, run: int, arm: int) -> float:
+        a = self.shapes[2 * arm, run]
+        b = self.shapes[2 * arm + 1, run]
+        return a / (a + b)
+
+
+@compiled
+class _NormalPosterior(NamedTuple):
+    estimates: Estimates  # the posterior means; the counts include the prior's
+    posterior_sds: Floats  # infinite for an untried arm under the flat prior
+    reward_sd: float
+    draws: Floats
+
+    def reset(self, run: int, rng: Stream) -> None:
+        pass
+
+    def plan(self, step: int, first: int, last: int) -> float:
+        return 0.0
+
+    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
+        for arm in range(len(self.draws)):
+            sd = self.posterior_sds[arm, run]
+            self.draws[arm, run] = self.estimates.values[arm, run] + sd * rng.normal() if sd < math.inf else sd
+        return random_argmax(self.draws[:, run], rng)
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        self.estimates.learn(run, step, arm, reward)
+        self.posterior_sds[arm, run] = self.reward_sd / math.sqrt(self.estimates.counts[arm, run])
+
+    def estimate(self, run: int, arm: int) -> float:
+        return self.estimates.values[arm, run]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import collections
 import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Executor
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, Executor, Future
+from typing import TypeAlias, TypeVar
 
 from fastrl.core.progress import progress_bar
 from fastrl.core.threads import Team
 
 T = TypeVar("T")
 
-# A job reports each stretch of work as a share of one run. The call raises if the job should stop.
+# A job reports each stretch of work, counted in runs. The call raises if the job should stop.
 Pulse: TypeAlias = Callable[[float], None]
-_IN_FLIGHT_BYTES = 2**28
+
+# Blocks are started a wave at a time, and the results of a wave are held until they are taken.
+_MOST_BYTES_IN_A_WAVE = 2**28
+_MOST_BLOCKS_IN_A_WAVE = 256
 
 
 def run_blocks(
@@ -27,37 +30,71 @@ def run_blocks(
     threads: int | None,
     executor: Executor | None = None,
 ) -> Iterator[T]:
-    """Yield `job(block, pulse)` for each block of `lanes` runs in order, holding only a few results at once."""
-    blocks = [range(first, min(first + lanes, runs)) for first in range(0, runs, lanes)]
-    team, caller, stopped, done = Team(threads), threading.current_thread(), threading.Event(), 0.0
-    wave = max(team.threads, min(256, _IN_FLIGHT_BYTES // max(result_bytes, 1)))
+    """Yield `job(block, pulse)` for each block of `lanes` runs, in order.
 
-    def pulse(share: float) -> None:
-        nonlocal done
-        done += share
-        if stopped.is_set():
-            raise CancelledError
-        if threading.current_thread() is caller:
-            report(done / runs, f"{min(done / runs, 1):.0%}")
+    Args:
+        result_bytes: The size of one block's result, which limits how many are held at once.
+        title: For the progress bar.
+    """
+    blocks = [range(first, min(first + lanes, runs)) for first in range(0, runs, lanes)]
+    team = Team(threads)
+    blocks_that_fit = min(_MOST_BLOCKS_IN_A_WAVE, _MOST_BYTES_IN_A_WAVE // max(result_bytes, 1))
+    wave_size = max(team.threads, blocks_that_fit)
 
     with progress_bar(title) as report:
-        pending: collections.deque[Any] = collections.deque()
+        progress = _Progress(runs, report)
         try:
-            for first in range(0, len(blocks), wave):
-                part = blocks[first : first + wave]
+            for first in range(0, len(blocks), wave_size):
+                wave = blocks[first : first + wave_size]
                 if executor is None:
-                    yield from team.split(lambda index, _, part: job(part[index], pulse), len(part), len(part), part)
-                    continue
-                pending.extend(executor.submit(job, block, _ignore) for block in part)
-                for block in part:
-                    yield pending[0].result()
-                    pending.popleft()
-                    pulse(len(block))
+                    yield from _on_threads(team, job, wave, progress.pulse)
+                else:
+                    yield from _on_executor(executor, job, wave, progress.pulse)
         finally:
-            stopped.set()
-            for future in pending:
-                future.cancel()
+            progress.stopped.set()
 
 
-def _ignore(share: float) -> None:
-    """Another process can neither show progress nor be stopped."""
+def ignore_pulse(runs: float) -> None:
+    """For a job that can neither show progress nor be stopped, such as one in another process."""
+
+
+class _Progress:
+    """Any thread may pulse, but only the caller's draws the bar."""
+
+    def __init__(self, runs: int, report: Callable[[float, str], None]) -> None:
+        self.stopped = threading.Event()
+        self._runs = runs
+        self._runs_done = 0.0
+        self._report = report
+        self._caller = threading.current_thread()
+
+    def pulse(self, runs: float) -> None:
+        self._runs_done += runs
+        if self.stopped.is_set():
+            raise CancelledError
+        if threading.current_thread() is self._caller:
+            share = self._runs_done / self._runs
+            self._report(share, f"{min(share, 1):.0%}")
+
+
+def _on_threads(team: Team, job: Callable[[range, Pulse], T], wave: Sequence[range], pulse: Pulse) -> list[T]:
+    def run_one(index: int, stop: int) -> T:
+        return job(wave[index], pulse)
+
+    return team.split(run_one, len(wave), len(wave))
+
+
+def _on_executor(
+    executor: Executor, job: Callable[[range, Pulse], T], wave: Sequence[range], pulse: Pulse
+) -> Iterator[T]:
+    pending: collections.deque[Future[T]] = collections.deque()
+    try:
+        for block in wave:
+            pending.append(executor.submit(job, block, ignore_pulse))
+        for block in wave:
+            yield pending[0].result()
+            pending.popleft()
+            pulse(len(block))
+    finally:
+        for future in pending:
+            future.cancel()

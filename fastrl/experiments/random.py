@@ -7,52 +7,77 @@ SFC64 is Chris Doty-Humphrey's, from PractRand. Its counter keeps different seed
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
+from fastrl.experiments.choosing import greatest, pick, random_argmax, softmax
 
-_LAYERS, _TAIL = 1024, 4.038849846109505  # the start of the tail that makes the layers close at the top
-_AREA = _TAIL * math.exp(-(_TAIL**2) / 2) + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
+__all__ = ["EDGES", "STATE_WORDS", "Generators", "Key", "Stream", "gamma_scale", "new_generators", "seed_key", "unit"]
+__all__ += ["greatest", "pick", "random_argmax", "softmax"]
+
+Key: TypeAlias = int | np.uint64  # from `seed_key`
+
+STATE_WORDS = 4
+_A, _B, _C, _COUNTER = range(STATE_WORDS)
+_WARM_UP_DRAWS = 20  # discarded after seeding, so that neighbouring runs start far apart
+
+# A normal draw splits its 64 bits. From the lowest: the layer of the ziggurat, spare bits that a
+# gamma draw uses, and a signed position across the layer.
+_LAYER_BITS = 10
+_SPARE_BITS = 12
+_POSITION_SHIFT = _LAYER_BITS + _SPARE_BITS
+_POSITION_UNIT = 2.0 ** (_POSITION_SHIFT - 63)
+_LAYERS = 2**_LAYER_BITS
+_SPARE_VALUES = 2**_SPARE_BITS
+
+_TAIL = 4.038849846109505  # the start of the tail that makes the layers close at the top
+_SERIES_BELOW = 1e-4  # under this |w|, subtracting from log(1 + w) would cancel every digit
 
 
-def _ziggurat() -> Floats:
-    edges = [_AREA / math.exp(-(_TAIL**2) / 2), _TAIL]
+def _ziggurat_edges() -> Floats:
+    """The half-widths of layers of equal area under exp(-x²/2). The first stands for the tail too."""
+    height = math.exp(-(_TAIL**2) / 2)
+    area = _TAIL * height + math.sqrt(math.pi / 2) * math.erfc(_TAIL / math.sqrt(2))
+    edges = [area / height, _TAIL]
     while len(edges) < _LAYERS:
-        edges.append(math.sqrt(-2 * math.log(_AREA / edges[-1] + math.exp(-(edges[-1] ** 2) / 2))))
+        height = area / edges[-1] + math.exp(-(edges[-1] ** 2) / 2)
+        edges.append(math.sqrt(-2 * math.log(height)))
     return np.array([*edges, 0.0])
+
+
+EDGES = _ziggurat_edges()
 
 
 class Generators(NamedTuple):
     """The generators of a block of runs. Runs are the last axis, so that drawing for all of them vectorises."""
 
-    words: Ints  # (4, runs)
-    edges: Floats
-
-
-EDGES = _ziggurat()
+    words: Ints  # (STATE_WORDS, runs)
+    edges: Floats  # always `EDGES`
 
 
 def new_generators(lanes: int) -> Generators:
-    return Generators(np.zeros((4, lanes), np.uint64), EDGES)
+    """For this many runs, each still to be seeded."""
+    return Generators(np.zeros((STATE_WORDS, lanes), np.uint64), EDGES)
 
 
-def seed_key(seed: int) -> Any:
+def seed_key(seed: int) -> np.uint64:
     """Any whole number from 0 up, as 64 well-mixed bits."""
     return np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
 
 
 @inline
 def unit(bits: int) -> float:
-    """Uniform on [0, 1)."""
+    """Uniform on [0, 1), from the highest 53 bits."""
     return signed(bits >> unsigned(11)) * 2.0**-53
 
 
 @inline
 def gamma_scale(shape: float) -> float:
+    """Marsaglia and Tsang's c = 1 / √(9 d), where d = shape - 1/3."""
     return 1 / math.sqrt(9 * shape - 3)
 
 
@@ -61,20 +86,30 @@ class Stream(NamedTuple):
     """One run's generator. Users' code is given it as `rng`."""
 
     generators: Generators
-    lane: int
+    lane: int  # the run's position in its block
 
-    def seed(self, key: int, run: int, purpose: int) -> None:
-        words, lane = self.generators.words, self.lane
-        words[0, lane], words[1, lane], words[2, lane], words[3, lane] = key, run, purpose, 1
-        for _ in range(20):
+    def seed(self, key: Key, run: int, purpose: int) -> None:
+        words = self.generators.words
+        words[_A, self.lane] = key
+        words[_B, self.lane] = run
+        words[_C, self.lane] = purpose
+        words[_COUNTER, self.lane] = 1
+        for _ in range(_WARM_UP_DRAWS):
             self.bits()
 
     def bits(self) -> int:
-        words, lane = self.generators.words, unsigned(self.lane)
-        a, b, c, counter = words[0, lane], words[1, lane], words[2, lane], words[3, lane]
+        """One step of SFC64, which gives 64 bits."""
+        words = self.generators.words
+        lane = unsigned(self.lane)
+        a = words[_A, lane]
+        b = words[_B, lane]
+        c = words[_C, lane]
+        counter = words[_COUNTER, lane]
         result = a + b + counter
-        words[0, lane], words[1, lane] = b ^ (b >> unsigned(11)), c + (c << unsigned(3))
-        words[2, lane], words[3, lane] = ((c << unsigned(24)) | (c >> unsigned(40))) + result, counter + unsigned(1)
+        words[_A, lane] = b ^ (b >> unsigned(11))
+        words[_B, lane] = c + (c << unsigned(3))
+        words[_C, lane] = ((c << unsigned(24)) | (c >> unsigned(40))) + result
+        words[_COUNTER, lane] = counter + unsigned(1)
         return result
 
     def random(self) -> float:
@@ -90,9 +125,10 @@ class Stream(NamedTuple):
         return self.normal_from(self.bits())
 
     def normal_from(self, bits: int) -> float:
-        """Bits 10 to 21 are left unused."""
-        layer, edges = bits & unsigned(_LAYERS - 1), self.generators.edges
-        x = ((signed(bits) >> 22) * 2.0**-41) * edges[layer]
+        """A standard normal from bits already drawn. Only rarely does it draw more."""
+        edges = self.generators.edges
+        layer = bits & unsigned(_LAYERS - 1)
+        x = ((signed(bits) >> _POSITION_SHIFT) * _POSITION_UNIT) * edges[layer]
         if rarely(abs(x) >= edges[layer + unsigned(1)]):
             return _normal_at_the_edge(self, signed(layer), x)
         return x
@@ -102,21 +138,27 @@ class Stream(NamedTuple):
         return math.exp(_log_gamma(self, shape))
 
     def gamma_from_one(self, shape: float, scale: float) -> float:
-        """For a shape of at least 1, given its `gamma_scale`."""
-        offset = shape - 1 / 3
+        """A gamma of shape at least 1, given its `gamma_scale` c.
+
+        It is d (1 + w)³ for w = c × normal, unless a uniform draw rejects it. The chance of that is
+        at most 0.75 d w⁴ / min(1, 1 + w), so the uniform's leading bits nearly always settle it.
+        """
+        d = shape - 1 / 3
         while True:
             bits = self.bits()
             w = scale * self.normal_from(bits)
-            base, leading = 1 + w, signed((bits >> unsigned(10)) & unsigned(4095))
-            # The chance of rejection is at most 0.75 offset w^4 / min(1, base), and 12 bits nearly always clear that.
-            doubtful = 3072 * offset * (w * w) * (w * w) >= leading * min(1.0, base)
-            if not rarely(doubtful) or _accepts(self, offset, w, leading):
-                return offset * base * base * base
+            base = 1 + w
+            leading = signed((bits >> unsigned(_LAYER_BITS)) & unsigned(_SPARE_VALUES - 1))
+            is_doubtful = 0.75 * _SPARE_VALUES * d * (w * w) * (w * w) >= leading * min(1.0, base)
+            if not rarely(is_doubtful) or _accepts_gamma(self, d, w, leading):
+                return d * base * base * base
 
     def beta(self, a: float, b: float) -> float:
+        """X / (X + Y), for gammas X and Y of these shapes."""
         if a >= 1 and b >= 1:
             x = self.gamma_from_one(a, gamma_scale(a))
-            return x / (x + self.gamma_from_one(b, gamma_scale(b)))
+            y = self.gamma_from_one(b, gamma_scale(b))
+            return x / (x + y)
         return 1 / (1 + math.exp(-self.log_odds(a, b)))
 
     def log_odds(self, a: float, b: float) -> float:
@@ -126,15 +168,17 @@ class Stream(NamedTuple):
 
 @cold
 def _normal_at_the_edge(rng: Stream, layer: int, x: float) -> float:
+    """Finish a normal draw that fell where its layer may stick out beyond the curve."""
     edges = rng.generators.edges
     while abs(x) >= edges[layer + 1]:
-        if layer == 0:
+        if layer == 0:  # Marsaglia's method for the tail
             while True:
                 beyond = -math.log(1 - rng.random()) / _TAIL
                 if -2 * math.log(1 - rng.random()) > beyond * beyond:
                     return math.copysign(_TAIL + beyond, x)
-        low, high = math.exp(-edges[layer] * edges[layer] / 2), math.exp(-edges[layer + 1] * edges[layer + 1] / 2)
-        if low + rng.random() * (high - low) < math.exp(-x * x / 2):
+        bottom = math.exp(-edges[layer] * edges[layer] / 2)
+        top = math.exp(-edges[layer + 1] * edges[layer + 1] / 2)
+        if bottom + rng.random() * (top - bottom) < math.exp(-x * x / 2):
             break
         layer = rng.integers(_LAYERS)
         x = (2 * rng.random() - 1) * edges[layer]
@@ -142,74 +186,30 @@ def _normal_at_the_edge(rng: Stream, layer: int, x: float) -> float:
 
 
 @cold
-def _accepts(rng: Stream, offset: float, w: float, leading: int) -> bool:
+def _accepts_gamma(rng: Stream, d: float, w: float, leading: int) -> bool:
+    """The exact test: reject with chance 1 - exp(-loss). The uniform's leading bits are given."""
     if w <= -1:
         return False
-    tail = w**4 * (w / 5 - 0.25) if abs(w) < 1e-4 else math.log(1 + w) - w + w * w / 2 - w * w * w / 3
-    loss = -3 * offset * tail  # accept with chance exp(-loss)
-    uniform = (leading + rng.random()) / 4096
-    return uniform >= loss or (uniform >= loss - loss * loss / 2 and uniform >= 1 - math.exp(-loss))
+    # What is left of log(1 + w) after three terms of its series.
+    if abs(w) < _SERIES_BELOW:  # noqa: SIM108
+        remainder = w**4 * (w / 5 - 0.25)
+    else:
+        remainder = math.log(1 + w) - w + w * w / 2 - w * w * w / 3
+    loss = -3 * d * remainder
+    uniform = (leading + rng.random()) / _SPARE_VALUES
+    # loss - loss²/2 ≤ 1 - exp(-loss) ≤ loss, which usually spares the exponential.
+    if uniform >= loss:
+        return True
+    return uniform >= loss - loss * loss / 2 and uniform >= 1 - math.exp(-loss)
 
 
 @cold
 def _log_gamma(rng: Stream, shape: float) -> float:
+    """The logarithm of a gamma draw of any shape."""
     if not shape > 0:
         return -math.inf
     raised = shape + 1 if shape < 1 else shape
     draw = math.log(rng.gamma_from_one(raised, gamma_scale(raised)))
-    return draw + math.log(1 - rng.random()) / shape if shape < 1 else draw
-
-
-@inline
-def _one(scores: Floats) -> int:
-    """A step of 1 that LLVM cannot see, or it would unroll these short loops and slow them down."""
-    return unsigned(1 + (scores.strides[0] & 1))
-
-
-@inline
-def greatest(scores: Floats) -> float:
-    best, index = -math.inf, unsigned(0)
-    while index < unsigned(len(scores)):
-        best, index = scores[index] if scores[index] > best else best, index + _one(scores)
-    return best
-
-
-@inline
-def random_argmax(scores: Floats, rng: Stream) -> int:
-    """Ties break at random."""
-    best, second, choice, index = -math.inf, -math.inf, 0, unsigned(0)
-    while index < unsigned(len(scores)):
-        score = scores[index]
-        second, choice = max(second, min(score, best)), signed(index) if score > best else choice
-        best, index = score if score > best else best, index + _one(scores)
-    if second == best:  # these loops have no branch to mispredict
-        ties, index = 0, unsigned(0)
-        while index < unsigned(len(scores)):
-            ties, index = ties + (scores[index] == best), index + _one(scores)
-        left, choice, index = rng.integers(ties), 0, unsigned(0)
-        while index < unsigned(len(scores)):
-            left -= scores[index] == best
-            choice, index = choice + (left >= 0), index + _one(scores)
-    return min(choice, len(scores) - 1)  # even if every score is NaN
-
-
-@inline
-def softmax(scores: Floats, scale: float, out: Floats) -> None:
-    best, total = greatest(scores), 0.0
-    for index in range(len(scores)):
-        out[index] = 1.0 if scores[index] == best else math.exp(scale * (scores[index] - best))
-        total += out[index]
-    for index in range(len(scores)):
-        out[index] /= total
-
-
-@inline
-def pick(probabilities: Floats, uniform: float) -> int:
-    """The index that a uniform draw falls on. It never has probability 0."""
-    choice = 0
-    for index in range(len(probabilities)):
-        if probabilities[index] > 0:
-            choice, uniform = index, uniform - probabilities[index]
-            if uniform < 0:
-                break
-    return choice
+    if shape < 1:  # Gamma(a) is Gamma(a + 1) × U^(1/a)
+        return draw + math.log(1 - rng.random()) / shape
+    return draw

@@ -1,5 +1,7 @@
-"""Users' own classes."""
+"""Users' own agents and arms in experiments."""
 
+import pickle
+import types
 from pathlib import Path
 
 import numpy as np
@@ -129,3 +131,46 @@ def test_a_pull_may_be_a_comparison_and_a_misused_rng_is_explained():
     assert result.average_reward == pytest.approx(result.pulls[:, 1] / 50)
     with pytest.raises(ModelError, match=r"rng has only random\(\)"):
         bandits.simulate(Noisy(), OwnUCB(1.0), 2, 50)
+
+
+config = types.ModuleType("config")
+
+
+def test_arms_with_computed_means_keep_the_data_of_their_moment():
+    class Prices:
+        def __init__(self):
+            self.demand = np.array([1.0, 0.25])
+
+        @property
+        def means(self):
+            return config.price * self.demand
+
+        def advance(self, step, rng):
+            self.demand[0] /= 2
+
+        def pull(self, arm, rng):
+            return self.means[arm]
+
+    config.price = 8.0
+    arms = bandits.custom.CustomArms(Prices())
+    config.price = 0.0
+    result = bandits.simulate(pickle.loads(pickle.dumps(arms)), bandits.Greedy(initial=100, step_size=1e-9), 50, 2)
+    assert set(result.final_regret) == {6.0, 2.0}  # arm 1 at the first step, or at the second
+
+
+def test_thompson_does_not_guess_the_kind_of_rewards():
+    class Coins:
+        means = np.array([0.1, 0.05])
+
+        def pull(self, arm, rng):
+            return 1.0 * (rng.random() < self.means[arm])
+
+    coins = Coins()
+    with pytest.raises(ModelError, match=r"bounds = \(0, 1\).*sd="):
+        bandits.simulate(coins, bandits.Thompson())
+    coins.bounds = (0, 10)
+    with pytest.raises(ModelError, match="sd="):
+        bandits.simulate(coins, bandits.Thompson())
+    coins.bounds = (0, 1)
+    own, built_in = (bandits.simulate(arms, bandits.Thompson()) for arms in (coins, bandits.Bernoulli(coins.means)))
+    assert own.regret[-1] == pytest.approx(built_in.regret[-1], abs=5 * built_in.regret_se[-1])

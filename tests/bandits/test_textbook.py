@@ -6,7 +6,8 @@ import pytest
 from fastrl.bandits import UCB, Bernoulli, Drifting, EpsilonGreedy, Gaussian, Gradient, Greedy, Thompson, simulate
 from tests.cases import TEXTBOOK
 
-TEN, RAISED = Gaussian(10), Gaussian(10, centre=4)
+TEN = Gaussian(10)
+RAISED = Gaussian(10, centre=4)
 DRIFTING = Drifting(Gaussian(means=np.zeros(10)), 0.01)
 STUDY = {
     "eps_greedy": EpsilonGreedy,
@@ -40,11 +41,14 @@ def test_within_the_stated_tolerance(path, arms, agent):
     expected = TEXTBOOK[path[0]]["values"]
     for key in path[1:]:
         expected = expected[key]
-    windows = {
-        tuple(map(int, key.split("_")[1:])): value for key, value in expected.items() if key.startswith("steps_")
-    }
+    windows = {}  # by first and last step, from keys such as "steps_901_1000"
+    for key, window in expected.items():
+        if key.startswith("steps_"):
+            _, first, last = key.split("_")
+            windows[int(first), int(last)] = window
     result = simulate(arms, agent, runs=2000, steps=max(last for _, last in windows))
+    curves = {"mean_reward": result.mean_reward, "pct_optimal": 100 * result.optimal_fraction}
     for (first, last), window in windows.items():
-        for name, curve in ("mean_reward", result.mean_reward), ("pct_optimal", 100 * result.optimal_fraction):
-            found, known = curve[first - 1 : last].mean(), window[name]
-            assert found == pytest.approx(known["value"], abs=known["tol_2000_runs"] + 1e-9)
+        for name, curve in curves.items():
+            tolerance = window[name]["tol_2000_runs"] + 1e-9
+            assert curve[first - 1 : last].mean() == pytest.approx(window[name]["value"], abs=tolerance)

@@ -21,8 +21,8 @@ from scipy import stats
 from fastrl import ModelError
 from fastrl.compilation.user_code import explained
 from fastrl.compilation.user_code.compiling import compile_function
+from fastrl.compilation.user_code.rehearsal import rehearse_function
 from fastrl.compilation.user_code.walk import snapshot_of
-from fastrl.experiments.rehearsal import rehearse_function
 
 
 def module(name, source="", **attributes):

@@ -1,24 +1,38 @@
+"""The generator against NumPy's, and each sampler against its law."""
+
 import numba
 import numpy as np
 import pytest
 from scipy import stats
 
 from fastrl.experiments.random import Stream, new_generators
-from fastrl.experiments.schedules import Decay, Exponential, Linear, as_rate
+
+NORMAL, GAMMA, BETA = range(3)
 
 
 @numba.njit
-def draw(generators, kind, count, a=0.0, b=0.0):
-    rng, out = Stream(generators, 0), np.empty(count)
+def fill(out, generators, kind, a, b):
+    rng = Stream(generators, 0)
     rng.seed(np.uint64(1), 2, 3)
-    for index in range(count):
-        out[index] = rng.normal() if kind == 0 else rng.gamma(a) if kind == 1 else rng.beta(a, b)
+    for index in range(len(out)):
+        if kind == NORMAL:
+            out[index] = rng.normal()
+        elif kind == GAMMA:
+            out[index] = rng.gamma(a)
+        else:
+            out[index] = rng.beta(a, b)
+
+
+def draw(kind, count, a=0.0, b=0.0):
+    out = np.empty(count)
+    fill(out, new_generators(1), kind, a, b)
     return out
 
 
 def test_the_generator_is_sfc64():
     """NumPy's implementation is itself tested against the reference outputs."""
-    reference, generators = np.random.SFC64(2027), new_generators(3)
+    reference = np.random.SFC64(2027)
+    generators = new_generators(3)
     generators.words[:, 1] = reference.state["state"]["state"]
     found = numba.njit(lambda g: [Stream(g, 1).bits() for _ in range(1000)])(generators)
     assert found == reference.random_raw(1000).tolist()
@@ -36,33 +50,14 @@ def assert_distributed(sample, law):
 
 
 def test_normals():
-    assert_distributed(draw(new_generators(1), 0, 20_000_000, 0.0, 0.0), stats.norm())
+    assert_distributed(draw(NORMAL, 20_000_000), stats.norm())
 
 
 @pytest.mark.parametrize("shape", [0.2, 1.0, 2.0, 30.0, 1e7])
 def test_gammas(shape):
-    assert_distributed(draw(new_generators(1), 1, 2_000_000, shape, 0.0), stats.gamma(shape))
+    assert_distributed(draw(GAMMA, 2_000_000, shape), stats.gamma(shape))
 
 
 @pytest.mark.parametrize(("a", "b"), [(1.0, 1.0), (0.5, 0.5), (0.05, 3.0), (2.0, 9.0), (1.0, 400.0), (9e5, 1e5)])
 def test_betas(a, b):
-    assert_distributed(draw(new_generators(1), 2, 2_000_000, a, b), stats.beta(a, b))
-
-
-@pytest.mark.parametrize(
-    ("schedule", "expected"),
-    [
-        (0.3, 0.3),
-        (Decay(), 1 / 9),
-        (Decay(0.5, 0.5, by="visits"), 0.25),
-        (Decay(scale=4, floor=0.4), 0.4),
-        (Exponential(0.8, 0.5, by="episode"), 0.2),
-        (Linear(1, 0, 16), 0.5),
-        (Linear(1, 0.1, 2), 0.1),
-    ],
-)
-def test_schedules(schedule, expected):
-    assert at(as_rate(schedule, "rate")) == pytest.approx(expected)
-
-
-at = numba.njit(lambda rate: rate.at(9, 4.0, 3))
+    assert_distributed(draw(BETA, 2_000_000, a, b), stats.beta(a, b))

@@ -3,6 +3,9 @@
 One `walk` copies the code, and all that it can reach, into a `snapshot`. Nothing live is looked at
 again. From the snapshot come the `compiling` of the code, with the `checks` that numba lacks, and
 its `interpreting`. A `rehearsal` runs a few calls both ways and compares them.
+
+An object of a user's class goes the same way: `hooks` finds its methods, `freezing` makes one of
+the `instances`, and compiled code sees that as one of the `records`.
 """
 
 from fastrl.compilation.user_code.explanations import explained

@@ -15,8 +15,9 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _operands(code: CodeType, *operations: str) -> list[str]:
-    found = {step.argval for step in _instructions(code) if step.opname in operations and isinstance(step.argval, str)}
-    return sorted(found)
+    """The names that these operations are applied to."""
+    operands = (instruction.argval for instruction in _instructions(code) if instruction.opname in operations)
+    return sorted({operand for operand in operands if isinstance(operand, str)})
 
 
 def globals_read(code: CodeType) -> list[str]:
@@ -25,7 +26,7 @@ def globals_read(code: CodeType) -> list[str]:
 
 def attributes_read(code: CodeType) -> list[str]:
     names = _operands(code, "LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
-    if {"getattr", "hasattr"}.intersection(globals_read(code)):
+    if {"getattr", "hasattr"}.intersection(globals_read(code)):  # any text may then be a name
         names += _operands(code, "LOAD_CONST")
     return names
 
@@ -45,4 +46,5 @@ def imports(code: CodeType) -> list[str]:
 
 
 def ignores_arguments(code: CodeType) -> bool:
-    return code.co_argcount > 0 and not any(step.opname.startswith("LOAD_FAST") for step in _instructions(code))
+    reads_a_variable = any(instruction.opname.startswith("LOAD_FAST") for instruction in _instructions(code))
+    return code.co_argcount > 0 and not reads_a_variable

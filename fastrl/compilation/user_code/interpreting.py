@@ -14,6 +14,8 @@ _NUDGE = 8  # in units of the last place: more than two good libraries of mathem
 
 
 class Interpreter(Rebuilder):
+    """Gives each node the form that it had in Python, except that arrays are read-only."""
+
     def function(self, function: FunctionType, node: Function) -> Any:
         return _elementwise(function) if node.elementwise else function
 
@@ -41,36 +43,45 @@ class NudgingInterpreter(Interpreter):
         super().__init__()
         self._rng = np.random.default_rng(seed)
 
-    def nudged(self, value: Any, whole_too: bool = True) -> Any:
-        """Whole numbers in the code and its data are exact, but one that was computed may not be."""
-        if not isinstance(value, float | np.floating | np.ndarray) or np.asarray(value).dtype.kind != "f":
+    def nudged(self, value: Any, is_computed: bool = True) -> Any:
+        """Move floats up or down at random. Whole ones in the code and its data are exact, and stay."""
+        if not isinstance(value, float | np.floating | np.ndarray):
             return value
-        steps = self._rng.choice([-_NUDGE, _NUDGE], np.shape(value)) * np.isfinite(value)
         dtype = np.asarray(value).dtype
-        if dtype == np.float64 and not whole_too:
-            steps = steps * (value != np.rint(value))
+        if dtype.kind != "f":
+            return value
+        may_move = np.isfinite(value)
+        if dtype == np.float64 and not is_computed:
+            may_move &= value != np.rint(value)
+        steps = np.where(may_move, self._rng.choice([-_NUDGE, _NUDGE], np.shape(value)), 0)
         moved = np.asarray(value + steps * np.nan_to_num(np.spacing(value)), dtype)
         return moved if isinstance(value, np.ndarray) else type(value)(moved)
 
     def function(self, function: FunctionType, node: Function) -> Any:
-        function.__code__ = self._code(function.__code__)
-        function.__globals__["round"] = lambda number, *digits: round(self.nudged(number, False), *digits)
+        def nudged_round(number: Any, *digits: int) -> Any:
+            return round(self.nudged(number, is_computed=False), *digits)
+
+        function.__code__ = self._with_nudged_constants(function.__code__)
+        function.__globals__["round"] = nudged_round
         return super().function(function, node)
 
-    def _code(self, code: CodeType) -> CodeType:
-        constants = [
-            self._code(constant) if isinstance(constant, CodeType) else self.nudged(constant, False)
-            for constant in code.co_consts
-        ]
+    def _with_nudged_constants(self, code: CodeType) -> CodeType:
+        constants = []
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                constants.append(self._with_nudged_constants(constant))
+            else:
+                constants.append(self.nudged(constant, is_computed=False))
         return code.replace(co_consts=tuple(constants))
 
     def value(self, node: Any) -> Any:
         if isinstance(node, Library) and callable(node.value) and not isinstance(node.value, type):
             return lambda *arguments, **options: self.nudged(node.value(*arguments, **options))
-        return super().value(self.nudged(node, False))
+        return super().value(self.nudged(node, is_computed=False))
 
 
 def _elementwise(function: FunctionType) -> Any:
+    """As a ufunc: it takes arrays too, and its floats are NumPy's, so that x / 0 does not raise."""
     on_arrays = np.vectorize(function)
 
     @functools.wraps(function)

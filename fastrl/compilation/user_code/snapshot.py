@@ -23,6 +23,8 @@ import cloudpickle
 
 @dataclass(eq=False)
 class Function:
+    """Its defaults, globals and closure hold nodes too."""
+
     code: CodeType
     elementwise: bool = False  # it was vectorized, and so takes arrays too
     divides_by_zero: bool = False  # it asked numba for NumPy's rule, which gives inf or NaN
@@ -34,6 +36,8 @@ class Function:
 
 @dataclass(eq=False)
 class TupleClass:
+    """A named tuple's class."""
+
     name: str
     fields: tuple[str, ...]
     defaults: tuple[Any, ...]
@@ -42,7 +46,7 @@ class TupleClass:
 @dataclass(eq=False)
 class EnumClass:
     name: str
-    is_whole: bool
+    is_whole: bool  # it is an IntEnum
     values: dict[str, Any]
 
 
@@ -73,6 +77,8 @@ class Refused:
 
 @dataclass(eq=False)
 class Snapshot:
+    """Equal to another if their fingerprints are, so that it can key a cache."""
+
     root: Any
     runs_in_python: bool = True  # false if it calls something that exists only in compiled code
 
@@ -98,6 +104,8 @@ def _unpickled(root: bytes, runs_in_python: bool) -> Snapshot:
 
 
 class _Fingerprinter(pickle.Pickler):
+    """Spells out a snapshot as bytes, for hashing only."""
+
     def persistent_id(self, node: Any) -> Any:
         if isinstance(node, CodeType):
             return marshal.dumps(node, 2)  # later versions of the format depend on reference counts
@@ -126,6 +134,7 @@ class Rebuilder(ABC):
             case EnumClass():
                 base: Any = enum.IntEnum if node.is_whole else enum.Enum
                 return base(node.name, {name: self(value) for name, value in node.values.items()})
+            # A member or a named tuple is itself again, unless the code reads its properties too.
             case Object(kind=EnumClass()) if node.attributes.keys() == {"value"}:
                 return self(node.kind)[node.member]
             case Object(kind=TupleClass(fields=fields)) if tuple(node.attributes) == fields:
@@ -139,7 +148,7 @@ class Rebuilder(ABC):
         # numba links a recursive call only in a module that can be imported.
         names: dict[str, Any] = {"__builtins__": __builtins__, "__name__": __name__}
         cells = tuple(CellType() for _ in node.closure)
-        function = FunctionType(node.code, names, None, self(node.defaults) or None, cells)
+        function = FunctionType(node.code, names, argdefs=self(node.defaults) or None, closure=cells)
         function.__kwdefaults__ = {name: self(item) for name, item in node.keyword_defaults.items()}
         self.built[id(node)] = self.function(function, node)  # before its globals, which may lead back to it
         names.update({name: self(item) for name, item in node.globals.items()})

@@ -24,7 +24,8 @@ def random_source(value: Any) -> str:
     if isinstance(value, ModuleType):
         homes = [value.__name__]
     elif callable(value):
-        homes = [getattr(value, "__module__", ""), type(getattr(value, "__self__", None)).__module__]
+        owner = getattr(value, "__self__", None)  # such as the generator of `generator.random`
+        homes = [getattr(value, "__module__", ""), type(owner).__module__]
     else:
         homes = [type(value).__module__]
     for module in _MODULES:
@@ -33,7 +34,11 @@ def random_source(value: Any) -> str:
     return ""
 
 
-def generator_states(values: Iterable[Any] = (), shared: bool = True) -> bytes:
-    """The states of any generators among `values`, and of the `shared` ones. They change with every draw."""
-    states = [np.random.get_state(), random.getstate()] if shared else []
-    return pickle.dumps([*states, *filter(_is_generator, values)])
+def global_states() -> bytes:
+    """The states of NumPy's and Python's global generators. They change with every draw."""
+    return pickle.dumps([np.random.get_state(), random.getstate()])
+
+
+def states_among(values: Iterable[Any]) -> bytes:
+    """The states of those of `values` that are generators."""
+    return pickle.dumps(list(filter(_is_generator, values)))

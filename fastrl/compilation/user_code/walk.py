@@ -12,9 +12,9 @@ import enum
 import inspect
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from types import FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -24,8 +24,10 @@ from fastrl.compilation.user_code import bytecode, callables, unseeded
 from fastrl.compilation.user_code.snapshot import EnumClass, Function, Library, Object, Refused, Snapshot, TupleClass
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...)}
-_NUMERICAL = {"numpy", "numba", "scipy", "math", "cmath", "builtins", "_operator", "_heapq"}  # numba knows their calls
+# Packages whose calls numba knows, and those whose objects are never looked into.
+_NUMERICAL = {"numpy", "numba", "scipy", "math", "cmath", "builtins", "_operator", "_heapq"}
 _OPAQUE = _NUMERICAL | {"pandas", "matplotlib"} | (sys.stdlib_module_names - {"types", "argparse"})
+_UNREAD = _OPAQUE - sys.stdlib_module_names  # nor is the Python code of their functions
 _OPERATORS = ("__len__", "__getitem__", "__iter__", "__contains__", "__bool__", "__add__", "__mul__")
 _DEEPEST = 12  # data within data; a list may hold itself, and a property may make new objects without end
 _C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
@@ -33,61 +35,84 @@ _MISSING = object()
 
 
 def snapshot_of(function: Any, name: str) -> Snapshot:
+    """`name` is what messages should call it."""
     walk = Walk()
     return walk.finish(walk.take(function, name))
 
 
+class _Follower(NamedTuple):
+    """An object that has been reached, and whose attributes are taken as the code names them."""
+
+    take_attribute: Callable[[str], None]
+    names_done: set[str]
+
+
 class Walk:
+    """Call `take` or `read` for each root, and then `finish`.
+
+    Throughout, `path` is how the code reaches a value, for messages, and `depth` is how deep it lies in data.
+    """
+
     def __init__(self) -> None:
         self.assigned: set[str] = set()  # the attributes that the code assigns to
-        self.arrays: dict[str, Any] = {}  # the live arrays that were copied, by how the code reaches them
+        self.arrays: dict[str, Any] = {}  # the live arrays that were copied, by path
         self.meets_randomness = False
-        self._named: set[str] = set()
-        self._followers: list[tuple[Callable[[str], None], set[str]]] = []
-        self._taken: dict[int, tuple[Any, Any]] = {}  # each value is held, so that its id is not used again
+        self._named: set[str] = set()  # the attributes that the code reads or assigns to
+        self._followers: list[_Follower] = []
+        self._nodes: dict[Hashable, Any] = {}  # by the id of the live value, so that each is copied once
+        self._live_values: list[Any] = []  # held, so that no id is used again
         self._runs_in_python = True
 
-    def follow(self, take_attribute: Callable[[str], None], *names: str) -> None:
-        """Have `take_attribute` called once for each of `names`, and for each attribute that the code names."""
-        self._named.update(names)
-        self._followers.append((take_attribute, set()))
+    def follow(self, take_attribute: Callable[[str], None]) -> None:
+        """Have `take_attribute` called once for each attribute that the code names."""
+        self._followers.append(_Follower(take_attribute, set()))
 
     def finish(self, root: Any) -> Snapshot:
         """An attribute may lead to more code, which names more attributes, so go on until none is new."""
-        while any(done != self._named for _, done in self._followers):
-            for take_attribute, done in list(self._followers):
-                for name in sorted(self._named - done):
-                    done.add(name)
-                    take_attribute(name)
+        while any(follower.names_done != self._named for follower in self._followers):
+            for follower in list(self._followers):
+                for name in sorted(self._named - follower.names_done):
+                    follower.names_done.add(name)
+                    follower.take_attribute(name)
         return Snapshot(root, self._runs_in_python)
 
     def take(self, value: Any, path: str, depth: int = 0) -> Any:
-        """The node for `value`, which the code reaches as `path`."""
+        """The node for `value`."""
         if type(value) in _SCALARS:
             return value
         if depth > _DEEPEST:
             return Refused(f"{path} is nested too deeply")
         if isinstance(value, callables.Receiver):
             return self._receiver(value.owner, path, depth)
-        if id(value) not in self._taken:
-            self._taken[id(value)] = value, self._copy(value, path, depth)
-        return self._taken[id(value)][1]
+        if id(value) not in self._nodes:
+            self._remember(value, self._copy(value, path, depth))
+        return self._nodes[id(value)]
 
     def read(self, owner: Any, name: str, path: str, depth: int = 0) -> Any:
         """The node for an attribute. A property is computed now, once, so it must not be random."""
         held = inspect.getattr_static(owner, name, None)
-        getter = getattr(held, "fget", None) if isinstance(held, property) else None
-        generators = []
+        getter = held.fget if isinstance(held, property) else None
+        within_reach = []
         if isinstance(getter, FunctionType):
-            generators = [*getattr(owner, "__dict__", {}).values(), *_references(getter).values()]
-        before = getter and unseeded.generator_states(generators)
+            within_reach = [*getattr(owner, "__dict__", {}).values(), *_references(getter).values()]
+
+        def generator_states() -> bytes:
+            return unseeded.global_states() + unseeded.states_among(within_reach) if getter else b""
+
+        before = generator_states()
         try:
             value = getattr(owner, name, _MISSING)
         except Exception as error:
             return Refused(f"reading {path} raised {error!r}")
-        if getter and unseeded.generator_states(generators) != before:
+        if generator_states() != before:
             return self._random(f"{path} draws random numbers that no seed can fix")
-        return value if value is _MISSING else self.take(value, path, depth)
+        if value is _MISSING:
+            return _MISSING
+        return self.take(value, path, depth)
+
+    def _remember(self, value: Any, node: Any, key: Hashable = None) -> None:
+        self._live_values.append(value)
+        self._nodes[key or id(value)] = node
 
     def _copy(self, value: Any, path: str, depth: int) -> Any:
         kind = type(value)
@@ -102,13 +127,11 @@ class Walk:
         if isinstance(value, enum.Enum):
             return self._member(value, path, depth)
         if isinstance(value, ModuleType):
-            return self._object(value, Object(value.__name__), value.__name__, 0)
+            return self._object(value, Object(value.__name__), path=value.__name__, depth=0)
         if isinstance(value, type):
             return self._class(value, path, depth)
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
-            fields = {name: self.read(value, name, f"{path}.{name}", depth + 1) for name in kind._fields}
-            node = Object(kind.__name__, kind=self.take(kind, path), attributes=fields)
-            return self._object(value, node, path, depth)
+            return self._named_tuple(value, path, depth)
         if callable(value):
             return self._callable(value, path, depth)
         if isinstance(value, np.dtype):
@@ -121,10 +144,16 @@ class Walk:
     def _receiver(self, owner: Any, path: str, depth: int) -> Any:
         if not callable(owner) or isinstance(owner, type):
             return self.take(owner, path, depth)
-        key = -id(owner)  # its own id is that of the function that it stands for
-        if key not in self._taken:
-            self._taken[key] = owner, self._object(owner, Object(type(owner).__name__), path, depth)
-        return self._taken[key][1]
+        key = "receiver", id(owner)  # under its plain id, a callable object stands for a function
+        if key not in self._nodes:
+            self._remember(owner, self._object(owner, Object(type(owner).__name__), path, depth), key)
+        return self._nodes[key]
+
+    def _named_tuple(self, value: Any, path: str, depth: int) -> Object:
+        kind = type(value)
+        fields = {name: self.read(value, name, f"{path}.{name}", depth + 1) for name in kind._fields}
+        node = Object(kind.__name__, kind=self.take(kind, path), attributes=fields)
+        return self._object(value, node, path, depth)
 
     def _array(self, value: Any, path: str) -> Any:
         if isinstance(value, np.ma.MaskedArray | np.matrix) or value.dtype.hasobject:
@@ -148,11 +177,13 @@ class Walk:
             return value.value
         if isinstance(value, enum.Flag):
             return self._unknown(value, path)
-        if id(kind._member_map_) not in self._taken:
+        key = "enumeration", id(kind)
+        if key not in self._nodes:
             values = {member.name: self.take(member.value, path, depth + 1) for member in kind}
-            self._taken[id(kind._member_map_)] = kind, EnumClass(kind.__name__, isinstance(value, int), values)
-        enumeration = self._taken[id(kind._member_map_)][1]
-        node = Object(kind.__name__, True, enumeration, value.name, {"value": enumeration.values[value.name]})
+            self._remember(kind, EnumClass(kind.__name__, isinstance(value, int), values), key)
+        enumeration = self._nodes[key]
+        attributes = {"value": enumeration.values[value.name]}
+        node = Object(kind.__name__, is_plain=True, kind=enumeration, member=value.name, attributes=attributes)
         return self._object(value, node, path, depth)
 
     def _class(self, kind: Any, path: str, depth: int) -> Any:
@@ -165,6 +196,8 @@ class Walk:
         return self._object(kind, Object(kind.__name__), path, depth)
 
     def _object(self, value: Any, node: Object, path: str, depth: int) -> Object:
+        """`node`, which is filled with attributes when the walk is finished."""
+
         def take_attribute(name: str) -> None:
             if name in node.attributes or name.startswith("__"):
                 return
@@ -172,20 +205,24 @@ class Walk:
                 return
             if isinstance(node.kind, EnumClass) and (hasattr(int, name) or name in node.kind.values):
                 return
-            if (item := self.read(value, name, f"{path}.{name}", depth + 1)) is not _MISSING:
+            item = self.read(value, name, f"{path}.{name}", depth + 1)
+            if item is not _MISSING:
                 node.attributes[name] = item
 
         self.follow(take_attribute)
         return node
 
     def _callable(self, value: Any, path: str, depth: int) -> Any:
-        if isinstance(value, FunctionType) and not _is_from(value, _OPAQUE - sys.stdlib_module_names):
-            return self._compiled_only(value) if _is_stub(value) else self._function(value, value, path)
+        if isinstance(value, FunctionType) and not _is_from(value, _UNREAD):
+            if _is_stub(value):
+                return self._compiled_only(value)
+            return self._function(value, value, path)
         if numba_internals.is_intrinsic(value):
             return self._compiled_only(value)
         if _is_distribution(value):
             return self._unknown(value, path)
-        if (inner := callables.unwrapped(value)) is not None:
+        inner = callables.unwrapped(value)
+        if inner is not None:
             if isinstance(inner, FunctionType) and not _is_from(inner, _NUMERICAL):
                 return self._function(value, inner, path)
             return self.take(inner, path, depth + 1)
@@ -209,12 +246,13 @@ class Walk:
             self.meets_randomness = True  # it may, unseen
             return Refused(f"{code.co_name} imports {modules[0]}, which cannot be compiled; import outside it")
         node = Function(code, callables.is_vectorized(value), numba_internals.divides_as_numpy(value))
-        self._taken[id(value)] = value, node  # before what it refers to, which may lead back to it
+        self._remember(value, node)  # before what it refers to, which may lead back to it
         self._named.update(bytecode.attributes_read(code), bytecode.attributes_assigned(code))
         self.assigned.update(bytecode.attributes_assigned(code))
 
         def take(name: str, item: Any) -> Any:
-            return self.take(item, path if code.co_filename == callables.SOURCE else name)
+            is_our_wrapper = code.co_filename == callables.SOURCE  # whose names mean nothing to the user
+            return self.take(item, path if is_our_wrapper else name)
 
         defaults = function.__defaults__ or ()
         parameters = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
@@ -226,6 +264,7 @@ class Walk:
         return node
 
     def _compiled_only(self, value: Any) -> Library:
+        """A function that the interpreter cannot run."""
         self._runs_in_python = False
         return Library(value)
 
@@ -270,7 +309,9 @@ def _is_stub(function: FunctionType) -> bool:
 
 
 def _is_key(key: Any) -> bool:
-    return all(map(_is_key, key)) if isinstance(key, tuple) else isinstance(key, int | float | str | np.number)
+    if isinstance(key, tuple):
+        return all(map(_is_key, key))
+    return isinstance(key, int | float | str | np.number)
 
 
 def _plain_key(key: Any) -> Any:

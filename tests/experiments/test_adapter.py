@@ -1,24 +1,23 @@
-"""Users' agents, arms and simulators mean what they mean in Python, or are refused by name."""
+"""Users' classes mean what they mean in Python, or are refused by name."""
 
 import dataclasses
 import functools
 import math
-import pickle
 import random
-import types
+from typing import NamedTuple
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
 
 from fastrl import ModelError, bandits
-from fastrl.learning.simulators import Simulator
+from fastrl.experiments.adapter import Adapter, Role
 
 MEANS = [0.2, 0.5, 0.6, 0.7]
 EXACT = bandits.Gaussian(means=MEANS, sd=0)
 SHARED = np.zeros(4)
 GENERATOR = np.random.default_rng(0)
-config = types.ModuleType("config")
 
 
 class Counting:
@@ -93,28 +92,6 @@ def test_properties_settings_and_a_start_for_each_run():
     assert Elaborate.class_level[0] == 0
 
 
-def test_arms_with_computed_means_keep_the_data_of_their_moment():
-    class Prices:
-        def __init__(self):
-            self.demand = np.array([1.0, 0.25])
-
-        @property
-        def means(self):
-            return config.price * self.demand
-
-        def advance(self, step, rng):
-            self.demand[0] /= 2
-
-        def pull(self, arm, rng):
-            return self.means[arm]
-
-    config.price = 8.0
-    arms = bandits.custom.CustomArms(Prices())
-    config.price = 0.0
-    result = bandits.simulate(pickle.loads(pickle.dumps(arms)), bandits.Greedy(initial=100, step_size=1e-9), 50, 2)
-    assert set(result.final_regret) == {6.0, 2.0}  # arm 1 at the first step, or at the second
-
-
 def agent(**members):
     return type("Mine", (Counting,), members)()
 
@@ -152,7 +129,7 @@ def test_a_start_that_seeds_itself_and_a_reset_with_no_rng():
 
     mine = starting(lambda self: np.random.default_rng(1).integers(1, 2))
     type(mine).reset = reset
-    assert bandits.custom.CustomAgent(mine, EXACT).instance.fields["first"] == 2
+    assert bandits.custom.CustomAgent(mine, EXACT).adapter.instance.fields["first"] == 2
 
 
 class Viewing(Counting):
@@ -273,84 +250,48 @@ def test_ties_that_rounding_decides_raise_no_false_alarm():
     assert bandits.custom.CustomAgent(Sorting(), bandits.Bernoulli(40)).name == "Sorting"
 
 
-class Stubborn(bandits.UCB):
-    def choose(self, step, rng):
-        return 0
+TALLY = Role(required={"add": "self, amount"}, optional={"report": "self"}, start="self, rows, columns")
 
 
-class Doubled(bandits.Bernoulli):
-    def pull(self, arm, rng):
-        return 2.0
+class Tally:
+    def __init__(self, weight):
+        self.weight = weight
+
+    def start(self, rows, columns):
+        self.total = float(rows * columns)
+
+    def add(self, amount):
+        self.total += self.weight * amount
+        return self.total
 
 
-class Still(bandits.Drifting):
-    def advance(self, step, rng):
-        pass
+def define_tally_state(methods):
+    add = methods["add"]
+    report = methods["report"]
+
+    class TallyState(NamedTuple):
+        records: np.ndarray
+
+        def add_and_report(self, amount):
+            return add(self.records[0], amount), report(self.records[0])
+
+    return TallyState
 
 
-class Restated(bandits.Bernoulli):
-    means = (0.1, 0.9)
+def test_a_new_role_needs_only_its_methods_and_a_state():
+    original = Tally(2.0)
+    adapter = Adapter(original, TALLY, start_arguments=(2, 3))
+    assert not hasattr(original, "total")
+    assert adapter.compile("add", 1.0) == numba.float64
+    assert adapter.compile("report") is None
+    with adapter.rehearse() as tally:
+        assert tally.call("add", 1.0) == 8
 
-
-@pytest.mark.parametrize(
-    ("arms", "mine", "message"),
-    [
-        (EXACT, Stubborn(), "Stubborn.choose would never be called"),
-        (Doubled(2), bandits.UCB(), "Doubled.pull"),
-        (bandits.Drifting(Doubled(2)), bandits.UCB(), "Doubled.pull"),
-        (Still(EXACT), bandits.UCB(), "Still.advance"),
-        (Restated(2), bandits.UCB(), "Restated.means"),
-    ],
-)
-def test_what_a_built_in_would_ignore_is_refused(arms, mine, message):
-    with pytest.raises(ModelError, match=message):
-        bandits.simulate(arms, mine, 2, 2)
-
-
-def test_a_subclass_may_set_parameters_and_gaussian_arms_follow_their_sd():
-    class Mine(bandits.Gaussian):
-        def __init__(self):
-            super().__init__(means=[3.0])
-
-    arms = Mine()
-    arms.sd = 0
-    assert bandits.simulate(arms, bandits.UCB(), 2, 2).mean_reward.tolist() == [3, 3]
-
-
-def test_thompson_does_not_guess_the_kind_of_rewards():
-    class Coins:
-        means = np.array([0.1, 0.05])
-
-        def pull(self, arm, rng):
-            return 1.0 * (rng.random() < self.means[arm])
-
-    coins = Coins()
-    with pytest.raises(ModelError, match=r"bounds = \(0, 1\).*sd="):
-        bandits.simulate(coins, bandits.Thompson())
-    coins.bounds = (0, 10)
-    with pytest.raises(ModelError, match="sd="):
-        bandits.simulate(coins, bandits.Thompson())
-    coins.bounds = (0, 1)
-    own, built_in = (bandits.simulate(arms, bandits.Thompson()) for arms in (coins, bandits.Bernoulli(coins.means)))
-    assert own.regret[-1] == pytest.approx(built_in.regret[-1], abs=5 * built_in.regret_se[-1])
-
-
-def test_a_simulator_is_compared_with_python_over_its_episodes():
-    class Shelf:
-        n_states = 4
-        n_actions = 1
-
-        def __init__(self):
-            self.full = np.array([3])
-            self.stock = np.array([3])
-
-        def reset(self, rng):
-            self.stock = self.full
-            return 0
-
-        def step(self, state, action, rng):
-            self.stock[0] -= 1
-            return state + 1, 1.0, state == 2
-
-    with pytest.raises(ModelError, match=r"self.full gives \[2\] in Python, but gives \[3\]"):
-        Simulator(Shelf())
+    state_class = adapter.bind(define_tally_state)
+    state = state_class(np.full(1, adapter.new_record()))
+    total, report = numba.njit(lambda state: state.add_and_report(5.0))(state)
+    assert total == 16
+    assert math.isnan(report)
+    assert Adapter(Tally(7.0), TALLY, start_arguments=(1, 1)).bind(define_tally_state) is state_class
+    with pytest.raises(ModelError, match=r"start\(self, rows, columns\)"):
+        Adapter(original, TALLY, start_arguments=(2,))

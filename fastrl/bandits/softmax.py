@@ -1,0 +1,73 @@
+"""Softmax (Boltzmann) exploration on action-value estimates."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Allocator, Arms
+from fastrl.compilation.jit import compiled
+from fastrl.core.arrays import Floats, real_number
+from fastrl.experiments.choosing import pick, softmax
+from fastrl.experiments.random import Stream, unit
+from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
+
+
+@dataclass(frozen=True)
+class Softmax(Agent):
+    """Pull arm a with probability proportional to exp(Q(a) / temperature).
+
+    Args:
+        temperature: A number, or a schedule by time. The lower it is, the greedier the agent.
+        step_size, initial: As for `EpsilonGreedy`.
+
+    >>> from fastrl import bandits
+    >>> result = bandits.simulate(bandits.Gaussian(means=[0, 1], sd=0), bandits.Softmax(1.0))
+    >>> print(result.optimal_fraction[-100:].mean().round(2))  # e / (1 + e)
+    0.73
+    """
+
+    temperature: Schedule = 0.1
+    step_size: Schedule | None = None
+    initial: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._temperature()
+        as_step_size(self.step_size, BY_TIME_OR_VISITS)
+        real_number(self.initial, "initial")
+
+    def _temperature(self) -> Rate:
+        return as_rate(self.temperature, "temperature", math.inf, above=True, clocks=BY_TIME)
+
+    def build(self, arms: Arms, allocate: Allocator) -> _SoftmaxState:
+        return _SoftmaxState(
+            estimates=new_estimates(arms, allocate, self.step_size, self.initial),
+            temperature=self._temperature(),
+            probabilities=allocate(arms.n_arms, 0.0),
+        )
+
+
+@compiled
+class _SoftmaxState(NamedTuple):
+    estimates: Estimates
+    temperature: Rate
+    probabilities: Floats
+
+    def reset(self, run: int, rng: Stream) -> None:
+        pass
+
+    def plan(self, step: int, first: int, last: int) -> float:
+        return 1 / self.temperature.at(step, NO_COUNT, NO_COUNT)
+
+    def choose(self, run: int, inverse_temperature: float, bits: int, rng: Stream) -> int:
+        probabilities = self.probabilities[:, run]
+        softmax(self.estimates.values[:, run], inverse_temperature, probabilities)
+        return pick(probabilities, unit(bits))
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        self.estimates.learn(run, step, arm, reward)
+
+    def estimate(self, run: int, arm: int) -> float:
+        return self.estimates.values[arm, run]
