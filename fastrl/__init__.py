@@ -16,14 +16,16 @@ from fastrl.planning.criteria.average import solve_average
 from fastrl.planning.criteria.finite import solve_finite
 from fastrl.planning.distributions import markov_chain, state_distribution
 from fastrl.planning.engine.options import Progress
-from fastrl.planning.methods.gauss_seidel import gauss_seidel
-from fastrl.planning.methods.modified_policy_iteration import modified_policy_iteration
-from fastrl.planning.methods.policy_iteration import policy_iteration
-from fastrl.planning.methods.prioritized_sweeping import prioritized_sweeping
-from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
-from fastrl.planning.solve import solve
+from fastrl.planning.solve import (
+    gauss_seidel,
+    modified_policy_iteration,
+    policy_iteration,
+    prioritized_sweeping,
+    solve,
+    value_iteration,
+)
 
 __version__ = "0.1.0"
 

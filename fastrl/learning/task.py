@@ -21,7 +21,7 @@ from fastrl.models.labels import Labels
 from fastrl.models.model import Model, check_discount
 from fastrl.models.policy import Policy
 from fastrl.models.sparse.model import SparseMDP
-from fastrl.planning.graph.backward_order import surroundings
+from fastrl.planning.graph.successors import neighbourhood
 from fastrl.planning.policy_evaluation import evaluate_policy
 from fastrl.planning.solve import solve
 
@@ -153,5 +153,5 @@ class Task:
         """From the start. It is known only where the transitions are listed."""
         if self.model is None or not self.model.is_listed:
             return np.ones(self.n_states, np.bool_)
-        found = surroundings(self.model.to_sparse().pairs, self._environment.starts, self.n_states)
+        found = neighbourhood(self.model.to_sparse().pairs, self._environment.starts, self.n_states)
         return np.bincount(found, minlength=self.n_states) > 0

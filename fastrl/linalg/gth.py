@@ -1,7 +1,7 @@
-"""Gaussian elimination for x = b + P x, where each row of P sums to 1 - leak.
+"""Gaussian elimination for x = b + P x, where each row of P sums to 1 less an exit probability.
 
 Pivots are formed by adding what leaves a state, never by subtracting from 1 (Grassmann, Taksar
-and Heyman), so they stay accurate when the leak is tiny.
+and Heyman), so they stay accurate when the exit probability is tiny. A discount is a chance of exit too.
 """
 
 from __future__ import annotations
@@ -11,17 +11,20 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import inline, kernel
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import interruptible
 from fastrl.linalg.csr import Rows
+from fastrl.linalg.heap import Heap, is_empty, new_heap, pop, raise_key
+
+_LEAST_PIVOT = 1e-300  # stands in for 0 in the last state of a closed class
 
 
-class Block(NamedTuple):
-    """The equations of one component, without self-loops, in its own numbering."""
+class Subchain(NamedTuple):
+    """Some states of a chain in their own numbering, without self-loops."""
 
     rows: Rows
-    leak: Floats
+    exits: Floats  # by state, the probability of leaving them all
 
 
 class Factors(NamedTuple):
@@ -32,136 +35,129 @@ class Factors(NamedTuple):
     inverse_pivot: Floats
 
 
-def factorize(block: Block, drop: float, room: int) -> Factors:
-    """Incomplete LU: shares below `drop` count as leak, as do all that would take more than `room` entries."""
-    return _factors(block, drop, room)[0]
+class _WorkingRow(NamedTuple):
+    """The row that is being eliminated, held densely."""
+
+    shares: Floats  # by column
+    left: Heap  # the non-zero columns left of the diagonal, the leftmost on top
+    right: Ints  # those right of it, in any order
 
 
-def factorize_exactly(block: Block, room: int) -> Factors:
+def factorize(chain: Subchain, drop: float, room: int) -> Factors:
+    """Incomplete LU: shares below `drop` count as exits, as do all that would take more than `room` entries."""
+    factors, _ = _factorize_within(chain, drop, room)
+    return factors
+
+
+def factorize_exactly(chain: Subchain, room: int) -> Factors:
     """Complete LU, given a first guess at its number of entries."""
-    room = max(room, len(block.rows.columns))
+    room = max(room, len(chain.rows.columns))
     while True:
         require_memory(30 * room, "eliminating this chain exactly")
-        factors, complete = _factors(block, 0.0, room)
-        if complete:
+        factors, is_complete = _factorize_within(chain, 0.0, room)
+        if is_complete:
             return factors
         room *= 2
 
 
-def _factors(block: Block, drop: float, room: int) -> tuple[Factors, bool]:
-    size = len(block.leak)
+def _factorize_within(chain: Subchain, drop: float, room: int) -> tuple[Factors, bool]:
+    size = len(chain.exits)
     rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room))
     factors = Factors(rows, np.empty(size, np.int64), np.empty(size))
-    scratch = np.zeros(size), np.empty(size), np.empty(size, np.uint32), np.empty(size, np.uint32)
-    return factors, interruptible(100.0 * room, _factorize, block, drop, factors, *scratch)
-
-
-@inline
-def _add(
-    work: Floats, earlier: Ints, later: Ints, counts: tuple[int, int], row: int, column: int, share: float
-) -> tuple[int, int]:
-    """Add to the working row. `earlier` is a min-heap of the columns left of the diagonal."""
-    n_earlier, n_later = counts
-    if column != row and share > 0:
-        if work[column] == 0:
-            if column > row:
-                later[n_later] = column
-                n_later += 1
-            else:
-                at = n_earlier
-                while at and earlier[(at - 1) >> 1] > column:
-                    earlier[at], at = earlier[(at - 1) >> 1], (at - 1) >> 1
-                earlier[at] = column
-                n_earlier += 1
-        work[column] += share
-    return n_earlier, n_later
-
-
-@inline
-def _pop(heap: Ints, size: int) -> int:
-    least: int = heap[0]
-    last, at = heap[size - 1], 0
-    while 2 * at + 1 < size - 1:
-        child = 2 * at + 1
-        child += child + 1 < size - 1 and heap[child + 1] < heap[child]
-        if heap[child] >= last:
-            break
-        heap[at], at = heap[child], child
-    heap[at] = last
-    return least
+    working = _WorkingRow(np.zeros(size), new_heap(size), np.empty(size, np.uint32))
+    is_complete = interruptible(100.0 * room, _factorize, chain, drop, factors, working, np.empty(size))
+    return factors, is_complete
 
 
 @kernel
-def _factorize(block: Block, drop: float, out: Factors, work: Floats, lost: Floats, earlier: Ints, later: Ints) -> bool:
-    """Returns whether nothing was dropped."""
-    complete = True
-    given, rows, size, used = block.rows, out.rows, len(work), 0
-    spare = (len(rows.columns) - len(given.columns)) / size
-    for row in range(size):
-        limit = np.int64(given.starts[row + 1] + spare * (row + 1))  # what earlier rows did not use carries over
-        leak = outflow = block.leak[row]
-        counts = 0, 0
+def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow, exit_shares: Floats) -> bool:
+    """Returns whether nothing was dropped. `exit_shares` takes each finished row's exit over its pivot."""
+    given = chain.rows
+    rows = out.rows
+    shares = working.shares
+    fill_per_row = (len(rows.columns) - len(given.columns)) / len(shares)
+    is_complete = True
+    used = 0
+    for row in range(len(shares)):
+        exit_probability = outflow = chain.exits[row]
+        n_right = 0
         for entry in range(given.starts[row], given.starts[row + 1]):
             outflow += given.weights[entry]
-            counts = _add(work, earlier, later, counts, row, given.columns[entry], given.weights[entry])
-        least, half = drop * outflow / (given.starts[row + 1] - given.starts[row] + 1), (used + limit + 1) // 2
-        while counts[0]:
-            column = _pop(earlier, counts[0])
-            share, counts = work[column], (counts[0] - 1, counts[1])
-            work[column] = 0.0
-            if share < least or used >= half:
-                leak += share
-                complete = False
+            n_right = _add(working, n_right, row, given.columns[entry], given.weights[entry])
+        least_share = drop * outflow / (given.starts[row + 1] - given.starts[row] + 1)
+        limit = np.int64(given.starts[row + 1] + fill_per_row * (row + 1))  # what earlier rows left carries over
+        left_limit = (used + limit + 1) // 2
+
+        # What goes to an earlier state goes on as that state's finished row says.
+        while not is_empty(working.left):
+            column = pop(working.left)
+            share = shares[column]
+            shares[column] = 0.0
+            if share < least_share or used >= left_limit:
+                exit_probability += share
+                is_complete = False
                 continue
-            rows.columns[used], rows.weights[used] = column, share
+            rows.columns[used] = column
+            rows.weights[used] = share
             used += 1
-            leak += share * lost[column]
+            exit_probability += share * exit_shares[column]
             for entry in range(out.middle[column], rows.starts[column + 1]):
-                counts = _add(work, earlier, later, counts, row, rows.columns[entry], share * rows.weights[entry])
-        out.middle[row], pivot = used, leak
-        for column in later[: counts[1]]:
-            pivot += work[column]
-        pivot = max(pivot, 1e-300)
-        for column in later[: counts[1]]:
-            if work[column] < least * pivot / outflow or used >= limit:
-                leak += work[column]
-                complete = False
+                n_right = _add(working, n_right, row, rows.columns[entry], share * rows.weights[entry])
+        out.middle[row] = used
+
+        pivot = exit_probability
+        for column in working.right[:n_right]:
+            pivot += shares[column]
+        pivot = max(pivot, _LEAST_PIVOT)
+
+        for column in working.right[:n_right]:
+            if shares[column] < least_share * pivot / outflow or used >= limit:
+                exit_probability += shares[column]
+                is_complete = False
             else:
-                rows.columns[used], rows.weights[used] = column, work[column] / pivot
+                rows.columns[used] = column
+                rows.weights[used] = shares[column] / pivot
                 used += 1
-            work[column] = 0.0
-        rows.starts[row + 1], lost[row], out.inverse_pivot[row] = used, leak / pivot, 1 / pivot
-    return complete
+            shares[column] = 0.0
+        rows.starts[row + 1] = used
+        exit_shares[row] = exit_probability / pivot
+        out.inverse_pivot[row] = 1 / pivot
+    return is_complete
+
+
+@inline
+def _add(working: _WorkingRow, n_right: int, row: int, column: int, share: float) -> int:
+    """Add to one column of the working row, and return the new number right of the diagonal."""
+    if column != row and share > 0:
+        if working.shares[column] == 0:
+            if column > row:
+                working.right[n_right] = column
+                n_right += 1
+            else:
+                raise_key(working.left, column, -float(column))
+        working.shares[column] += share
+    return n_right
 
 
 @kernel
 def substitute(factors: Factors, right: Floats, out: Floats) -> None:
+    """Solve (I - P) out = right, as far as the factors are complete."""
     rows = factors.rows
     for row in range(len(right)):
         total = right[row]
-        for entry in range(np.uint64(rows.starts[row]), np.uint64(factors.middle[row])):
+        for entry in range(unsigned(rows.starts[row]), unsigned(factors.middle[row])):
             total += rows.weights[entry] * out[rows.columns[entry]]
         out[row] = total * factors.inverse_pivot[row]
     for row in range(len(right) - 1, -1, -1):
         total = out[row]
-        for entry in range(np.uint64(factors.middle[row]), np.uint64(rows.starts[row + 1])):
+        for entry in range(unsigned(factors.middle[row]), unsigned(rows.starts[row + 1])):
             total += rows.weights[entry] * out[rows.columns[entry]]
-        out[row] = total
-
-
-@kernel
-def multiply(block: Block, x: Floats, out: Floats) -> None:
-    """(I - P) x, from differences."""
-    rows = block.rows
-    for row in range(len(x)):
-        total = block.leak[row] * x[row]
-        for entry in range(rows.starts[row], rows.starts[row + 1]):
-            total += rows.weights[entry] * (x[row] - x[rows.columns[entry]])
         out[row] = total
 
 
 @kernel
 def substitute_transposed(factors: Factors, right: Floats, out: Floats) -> None:
+    """Solve out (I - P) = right."""
     rows = factors.rows
     for row in range(len(right)):
         out[row] = right[row]
@@ -175,31 +171,44 @@ def substitute_transposed(factors: Factors, right: Floats, out: Floats) -> None:
 
 
 @kernel
-def multiply_transposed(block: Block, x: Floats, out: Floats) -> None:
-    rows = block.rows
+def multiply(chain: Subchain, x: Floats, out: Floats) -> None:
+    """(I - P) x, from differences, so that a constant in x does not drown them."""
+    rows = chain.rows
     for row in range(len(x)):
-        out[row] = block.leak[row] * x[row]
+        total = chain.exits[row] * x[row]
+        for entry in range(rows.starts[row], rows.starts[row + 1]):
+            total += rows.weights[entry] * (x[row] - x[rows.columns[entry]])
+        out[row] = total
+
+
+@kernel
+def multiply_transposed(chain: Subchain, x: Floats, out: Floats) -> None:
+    """x (I - P)."""
+    rows = chain.rows
+    for row in range(len(x)):
+        out[row] = chain.exits[row] * x[row]
     for row in range(len(x)):
         for entry in range(rows.starts[row], rows.starts[row + 1]):
-            out[row] += rows.weights[entry] * x[row]
-            out[rows.columns[entry]] -= rows.weights[entry] * x[row]
+            flow = rows.weights[entry] * x[row]
+            out[row] += flow
+            out[rows.columns[entry]] -= flow
 
 
 @inline
 def solve_dense(matrix: Floats, size: int) -> None:
-    """Rows are [P | leak | b]. The solution replaces b."""
-    leak, right = size, size + 1
+    """Rows are [P | exit probability | b]. The solution replaces b."""
+    right = size + 1
     for pivot in range(size):
         outflow = 0.0
         for column in range(pivot + 1, right):
             outflow += matrix[pivot, column]
         for column in range(pivot + 1, right + 1):
-            matrix[pivot, column] /= max(outflow, 1e-300)
+            matrix[pivot, column] /= max(outflow, _LEAST_PIVOT)
         for row in range(pivot + 1, size):
             share = matrix[row, pivot]
             if share > 0:
                 for column in range(pivot + 1, right + 1):
                     matrix[row, column] += share * matrix[pivot, column]
     for row in range(size - 2, -1, -1):
-        for column in range(row + 1, leak):
+        for column in range(row + 1, size):
             matrix[row, right] += matrix[row, column] * matrix[column, right]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import inline
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, unsigned
 
 
 class Heap(NamedTuple):
@@ -25,39 +25,57 @@ def new_heap(size: int) -> Heap:
 
 
 @inline
-def _climb(heap: Heap, slot: np.uint64, state: int, key: float) -> None:
-    while heap.keys[slot >> np.uint64(1)] < key:
-        parent = slot >> np.uint64(1)
-        heap.keys[slot], heap.states[slot] = heap.keys[parent], heap.states[parent]
-        heap.slots[heap.states[slot]], slot = slot, parent
-    heap.keys[slot], heap.states[slot], heap.slots[state] = key, state, slot
+def is_empty(heap: Heap) -> bool:
+    return heap.states[0] == 0
 
 
 @inline
 def raise_key(heap: Heap, state: int, key: float) -> None:
     """Insert a state, or raise its key if this one is higher."""
-    slot = np.uint64(heap.slots[state])
+    slot = unsigned(heap.slots[state])
     if slot == 0:
         heap.states[0] += 1
-        _climb(heap, np.uint64(heap.states[0]), state, key)
+        _climb(heap, unsigned(heap.states[0]), state, key)
     elif key > heap.keys[slot]:
         _climb(heap, slot, state, key)
 
 
 @inline
 def pop(heap: Heap) -> int:
-    """Remove the state with the highest key."""
+    """Remove the state with the highest key.
+
+    The gap at the top sinks to a leaf, with no branch to mispredict. The last entry then climbs from there.
+    """
     top: int = heap.states[1]
-    last, slot = np.uint64(heap.states[0]), np.uint64(1)
-    state, key = heap.states[last], heap.keys[last]
+    last = unsigned(heap.states[0])
+    last_state = heap.states[last]
+    last_key = heap.keys[last]
     heap.states[0] -= 1
     heap.keys[last] = -np.inf
-    while slot + slot < last:  # the gap sinks to a leaf, with no branch to mispredict
-        child = slot + slot
-        child += np.uint64(heap.keys[child + np.uint64(1)] > heap.keys[child])
-        heap.keys[slot], heap.states[slot] = heap.keys[child], heap.states[child]
-        heap.slots[heap.states[slot]], slot = slot, child
+    gap = unsigned(1)
+    while gap + gap < last:
+        child = gap + gap
+        child += unsigned(heap.keys[child + unsigned(1)] > heap.keys[child])
+        _put(heap, gap, heap.states[child], heap.keys[child])
+        gap = child
     if last > 1:
-        _climb(heap, slot, state, key)
+        _climb(heap, gap, last_state, last_key)
     heap.slots[top] = 0
     return top
+
+
+@inline
+def _climb(heap: Heap, gap: int, state: int, key: float) -> None:
+    """Move the gap up past every lower key, and put the state in it."""
+    while heap.keys[gap >> unsigned(1)] < key:
+        parent = gap >> unsigned(1)
+        _put(heap, gap, heap.states[parent], heap.keys[parent])
+        gap = parent
+    _put(heap, gap, state, key)
+
+
+@inline
+def _put(heap: Heap, slot: int, state: int, key: float) -> None:
+    heap.keys[slot] = key
+    heap.states[slot] = state
+    heap.slots[state] = slot

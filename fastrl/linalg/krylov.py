@@ -1,4 +1,4 @@
-"""BiCGStab, for the linear equations of one policy."""
+"""BiCGStab (van der Vorst), for the linear equations of one policy. The letters are the usual ones."""
 
 from __future__ import annotations
 
@@ -8,46 +8,66 @@ from collections.abc import Callable
 from fastrl.core.arrays import Floats
 from fastrl.linalg.space import Space
 
-_PATIENCE = 30  # steps without a better residual
+_PATIENCE = 30  # steps without a better residual, beyond as many as it took to find the best
+_BREAKDOWN = 1e-200  # an inner product too small to divide by
+_DIVERGENCE = 1e12  # times the first residual
 
 
 def bicgstab(
-    apply: Callable[[Floats], Floats],
+    multiply: Callable[[Floats], Floats],
     precondition: Callable[[Floats], Floats],
-    residual: Floats,
+    right: Floats,
     space: Space,
-    goal: float,
-    go_on: Callable[[int], bool],
-) -> tuple[Floats, float, int]:
-    """Solve A x = `residual` until no entry is off by more than `goal`, while `go_on(steps)` allows.
+    *,
+    tolerance: float,
+    max_steps: int,
+    expired: Callable[[], bool],
+) -> tuple[Floats, float]:
+    """Solve A x = `right`, until no equation is off by more than `tolerance`.
 
-    Returns the best x seen, its largest residual and the steps taken. It may stall or break down,
-    but x is never worse than zero.
+    Returns the best x seen, and its largest residual. It may stall or break down, but x is never worse than zero.
     """
-    scale = space.max(abs(residual).max())
-    best, least, least_at, step = 0.0 * residual, 1.0, 0, 0
-    if not goal < scale < math.inf:
-        return best, scale, 0
-    x, r = best, residual / scale  # so that inner products neither overflow nor vanish
+    scale = space.largest(right)
+    best = 0.0 * right
+    if not tolerance < scale < math.inf:
+        return best, scale
+    least_residual = 1.0
+    best_step = 0
+
+    x = best
+    r = right / scale  # so that inner products neither overflow nor vanish
     shadow = p = r
     rho = space.dot(r, r)
-    while least * scale > goal and step < 2 * least_at + _PATIENCE and go_on(step):
-        step += 1
+    for step in range(1, max_steps + 1):
+        if least_residual * scale <= tolerance or step > 2 * best_step + _PATIENCE or expired():
+            break
         y = precondition(p)
-        v = apply(y)
-        if not abs(along := space.dot(shadow, v)) > 1e-200:
+        v = multiply(y)
+        projection = space.dot(shadow, v)
+        if not abs(projection) > _BREAKDOWN:
             break
-        alpha = rho / along
-        x, r, omega, t = x + alpha * y, r - alpha * v, 0.0, v
-        if (size := space.max(abs(r).max())) * scale > goal:
-            t = apply(z := precondition(r))
+        alpha = rho / projection
+        x = x + alpha * y
+        r = r - alpha * v
+        residual = space.largest(r)
+
+        omega = 0.0
+        if residual * scale > tolerance:  # the stabilising half of the step
+            z = precondition(r)
+            t = multiply(z)
             omega = space.dot(t, r) / max(space.dot(t, t), 1e-300)
-            x, r = x + omega * z, r - omega * t
-            size = space.max(abs(r).max())
-        if size < least:
-            best, least, least_at = x, size, step
-        previous, rho = rho, space.dot(shadow, r)
-        if not (abs(omega) > 1e-100 and abs(rho) > 1e-200 and size < 1e12):
+            x = x + omega * z
+            r = r - omega * t
+            residual = space.largest(r)
+        if residual < least_residual:
+            best = x
+            least_residual = residual
+            best_step = step
+
+        previous_rho = rho
+        rho = space.dot(shadow, r)
+        if not (omega * omega > _BREAKDOWN and abs(rho) > _BREAKDOWN and residual < _DIVERGENCE):
             break
-        p = r + (rho / previous * alpha / omega) * (p - omega * v)
-    return best * scale, least * scale, step
+        beta = rho / previous_rho * alpha / omega
+        p = r + beta * (p - omega * v)
+    return best * scale, least_residual * scale

@@ -19,15 +19,15 @@ from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import UNIT, Floats, Ints
 from fastrl.core.threads import interruptible
 from fastrl.linalg.banding import Banding, banding
-from fastrl.linalg.block_solver import BlockSolver
 from fastrl.linalg.csr import Rows
-from fastrl.linalg.gth import Block, Factors, factorize_exactly, substitute_transposed
+from fastrl.linalg.gth import Factors, Subchain, factorize_exactly, substitute_transposed
+from fastrl.linalg.ilu_solver import IluSolver
 
 _CHEAP = 3e6  # multiplications that take about as long as starting the iterative solver
 _CHEAP_PER_ENTRY = 100  # and as its iterations take
 _MOST_MULTIPLICATIONS = 2e10  # about a minute, by when their roundings add up to 1e-6 anyway
 _UNDERFLOW = 1e-290  # products above this keep their relative accuracy
-_ROUGH_LEAK = 1e-10  # makes the balance equations regular, to find where the mass lies
+_ROUGH_EXIT = 1e-10  # makes the balance equations regular, to find where the mass lies
 
 
 class Estimate(NamedTuple):
@@ -48,9 +48,9 @@ class Flows(NamedTuple):
         rows = self.moves[states]
         return Flows(rows[:, states], self.exits[states] + rows @ outside, self.rounding)
 
-    def block(self) -> Block:
+    def subchain(self) -> Subchain:
         moves = self.moves
-        return Block(Rows(moves.indptr.astype(np.int64), moves.indices.astype(np.uint32), moves.data), self.exits)
+        return Subchain(Rows(moves.indptr.astype(np.int64), moves.indices.astype(np.uint32), moves.data), self.exits)
 
     def outflow(self) -> Floats:
         return self.moves.sum(axis=1) + self.exits
@@ -77,7 +77,7 @@ def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
     """The stationary distribution of each closed class, which `label` numbers. The error is that of the worst."""
 
     def by_iteration() -> Estimate:
-        leaking = flows._replace(exits=np.full(len(label), _ROUGH_LEAK))
+        leaking = flows._replace(exits=np.full(len(label), _ROUGH_EXIT))
         shares = _iterated_visits(leaking, leaking.exits, np.ones(len(label))) + _UNDERFLOW
         # Fix the share of each class's likeliest state. The others' are then visits between two returns to it.
         by_share = np.lexsort((shares, label))
@@ -130,7 +130,7 @@ def _cheaper_first(
 
 
 def _iterated_visits(flows: Flows, inflow: Floats, guess: Floats) -> Floats:
-    return np.maximum(BlockSolver(lambda: False).solve(flows.block(), inflow, guess, 0.0, transpose=True), 0.0)
+    return np.maximum(IluSolver().solve(flows.subchain(), inflow, guess, 0.0, transpose=True), 0.0)
 
 
 def _imbalance(flows: Flows, inflow: Floats, visits: Floats) -> Floats:
@@ -144,7 +144,7 @@ def _imbalance(flows: Flows, inflow: Floats, visits: Floats) -> Floats:
 def _time_to_exit(flows: Flows) -> Floats:
     """An upper bound by state. Any w ≥ 0 that falls by at least m a step, on average, gives w / m."""
     ones = np.ones(len(flows.exits))
-    times = np.maximum(BlockSolver(lambda: False).solve(flows.block(), ones, ones, 0.01), 0.0)
+    times = np.maximum(IluSolver().solve(flows.subchain(), ones, ones, 0.01), 0.0)
     before = times * flows.outflow()
     after = flows.moves @ times
     least_fall = (before - after - flows.rounding * (before + after)).min()
@@ -154,7 +154,7 @@ def _time_to_exit(flows: Flows) -> Floats:
 def _eliminated(flows: Flows, band: Banding) -> tuple[Factors, float]:
     """Complete factors, and a bound on the relative error of the probabilities that they give."""
     size = len(band.order)
-    factors = factorize_exactly(flows.among(band.order).block(), band.entries + 4 * size)
+    factors = factorize_exactly(flows.among(band.order).subchain(), band.entries + 4 * size)
     starts = factors.rows.starts
     right_lengths = starts[1:] - factors.middle
     is_multiplier = np.arange(starts[-1]) < np.repeat(factors.middle, np.diff(starts))
@@ -170,7 +170,8 @@ def _weigh_states(factors: Factors, fractions: Floats, exponents: Ints) -> bool:
     A state's weight is fraction × 2^exponent, since a valley between two wells may lie far below 1e-308.
     """
     rows = factors.rows
-    least_left = least_right = 1.0
+    least_left = 1.0
+    least_right = 1.0
     for state in range(len(fractions) - 1, -1, -1):
         is_last = factors.middle[state] == rows.starts[state + 1]
         fraction, exponent = math.frexp(1.0 if is_last else fractions[state] * factors.inverse_pivot[state])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastrl.compilation.jit import inline
 from fastrl.core.arrays import TINY, UNIT, Floats
@@ -42,4 +42,16 @@ class Rounding(NamedTuple):
     def margin(self, values: Floats, space: Space) -> Floats:
         """By state. Move a bound outwards by this before a backup and after, and it is still a bound."""
         sizes = abs(values)
-        return 2 * self.relative * (sizes + TINY * (sizes > 0)) + self.spill * space.max(sizes.max()) + self.absolute
+        underflow = TINY * (sizes > 0)
+        return 2 * self.relative * (sizes + underflow) + self.spill * space.max(sizes.max()) + self.absolute
+
+
+def round_up(number: Any) -> Any:
+    """Above the exact result of the few operations, free of cancellation, that gave `number`. Zero stays zero."""
+    underflow = TINY * (number != 0)
+    return number + 8 * UNIT * (abs(number) + underflow)
+
+
+def round_down(number: Any) -> Any:
+    """As `round_up`, below."""
+    return -round_up(-number)

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrl.core.arrays import Floats
 
+Array = TypeVar("Array", bound=NDArray[Any])  # of values or of actions
+
+SAMPLE_SIZE = 256  # enough for a median, and cheap beside a backup of more states than that
+
 
 class Space:
-    """Where vectors by state live: here, in this process's memory. Back ends override it."""
+    """This process's memory. Back ends override it.
 
-    xp: Any = np
+    Solvers reduce a vector in two steps, as in `space.max(vector.max())`: each holder of states
+    reduces its own share, and the space combines their results.
+    """
+
+    xp: Any = np  # the array library
     leads = True  # whether this is the process that writes files
 
     def __init__(self, size: int) -> None:
@@ -22,19 +31,20 @@ class Space:
         zeros: Floats = self.xp.zeros(self.size)
         return zeros
 
-    def place(self, array: Floats) -> Floats:
+    def place(self, array: Array) -> Array:
         """A private working copy of a whole array."""
         return array.copy()
 
-    def fetch(self, array: Floats) -> Floats:
+    def fetch(self, array: Array) -> Array:
         """This process's share of a working array, in host memory. It need not be a copy."""
         return array
 
-    def collect(self, array: Floats) -> Floats:
+    def collect(self, array: Array) -> Array:
         """As `fetch`, for the shares of all processes together."""
         return self.fetch(array)
 
     def count_outside(self, values: Floats, low: float, high: float) -> float:
+        """How many of the values are not in [low, high)."""
         return self.sum(np.count_nonzero(values < low) + np.count_nonzero(values >= high))
 
     def sum(self, share: Any) -> float:
@@ -42,7 +52,12 @@ class Space:
         return float(share)
 
     def max(self, share: Any) -> float:
+        """As `sum`, for the greatest."""
         return float(share)
+
+    def largest(self, array: Floats) -> float:
+        """The largest absolute value."""
+        return self.max(abs(array).max())
 
     def dot(self, left: Floats, right: Floats) -> float:
         return self.sum(self.xp.einsum("i,i", left, right))  # not BLAS, whose threads would spin
@@ -53,4 +68,5 @@ class Space:
 
     def sample(self, array: Floats) -> Floats:
         """A few hundred entries, evenly spread."""
-        return self.collect(array[:: len(array) // 256 | 1])
+        stride = len(array) // SAMPLE_SIZE | 1  # odd, so that it does not see just one column of a grid
+        return self.collect(array[::stride])

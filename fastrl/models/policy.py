@@ -1,4 +1,4 @@
-"""A given policy: checking it, and its Bellman operator as that of a model with one action."""
+"""A given policy: checking it, and its Bellman operator as that of a model with one action in each state."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, as_integers, offse
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, take_rows
+from fastrl.linalg.rounding import Rounding
+from fastrl.models.aggregation import AggregatedOperator
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator, ExplicitOperator, PolicyOperator, Residual
 from fastrl.models.policy_labels import Choices, policy_array
@@ -21,11 +23,17 @@ from fastrl.models.structure import RowFacts, Structure
 class Policy:
     """A checked policy: the pairs that it takes with positive probability, sorted by state."""
 
+    states: Ints
+    actions: Ints
+    weights: Floats  # the probability of each
+    _stated_weights: Floats
+
     def __init__(self, model: Model, given: Any) -> None:
         self.model = model
         choices = Choices(model)
         given = policy_array(model, given, choices)
-        given = given if is_sparse(given) else as_floats(given, "the policy")
+        if not is_sparse(given):
+            given = as_floats(given, "the policy")
         if given.shape == (model.n_states,):
             self._read_ids(as_integers(given, "the policy"))
         elif given.shape == (model.n_states, model.n_actions):
@@ -46,22 +54,24 @@ class Policy:
             raise ModelError(f"{self.model.place(state)}: the policy's action {actions[state]} is no id; {advice}")
         self.states = np.arange(self.model.n_states)
         self.actions = actions
-        self.weights = self._stated_weights = np.ones(self.model.n_states)
+        self.weights = np.ones(self.model.n_states)
+        self._stated_weights = self.weights
 
     def _read_probabilities(self, given: Any) -> None:
         view, width = read_matrix(given, "the policy")
 
-        def place(state: int) -> str:
+        def describe(state: int) -> str:
             return f"the policy in {self.model.place(state)}"
 
         def explain(state: int) -> str:
             """The columns are actions here, and the usual causes do not apply."""
             return row_fault(view, state, self.model.action_labels).partition(";")[0].replace("successor", "action")
 
-        rows, _ = checked_rows(view, ALL, width, False, place, Team(), explain)
+        rows, _ = checked_rows(view, ALL, width, False, describe, Team(), explain)
         taken = rows.weights > 0
         self.states = np.repeat(np.arange(self.model.n_states), np.diff(rows.starts))[taken]
-        self.actions, self.weights = rows.columns[taken].astype(np.int64), rows.weights[taken]
+        self.actions = rows.columns[taken].astype(np.int64)
+        self.weights = rows.weights[taken]
         self._stated_weights = view.weights[: len(taken)][taken]  # before rescaling rounded them
 
     @property
@@ -75,33 +85,52 @@ class Policy:
         order = np.lexsort((-self.weights, self.states))
         return self.actions[order[np.searchsorted(self.states, np.arange(self.model.n_states))]]
 
-    def restrict(self, full: BellmanOperator) -> BellmanOperator:
-        """The model's operator with the choice of action taken away."""
-        return self.restrict_explicit(full.explicit) if full.explicit else OnePolicy(self, full)
+    def average(self, by_pair: Floats) -> Floats:
+        """By state, the mean of a number that is given for each of the policy's pairs."""
+        return np.bincount(self.states, self.weights * by_pair)  # type: ignore[return-value]
+
+    def restrict(self, form: Model, full: BellmanOperator) -> BellmanOperator:
+        """The operator `full`, of any form of the model, with the choice of action taken away."""
+        if full.explicit:
+            return self.restrict_explicit(full.explicit)
+        if self.is_deterministic:
+            return _FixedActions(full, self.actions)
+        likeliest = self.likeliest()
+
+        def mean(q: Floats) -> tuple[Floats, Ints]:
+            return self.average(q[self.states, self.actions]), likeliest
+
+        rewards = form.action_values(np.zeros(form.n_states))[self.states, self.actions]
+        return AggregatedOperator(full, form.action_values, mean, self._rounding_of_mean(full.rounding, rewards))
 
     def restrict_explicit(self, full: ExplicitOperator) -> ExplicitOperator:
-        """Each state's rows side by side, weighted: repeated successors add up."""
+        """A state's row is those of its pairs, weighted and side by side: repeated successors add up."""
         pairs = full.find(self.states, self.actions)
-        rows, rewards = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team), full.pairs.rewards[pairs]
-        facts = full.structure.facts
+        rows = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team)
+        rewards = full.pairs.rewards[pairs]
         errors = full.reward_errors.take(pairs)
+        facts = full.structure.facts
         if not self.is_deterministic:
-            rows.weights[:] *= np.repeat(self.weights, np.diff(rows.starts))
             counts = np.bincount(self.states)
-            rows = rows._replace(starts=rows.starts[offsets(counts)])
-            facts = RowFacts(int(np.diff(rows.starts).max()) + 2 * int(counts.max()), False)
-            rewards, mixing_errors, _ = expected_rewards(offsets(counts), self._stated_weights, rewards)
+            first = offsets(counts)
+            rows.weights[:] *= np.repeat(self.weights, np.diff(rows.starts))
+            rows = rows._replace(starts=rows.starts[first])
+            # `longest` sets the rounding allowance, and the weights have now been rounded too.
+            facts = RowFacts(int(np.diff(rows.starts).max()) + 2 * int(counts.max()), consecutive=False)
+            rewards, mixing_errors, _ = expected_rewards(first, self._stated_weights, rewards)
             errors = self.average(errors) * (1 + facts.longest * UNIT) + mixing_errors
-        chain = Structure(np.arange(full.n_states + 1, dtype=np.uint32), self.likeliest(), ALL, rows, facts)
+        one_pair_each = np.arange(full.n_states + 1, dtype=np.uint32)
+        chain = Structure(one_pair_each, self.likeliest(), ALL, rows, facts)
         return full.variant(chain, rewards, RewardErrors.of(rewards, errors))
 
-    def average(self, by_pair: Floats) -> Floats:
-        return np.bincount(self.states, self.weights * by_pair)
-
-    def cancellation(self, by_pair: Floats) -> float:
-        """The rounding error of `average` that is not small beside its result."""
-        cancelled = np.minimum(self.average(np.maximum(by_pair, 0)), self.average(np.maximum(-by_pair, 0)))
-        return 4 * (int(np.bincount(self.states).max()) + 2) * UNIT * float(cancelled.max())
+    def _rounding_of_mean(self, rounding: Rounding, rewards: Floats) -> Rounding:
+        """Where a state's rewards cancel, the error of their mean is not small beside its result."""
+        cancelled = np.minimum(self.average(np.maximum(rewards, 0)), self.average(np.maximum(-rewards, 0)))
+        most_actions = int(np.bincount(self.states).max())
+        sum_error = 4 * (most_actions + 2) * UNIT * float(cancelled.max())
+        relative = rounding.relative + 2 * self.model.n_actions * UNIT
+        scale = 1 + relative / (4 * UNIT)  # each action's own error survives the cancellation too
+        return rounding._replace(relative=2 * relative, absolute=rounding.absolute + scale * sum_error)
 
 
 def _filled(given: Floats, choices: Choices) -> Floats:
@@ -115,39 +144,25 @@ def _filled(given: Floats, choices: Choices) -> Floats:
     return filled
 
 
-class OnePolicy(BellmanOperator):
-    """A policy's operator, for a model that has no rows to pick from."""
+class _FixedActions(BellmanOperator):
+    """The operator of a deterministic policy, for a model that has no rows to pick from."""
 
-    def __init__(self, policy: Policy, full: BellmanOperator) -> None:
-        self.n_states, self.discount, self.space, self.team = full.n_states, full.discount, full.space, full.team
-        self.work = self.policy_work = full.policy_work if policy.is_deterministic else 10 * full.work
-        self.rounding, self._policy = full.rounding, policy
-        if policy.is_deterministic:
-            self._chain = full.policy_operator(full.encode(policy.actions))
-        else:
-            self._chain = self._mix
-            error = policy.cancellation(self._pair_values(np.zeros(self.n_states)))
-            relative = full.rounding.relative + 2 * policy.model.n_actions * UNIT
-            scale = 1 + relative / (4 * UNIT)  # each action's own error survives the cancellation too
-            self.rounding = full.rounding._replace(
-                relative=2 * relative, absolute=full.rounding.absolute + scale * error
-            )
-
-    def _pair_values(self, values: Floats) -> Floats:
-        pair_values: Floats = self._policy.model.action_values(values)[self._policy.states, self._policy.actions]
-        return pair_values
-
-    def _mix(self, values: Floats, out: Floats) -> Residual:
-        out[:] = self.space.place(self._policy.average(self._pair_values(self.space.collect(values))))
-        return Residual(-self.space.max((values - out).max()), self.space.max((out - values).max()))
+    def __init__(self, full: BellmanOperator, actions: Ints) -> None:
+        self.n_states = full.n_states
+        self.discount = full.discount
+        self.rounding = full.rounding
+        self.space = full.space
+        self.team = full.team
+        self.work = self.policy_work = full.policy_work
+        self._actions = actions
+        self._policy_operator = full.policy_operator(full.encode(actions))
 
     def first_policy(self) -> Ints:
-        return self.space.place(self._policy.likeliest())
+        return self.space.place(self._actions)
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        least, greatest, *_ = self._chain(values, out)
-        magnitude = self.space.max(self.space.xp.maximum(abs(values).max(), abs(out).max()))
-        return Residual(least, greatest, magnitude)
+        residual = self._policy_operator(values, out)
+        return residual._replace(magnitude=max(self.space.largest(out), self.space.largest(values)))
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
-        return self._chain
+        return self._policy_operator

@@ -1,1 +1,1 @@
-"""Solvers, and the check that proves their answers."""
+"""Solving a model whose transitions are known. docs/internals.md shows how the folders fit together."""

@@ -12,12 +12,21 @@ from fastrl.core.threads import Team
 from fastrl.linalg.components import Components, closed_components, strong_components
 from fastrl.linalg.occupancy import Estimate, Flows, stationary, visits
 from fastrl.models.model import Model
+from fastrl.models.operator import ExplicitOperator
 from fastrl.models.policy import Policy
-from fastrl.models.sparse.operator import SparseOperator
 
 
 def markov_chain(model: Model, policy: Any) -> Any:
-    """The (S, S) transition matrix under a policy, as a SciPy CSR array. `policy` is as for `evaluate_policy`."""
+    """The (S, S) transition matrix under a policy, as a SciPy CSR array. `policy` is as for `evaluate_policy`.
+
+    Entry (s, t) is the sum over actions a of π(a | s) × P(t | s, a).
+
+    >>> import fastrl
+    >>> fastrl.markov_chain(fastrl.problems.forest(discount=0.9), [0, 0, 1]).toarray()
+    array([[0.1, 0.9, 0. ],
+           [0.1, 0. , 0.9],
+           [1. , 0. , 0. ]])
+    """
     P = _chain(model, policy).pairs.rows.to_scipy(model.n_states)
     P.sum_duplicates()
     P.eliminate_zeros()
@@ -29,17 +38,25 @@ def state_distribution(
 ) -> Floats:
     """The share of time spent in each state: in the long run, or with step t weighted by `discount` ** t.
 
-    Periodic and multichain policies are handled. `start` is a state's label, or probabilities as a
-    mapping or an array; by default, the model's own.
+    With a discount it is d = (1 - discount) × start × (I - discount × P)⁻¹, and without one the limit
+    of that, which solves d = d P. Periodic and multichain policies are handled.
+
+    Args:
+        policy: As for `evaluate_policy`.
+        start: A state's label, or probabilities as a mapping or an array. By default, the model's own.
 
     Raises:
         ConvergenceError: Unless the errors of all states are proved to add up to at most `tol`.
+
+    >>> import fastrl
+    >>> fastrl.state_distribution(fastrl.problems.forest(discount=0.9), [0, 0, 0]).round(4)
+    array([0.1 , 0.09, 0.81])
     """
     discount = real_number(discount, "discount", 0, 1)
     tol = real_number(tol, "tol", 0, 1, above=True)
     flows = _flows(_chain(model, policy))
     weights = model.start if start is None else model.distribution(start)
-    components = strong_components(flows.block().rows)
+    components = strong_components(flows.subchain().rows)
     if discount < 1:
         found = _discounted(flows, components, _required(weights), discount, tol)
     else:
@@ -53,14 +70,16 @@ def state_distribution(
     return found.by_state
 
 
-def _chain(model: Model, policy: Any) -> SparseOperator:
-    return Policy(model, policy).restrict_explicit(model.to_sparse().operator(Team()))
+def _chain(model: Model, policy: Any) -> ExplicitOperator:
+    checked = Policy(model, policy)
+    return checked.restrict_explicit(model.to_sparse().operator(Team()))
 
 
-def _flows(chain: SparseOperator) -> Flows:
+def _flows(chain: ExplicitOperator) -> Flows:
     rows = chain.pairs.rows
     moves = rows.to_scipy(chain.n_states)
-    moves.data[moves.indices == np.repeat(np.arange(chain.n_states), np.diff(rows.starts))] = 0.0
+    is_self_loop = moves.indices == np.repeat(np.arange(chain.n_states), np.diff(rows.starts))
+    moves.data[is_self_loop] = 0.0
     moves.sum_duplicates()
     moves.eliminate_zeros()
     return Flows(moves, np.zeros(chain.n_states), chain.rounding.relative)
@@ -84,8 +103,9 @@ def _discounted(flows: Flows, components: Components, start: Floats, discount: f
 
 def _long_run(flows: Flows, components: Components, start: Floats | None, tol: float) -> Estimate:
     """The chance of ending up in each closed class, times that class's stationary distribution."""
-    label, order = components.label, components.members
-    closed = closed_components(flows.block().rows, components)
+    label = components.label
+    order = components.members
+    closed = closed_components(flows.subchain().rows, components)
     chances = 1.0 * closed
     error = 0.0
     if closed.sum() > 1:

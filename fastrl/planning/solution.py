@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Bools, Floats, Ints
+from fastrl.core.arrays import UNIT, Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.model import Model
 
 if TYPE_CHECKING:
     import pandas
+
+_COMPARISON_SLACK = 32 * UNIT  # for the rounding of an action value that is compared with a bound
+_HUGE = 1e300  # stands in for infinity, to find the actions that have any chance of it
 
 
 class StateResult(NamedTuple):
@@ -29,18 +32,35 @@ class Solution:
     """Values and a policy, with bounds that hold despite rounding.
 
     Both the true values and the worth of `policy` lie between `lower` and `upper` in every state.
+
+    Attributes:
+        values, lower, upper: Flat arrays by state.
+        policy: Action ids by state. `model.action_labels[id]` is the label.
+        error_bound: The largest of upper - lower.
+        method, iterations: What was done.
+        backups: Updates of one state's value, the proof's included.
+        trace: The error bound after each iteration.
+
+    >>> import fastrl
+    >>> solution = fastrl.solve(fastrl.problems.forest(discount=0.9))
+    >>> bool(solution.lower[0] <= 26.244 <= solution.upper[0])
+    True
+    >>> solution.q_values()[0].round(2)
+    array([26.24, 23.62])
+    >>> solution.optimal_actions()[0]
+    array([ True, False])
     """
 
     model: Model
     values: Floats
     lower: Floats
     upper: Floats
-    policy: Ints  # action ids
-    error_bound: float  # the largest of upper - lower
+    policy: Ints
+    error_bound: float
     method: str
     iterations: int
-    backups: int  # updates of one state's value, the proof's included
-    trace: Floats = field(default_factory=lambda: np.empty(0))  # the error bound after each iteration
+    backups: int
+    trace: Floats = field(default_factory=lambda: np.empty(0))
 
     def __repr__(self) -> str:
         work = f"{self.iterations:,} iterations of {self.method}"
@@ -56,8 +76,12 @@ class Solution:
 
     __iter__ = None  # lookup by label does not make it a sequence
 
+    def starting_values(self) -> Floats:
+        """What another solve starts from, when it is given this solution as `initial`."""
+        return self.values
+
     def q_values(self) -> Floats:
-        """Action values, of shape (states, actions). An unavailable action is infinitely bad."""
+        """Action values r + discount * E[v], of shape (states, actions). An unavailable action is infinitely bad."""
         return self.model.sign * self._action_values(self.values)
 
     def optimal_actions(self) -> Bools:
@@ -68,13 +92,12 @@ class Solution:
         if self.method.endswith("evaluation"):
             advice = "call it on solve(model), or compare q_values() to improve this policy by one step"
             raise ModelError(f"these bounds are on one policy's values, so they rule out no action; {advice}")
-        best, worst = (self.lower, self.upper) if self.model.minimize else (self.upper, self.lower)
-        hoped = self._action_values(best)
-        floor = self.model.sign * worst[:, None]
-        mask: Bools = (hoped >= floor - 2.0**-48 * np.abs(np.nan_to_num(floor))) & (
-            (hoped > -np.inf) | (floor == -np.inf)
-        )
-        if (floor == -np.inf).any():
+        best_case = self.lower if self.model.minimize else self.upper
+        worst_case = self.upper if self.model.minimize else self.lower
+        most = self._action_values(best_case)  # that each action can be worth
+        least = self.model.sign * worst_case[:, None]  # that the best is worth
+        mask = most >= least - _COMPARISON_SLACK * np.abs(np.nan_to_num(least))
+        if (least == -np.inf).any():  # there every action passes, available or not
             mask &= self._action_values(np.zeros(len(mask))) > -np.inf
         mask[np.arange(len(mask)), self.policy] = True
         return mask
@@ -84,11 +107,14 @@ class Solution:
         return state_frame(self.model, self.policy, {"value": self.values, "lower": self.lower, "upper": self.upper})
 
     def _action_values(self, values: Floats) -> Floats:
-        values, backup = self.model.sign * values, _accurate_form(self.model, self.error_bound).action_values
+        """To maximise, from values in the user's sense, which may be infinite."""
+        values = self.model.sign * values
+        backup = self.model.sharpest_form(self.error_bound).action_values
         table = backup(np.where(np.isinf(values), 0.0, values))
-        for infinity in np.inf, -np.inf:  # any chance of -inf outweighs a chance of +inf
-            if (reached := values == infinity).any():
-                table[backup(1e300 * reached) > backup(np.zeros(len(values)))] = infinity
+        for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
+            is_infinite = values == infinity
+            if is_infinite.any():
+                table[backup(_HUGE * is_infinite) > backup(np.zeros(len(values)))] = infinity
         return table
 
 
@@ -96,7 +122,14 @@ class Solution:
 class FiniteSolution:
     """Row t is for the decision with `horizon - t` steps to go. The last row of values is the terminal one.
 
-    With `keep="first"`, each array has only row 0. Bounds are as for `Solution`.
+    With `keep="first"`, each array has only row 0. The bounds are as for `Solution`, and `error_bound` is row 0's.
+
+    >>> import fastrl
+    >>> plan = fastrl.solve_finite(fastrl.problems.forest(discount=1), horizon=3)
+    >>> plan.values.shape, plan.policy.shape
+    ((4, 3), (3, 3))
+    >>> plan.q_values(2)[2]
+    array([4., 2.])
     """
 
     model: Model
@@ -105,7 +138,7 @@ class FiniteSolution:
     lower: Floats
     upper: Floats
     policy: Ints
-    error_bound: float  # of row 0
+    error_bound: float
     backups: int
     method: str = "backward_induction"
 
@@ -117,75 +150,88 @@ class FiniteSolution:
         size = f"{self.model.n_states:,} states, horizon {self.horizon:,}"
         return f"<FiniteSolution: {size}, error at most {self.error_bound:.2g}>"
 
+    def starting_values(self) -> Floats:
+        """As for `Solution`: the row with the most steps to go."""
+        return self.values[0]
+
     def stage(self, time: int = 0) -> Solution:
         """One row, to look up by label, tabulate or plot."""
         if not 0 <= time < len(self.policy):
             raise ModelError(f"there is no decision at time {time}; this solution holds {len(self.policy)}")
         rows = self.values[time], self.lower[time], self.upper[time], self.policy[time]
-        return Stage(self.model, *rows, float((rows[2] - rows[1]).max()), self.method, self.horizon, self.backups)
+        error_bound = float((self.upper[time] - self.lower[time]).max())
+        return Stage(self.model, *rows, error_bound, self.method, self.horizon, self.backups)
 
     def q_values(self, time: int = 0) -> Floats:
         """Action values at a time, of shape (states, actions)."""
         if not 0 <= time < len(self.values) - 1:
             raise ModelError(f"action values at time {time} need row {time + 1}, which this solution does not hold")
-        form = _accurate_form(self.model, self.error_bound)
+        form = self.model.sharpest_form(self.error_bound)
         return form.sign * form.action_values(form.sign * self.values[time + 1])
 
     def to_frame(self) -> pandas.DataFrame:
         """A row per time and state."""
         import pandas
 
-        frames = [self.stage(time).to_frame() for time in range(len(self.policy))]
-        if not frames:
-            return state_frame(
-                self.model, None, {"value": self.values[0], "lower": self.lower[0], "upper": self.upper[0]}
-            )
-        return (
-            pandas.concat(frames, keys=range(len(frames)), names=["time", None])
-            .reset_index("time", allow_duplicates=True)
-            .reset_index(drop=True)
-        )
+        if self.horizon == 0:
+            terminal = {"value": self.values[0], "lower": self.lower[0], "upper": self.upper[0]}
+            return state_frame(self.model, None, terminal)
+        frames = {time: self.stage(time).to_frame() for time in range(len(self.policy))}
+        by_time = pandas.concat(frames, names=["time", None])
+        return by_time.reset_index("time", allow_duplicates=True).reset_index(drop=True)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Stage(Solution):
+    """One row of a `FiniteSolution`."""
+
     def _action_values(self, values: Floats) -> Floats:
         raise ModelError("action values depend on the next stage; use solution.q_values(time)")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AverageSolution(Solution):
-    """The optimal gain and the gain of `policy` both lie between `lower` and `upper`. `values` is the gain."""
+    """The optimal gain and the gain of `policy` both lie between `lower` and `upper`. `values` is the gain.
 
-    bias: Floats = field(default_factory=lambda: np.empty(0))  # relative values under `policy`; not bounded
+    Attributes:
+        bias: The relative values under `policy`. Only their differences mean anything, and they carry no bound.
+
+    >>> import fastrl
+    >>> solution = fastrl.solve_average(fastrl.problems.forest(discount=1))
+    >>> (solution.bias - solution.bias[0]).round(2)
+    array([0. , 3.6, 7.6])
+    """
+
+    bias: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def gain(self) -> Floats:
+        """By state, the long-run reward per step."""
         return self.values
+
+    def starting_values(self) -> Floats:
+        return self.bias
 
     def q_values(self) -> Floats:
         """Relative action values: reward - gain + E[bias]."""
-        form = _accurate_form(self.model, self.error_bound).with_discount(1)
+        form = self.model.sharpest_form(self.error_bound).with_discount(1)
         return form.sign * form.action_values(form.sign * self.bias) - self.gain[:, None]
 
     def optimal_actions(self) -> Bools:
         raise ModelError("the gain does not single out actions, as any detour is forgotten; compare q_values()")
 
     def to_frame(self) -> pandas.DataFrame:
-        return state_frame(
-            self.model, self.policy, {"gain": self.gain, "lower": self.lower, "upper": self.upper, "bias": self.bias}
-        )
-
-
-def _accurate_form(model: Model, error_bound: float) -> Model:
-    """Where rewards cancel, a model's own backup may be rougher than a solution that was proved on its listed form."""
-    rounding = getattr(model, "rounding", None)
-    return model.to_sparse() if rounding and rounding.absolute > error_bound else model
+        """A row per state: its label, `action`, `gain`, `lower`, `upper` and `bias`."""
+        numbers = {"gain": self.gain, "lower": self.lower, "upper": self.upper, "bias": self.bias}
+        return state_frame(self.model, self.policy, numbers)
 
 
 def state_frame(model: Model, policy: Ints | None, numbers: dict[str, Floats]) -> pandas.DataFrame:
+    """A table by state. A column of the state's label is renamed if a result has its name."""
     import pandas
 
-    results = ({} if policy is None else model.action_labels.columns(policy, "action")) | numbers
-    states = model.state_labels.columns(np.arange(model.n_states), "state")
-    return pandas.DataFrame({f"state_{name}" if name in results else name: c for name, c in states.items()} | results)
+    actions = {} if policy is None else model.action_labels.columns(policy, "action")
+    results = actions | numbers
+    labels = model.state_labels.columns(np.arange(model.n_states), "state")
+    states = {(f"state_{name}" if name in results else name): column for name, column in labels.items()}
+    return pandas.DataFrame(states | results)

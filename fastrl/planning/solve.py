@@ -1,49 +1,144 @@
-"""The one solver to call."""
+"""The solvers for discounted and total reward, as users call them. The algorithms are in `methods`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Unpack
 
+from fastrl.core.arrays import whole_number
 from fastrl.core.errors import ModelError
+from fastrl.core.signatures import shows_options
 from fastrl.models.model import Model
-from fastrl.planning.driver import run
-from fastrl.planning.engine.options import Options
-from fastrl.planning.methods.auto import steps
-from fastrl.planning.methods.gauss_seidel import gauss_seidel
-from fastrl.planning.methods.modified_policy_iteration import modified_policy_iteration
-from fastrl.planning.methods.policy_iteration import policy_iteration
-from fastrl.planning.methods.prioritized_sweeping import prioritized_sweeping
-from fastrl.planning.methods.value_iteration import value_iteration
+from fastrl.models.policy import Policy
+from fastrl.planning.criteria.discounted import solve_discounted
+from fastrl.planning.criteria.operators import open_for_graph_analysis, open_operator, solving
+from fastrl.planning.criteria.total import solve_total
+from fastrl.planning.engine.budget import Budget
+from fastrl.planning.engine.options import Options, Settings
+from fastrl.planning.engine.problem import Method
+from fastrl.planning.methods.auto import AUTO
+from fastrl.planning.methods.gauss_seidel import GAUSS_SEIDEL
+from fastrl.planning.methods.modified_policy_iteration import modified_policy_iteration as modified_steps
+from fastrl.planning.methods.policy_iteration import POLICY_ITERATION
+from fastrl.planning.methods.prioritized_sweeping import PRIORITIZED_SWEEPING
+from fastrl.planning.methods.value_iteration import VALUE_ITERATION
 from fastrl.planning.solution import Solution
 
-METHODS = {
-    method.__name__: method
-    for method in (value_iteration, gauss_seidel, prioritized_sweeping, policy_iteration, modified_policy_iteration)
-}
 
-
+@shows_options(Settings)
 def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> Solution:
     """The optimal values and an optimal policy, with proved bounds. Discount 1 means total reward.
 
+    The values solve Bellman's equation:
+
+        v(s) = max over a of  r(s, a) + discount * E[v(next state)]
+
     Args:
-        method: "auto", or the name of a solver such as "policy_iteration".
-        tol: Each state's error, and the policy's loss there, is at most `tol` times the larger of
-            its own |value| and the median non-zero |value|. What the policy can lose in one step
-            is also at most `tol` times the spread of the values. The default is 1e-6.
-        initial: Values to start from, or an earlier `Solution`.
-        initial_policy: As for `evaluate_policy`. The search starts from this policy's values.
-        max_iterations, time_limit: Limits, the second in seconds. There are none by default.
-        callback: Called with a `Progress` after each iteration.
-        threads: By default, one per core. The result does not depend on it.
-        device: "cpu", "cuda" for a GPU, or "mpi" to split the states among ranks.
-        checkpoint, checkpoint_every: A file to save progress in every so many seconds, and to resume from.
+        method: "auto", which measures how the model behaves and picks for itself, or the name of a
+            solver such as "policy_iteration".
 
     Raises:
         ConvergenceError: If the tolerance was not proved. It carries the best solution so far.
+
+    >>> import fastrl
+    >>> solution = fastrl.solve(fastrl.problems.forest(discount=0.9))
+    >>> solution.values.round(3)
+    array([26.244, 29.484, 33.484])
+    >>> solution[0].action
+    'wait'
     """
     if method == "auto":
-        return run(model, "modified_policy_iteration", steps, options)
+        return _optimise(model, AUTO, options)
     if method not in METHODS:
         raise ModelError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
-    solution: Solution = METHODS[method](model, **options)
-    return solution
+    return METHODS[method](model, **options)
+
+
+@shows_options(Settings)
+def value_iteration(model: Model, **options: Unpack[Options]) -> Solution:
+    """Solve by repeating the greedy backup, v ← max over actions of r + discount * P v.
+
+    >>> import fastrl
+    >>> fastrl.value_iteration(fastrl.problems.forest(discount=0.9)).values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    return _optimise(model, VALUE_ITERATION, options)
+
+
+@shows_options(Settings)
+def policy_iteration(model: Model, **options: Unpack[Options]) -> Solution:
+    """Solve v = r + discount * P v for a policy, make the policy greedy for v, and repeat.
+
+    It ends on a policy that no longer changes, whatever `tol` is. Actions change only for a gain
+    above rounding, so ties cannot make it cycle. From `initial_policy`, `iterations` counts the
+    policies evaluated.
+
+    >>> import fastrl
+    >>> fastrl.policy_iteration(fastrl.problems.forest(discount=0.9), initial_policy=[1, 1, 1]).policy
+    array([0, 0, 0])
+    """
+    return _optimise(model, POLICY_ITERATION, options)
+
+
+@shows_options(Settings)
+def modified_policy_iteration(model: Model, *, sweeps: int | None = None, **options: Unpack[Options]) -> Solution:
+    """Solve by following each greedy backup with cheaper ones under its policy, v ← r + discount * P v.
+
+    Args:
+        sweeps: How many. By default it adapts: few while the policy changes a lot, more as it settles.
+
+    >>> import fastrl
+    >>> fastrl.modified_policy_iteration(fastrl.problems.forest(discount=0.9), sweeps=5).values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    count = None if sweeps is None else whole_number(sweeps, "sweeps", 0)
+    return _optimise(model, Method("modified_policy_iteration", partial(modified_steps, sweeps=count)), options)
+
+
+@shows_options(Settings)
+def gauss_seidel(model: Model, **options: Unpack[Options]) -> Solution:
+    """Solve by backing up the states in place, v(s) ← max over a of r + discount * E[v], each with the newest values.
+
+    Each iteration sweeps once up the state numbers and once down, as either may follow the flow.
+
+    >>> import fastrl
+    >>> fastrl.gauss_seidel(fastrl.problems.forest(discount=0.9)).values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    return _optimise(model, GAUSS_SEIDEL, options)
+
+
+@shows_options(Settings)
+def prioritized_sweeping(model: Model, **options: Unpack[Options]) -> Solution:
+    """Solve by backing up one state at a time from a priority queue, and queueing the predecessors that it unsettles.
+
+    A change of Δ in a state adds discount × probability × |Δ| to a bound on each predecessor's
+    Bellman error. A state is queued while that bound exceeds what the tolerance allows.
+
+    >>> import fastrl
+    >>> fastrl.prioritized_sweeping(fastrl.problems.forest(discount=0.9)).values.round(3)
+    array([26.244, 29.484, 33.484])
+    """
+    return _optimise(model, PRIORITIZED_SWEEPING, options)
+
+
+METHODS: dict[str, Callable[..., Solution]] = {
+    "value_iteration": value_iteration,
+    "gauss_seidel": gauss_seidel,
+    "prioritized_sweeping": prioritized_sweeping,
+    "policy_iteration": policy_iteration,
+    "modified_policy_iteration": modified_policy_iteration,
+}
+
+
+def _optimise(model: Model, method: Method, options: Options) -> Solution:
+    with solving(model, options, method.name) as budget:
+        return solve_by_discount(budget, method)
+
+
+def solve_by_discount(budget: Budget, method: Method, policy: Policy | None = None) -> Solution:
+    """Under the criterion that the model's discount calls for. With `policy`, that is evaluated."""
+    if budget.model.discount == 1:
+        return solve_total(budget, method, open_for_graph_analysis(budget.model, budget.settings, policy))
+    return solve_discounted(budget, method, partial(open_operator, settings=budget.settings, policy=policy))

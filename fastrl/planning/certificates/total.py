@@ -1,4 +1,4 @@
-"""The proof for total reward, on a model in which every policy that fails to end is worth -inf somewhere.
+"""The proof for total reward, on a problem in which every policy that fails to end is worth -inf somewhere.
 
 Let d be the residuals of v, take any w ≥ 0 with w = v = 0 at the sink, and let m = w(s) - E[w].
 If m > 0 along a policy, that policy ends, and is worth at least v - δw for δ = max(-d / m).
@@ -8,143 +8,129 @@ is infinite: successive iterates being close proves nothing.
 
 from __future__ import annotations
 
-import functools
+import itertools
 import math
 
 import numpy as np
 
 from fastrl.core.arrays import UNIT, Floats, Ints
-from fastrl.linalg.chain_solver import ChainSolver
-from fastrl.linalg.components import greatest_reachable, strong_components
-from fastrl.models.sparse.operator import SparseOperator
-from fastrl.planning.certificates.discounted import accept_rounding, within_tolerance
-from fastrl.planning.certificates.residuals import down, residuals, up
-from fastrl.planning.engine.decisiveness import Decisiveness
-from fastrl.planning.engine.loop import Bounds, Outcome, Search
-from fastrl.planning.graph.end_components import Arrivals, arrivals, steer
-from fastrl.planning.graph.successors import successors
+from fastrl.linalg.chain_solver import ChainSolver, Equations
+from fastrl.linalg.rounding import round_down, round_up
+from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
+from fastrl.planning.engine.bounds import Bounds
+from fastrl.planning.engine.certificate import Certificate
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.methods.policy_iteration import policy_iteration
 
-_ROUNDS = 200  # of policy iteration on w
+_MAX_ROUNDS = 200  # of policy iteration on w
+_LEAST_MARGIN = 1e-8  # of the largest, so that w falls at every step by more than its own rounding
+_LARGEST_WEIGHT = 1e300
 
 
-class TotalJudge:
-    """The sink is the last state. A proof costs about as much as a solve, so it is tried only when it may pass."""
+class TotalCertificate(Certificate):
+    """The sink is the last state. The bounds cost about as much as a solve."""
 
-    def __init__(self, search: Search) -> None:
-        assert isinstance(search.operator, SparseOperator)
-        self.search, self.operator, self.tol, self.width = search, search.operator, search.settings.tol, math.inf
-        self._ceiling, self._floor_looks, self._next_look = math.inf, 0, 0
-        self._least, self._least_at = math.inf, 0
-        self._sound_policy = np.empty(0)
-        self._decisiveness = Decisiveness(search)
+    _bounds: Bounds | None = None
+    _typical_size: float | None = None
 
-    def examine(self) -> Outcome | None:
-        search, change = self.search, self.search.change
-        if change.span < 0.9 * self._least:
-            self._least, self._least_at = change.span, search.iterations
-        allowance = self.operator.rounding.allowance(change.magnitude)
-        stalled = search.iterations > 2 * self._least_at + 50 and change.span < 1e4 * allowance
-        at_floor = change.span <= allowance or stalled
-        if search.iterations < self._next_look or (change.span > self._proof_goal() and not at_floor):
-            return None
-        if not self._decisiveness.reached():
-            return None
-        bounds = self.best()
-        self.width = bounds.width
-        if within_tolerance(search.space, bounds, self.tol):
-            return Outcome(bounds)
-        self._ceiling = change.span * min(0.25, max(0.5 * self.target() / self.width, 1e-3))
-        if at_floor:
-            self._floor_looks += 1
-            self._next_look = search.iterations + 1 + search.iterations // 4
-            moving = np.abs(search.values - search.spare) > self.operator.rounding.relative * np.abs(search.values)
-            if self._floor_looks > 6 or not moving.any():
-                return accept_rounding(self.operator, bounds, self.tol, search.policy_rewards)
-        return None
+    def bounds(self) -> Bounds:
+        if self._bounds is None:
+            self._bounds = self._prove()
+        return self._bounds
 
-    def target(self) -> float:
-        sizes = np.abs(self.search.space.sample(self.search.values))
-        return self.tol * float(np.median(sizes[sizes > 0]) if sizes.any() else self.search.change.magnitude)
-
-    def noise(self) -> float:
-        return self._decisiveness.noise()
-
-    def goal(self) -> float:
-        return min(self._proof_goal(), self._decisiveness.goal())
-
-    def _proof_goal(self) -> float:
-        return min(self.target() / math.sqrt(self.operator.n_states), self._ceiling)  # a guess at the steps to the end
-
-    def shortfall(self) -> float:
-        """Not always enough, but only speed depends on it."""
-        return -self.operator.n_states * float(np.abs(self.operator.pairs.rewards.take(self.search.policy)).max())
-
-    @functools.cached_property
-    def _arrivals(self) -> Arrivals:
-        return arrivals(self.operator.pairs, np.ones(len(self.operator.structure.actions), np.bool_))
-
-    def mend_policy(self) -> None:
-        policy = self.search.policy
-        if not np.array_equal(policy, self._sound_policy):
-            if not (ending := self._ending(policy)).all():
-                kept, every = (
-                    np.where(ending, policy.astype(np.int64), -1),
-                    np.ones(len(self.operator.structure.actions), np.bool_),
-                )
-                self.search.adopt(steer(self.operator.pairs, self._arrivals, every, kept).astype(np.uint32))
-            self._sound_policy = self.search.policy.copy()
-
-    def _ending(self, policy: Ints) -> Floats:
-        """1 where the policy can reach the sink."""
-        chosen, sink = np.zeros(len(self.operator.structure.actions), np.bool_), np.zeros(len(policy))
-        chosen[policy], sink[-1] = True, 1.0
-        graph = successors(self.operator.pairs, chosen)
-        return greatest_reachable(graph, strong_components(graph), sink)
-
-    def best(self) -> Bounds:
-        values = self.search.values.copy()
+    def _prove(self) -> Bounds:
+        operator = self.operator
+        policy = self.backup.policy
+        values = self.backup.values.copy()
         values[-1] = 0.0
-        low, high = residuals(self.operator, values)
-        self.search.backups += len(values)
-        if (self.operator.pairs.rewards[:-1] < 0).all() and (values <= 0).all():  # costs themselves count the steps
-            bounds = self._bounds(values, low, high, -values)
-            if within_tolerance(self.search.space, bounds, self.tol):
+        residuals = enclose_residuals(operator.rows, values)
+        operator.charge(operator.n_states)
+        every_step_costs = (operator.rows.pairs.rewards[:-1] < 0).all() and (values <= 0).all()
+        if every_step_costs:  # then the cost to go falls at every step, and serves as w
+            bounds = weighted_bounds(operator, values, policy, residuals, -values)
+            if self.is_narrow(bounds):
                 return bounds
-        return self._bounds(values, low, high, self._accumulated_error(values, low, high))
+        weights = accumulated_residuals(operator, values, policy, residuals)
+        return weighted_bounds(operator, values, policy, residuals, weights)
 
-    def _accumulated_error(self, values: Floats, low: Floats, high: Floats) -> Floats:
-        """The most that the residuals, each raised by a margin of its own size, can add up to before the sink."""
-        search, pairs, policy = self.search, self.operator.pairs, self.search.policy.copy()
-        greatest = np.maximum.reduceat(high, pairs.first[:-1].astype(np.intp))
-        margins = 2 * np.maximum(np.abs(low[policy]), np.abs(greatest)) + UNIT * np.abs(values)
-        margins += 1e-8 * margins.max() + 1e-300
-        margins[-1] = 0.0
-        inflated = pairs._replace(rewards=high + margins.take(pairs.states))
-        inflated.rewards[-1] = 0.0
-        errors = self.operator.variant(self.operator.structure, inflated.rewards)
-        w, improved, rung = np.zeros(len(values)), np.empty(len(values)), 0
-        for _ in range(_ROUNDS):
-            rows, rewards = errors.policy_rows(policy)
-            solver = ChainSolver(rows, 1.0, search.expired, rung)
-            solver.solve(rewards, w, margins / 16)
-            switched, rung = errors.full_backup(w, improved, policy).switched, solver.blocks.rung
-            search.backups += solver.blocks.backups + len(w)
-            if not switched or (improved - w <= margins / 4).all() or solver.closed > 1 or search.expired():
-                break
-        return np.maximum(w, 0.0)
+    def is_promising(self) -> bool:
+        return self.span <= self.span_tolerance(at_floor=False)
 
-    def _bounds(self, values: Floats, low: Floats, high: Floats, w: Floats) -> Bounds:
-        policy, scale = self.search.policy[:-1], float(w.max())
-        lower, upper = np.full(len(w), -math.inf), np.full(len(w), math.inf)
-        if scale < 1e300:
-            drops = -residuals(self.operator, w, np.zeros(len(low)))[1]
-            self.search.backups += len(w)
-            with np.errstate(over="ignore", invalid="ignore"):
-                if (drops[policy] > 0).all():
-                    lower = np.fmax(lower, down(values - up(up((-low[policy] / drops[policy]).max(initial=0.0)) * w)))
-                falling = drops > 0
-                epsilon = up((high[falling] / drops[falling]).max(initial=0.0))
-                if (high[~falling] <= down(epsilon * drops[~falling]))[:-1].all():
-                    upper = np.fmin(upper, up(values + up(epsilon * w)))
-        lower[-1] = upper[-1] = 0.0
-        return Bounds(values, lower, upper, float((upper - lower).max()))
+    def error_tolerance(self) -> float:
+        if self._typical_size is None:
+            sizes = np.abs(self.operator.space.sample(self.backup.values))
+            self._typical_size = float(np.median(sizes[sizes > 0]) if sizes.any() else self.backup.residual.magnitude)
+        return self.tol * self._typical_size
+
+    def span_tolerance(self, at_floor: bool) -> float:
+        steps_to_the_end = math.sqrt(self.operator.n_states)  # a guess, as for a square grid
+        return self.error_tolerance() / steps_to_the_end
+
+    def retry_span(self) -> float:
+        """Aim for half of the width that is wanted, by a step that is worth a proof, and not absurd."""
+        reduction = 0.5 * self.error_tolerance() / self.bounds().width
+        return self.span * min(max(reduction, 1e-3), 0.25)
+
+    def lower_offset(self) -> float:
+        """The policy's largest reward, lost once in each state. It is not always enough."""
+        rewards = self.operator.rows.pairs.rewards.take(self.backup.policy)
+        return -self.operator.n_states * float(np.abs(rewards).max())
+
+    def is_settled(self) -> bool:
+        noise = self.operator.rounding.relative * np.abs(self.backup.values)
+        return bool((np.abs(self.residuals()) <= noise).all())
+
+
+def weighted_bounds(
+    operator: MeteredOperator, values: Floats, policy: Ints, residuals: Enclosure, weights: Floats
+) -> Bounds:
+    """The theorem above, with `weights` for w."""
+    low, high = residuals
+    chosen = policy[:-1]  # the sink's own pair is left out
+    lower = np.full(len(values), -math.inf)
+    upper = np.full(len(values), math.inf)
+    if weights.max() < _LARGEST_WEIGHT:
+        falls = -enclose_residuals(operator.rows, weights, np.zeros(len(low))).high  # at most m
+        operator.charge(operator.n_states)
+        with np.errstate(over="ignore", invalid="ignore"):  # fmax and fmin drop what is then NaN
+            if (falls[chosen] > 0).all():
+                delta = round_up((-low[chosen] / falls[chosen]).max(initial=0.0))
+                lower = np.fmax(lower, round_down(values - round_up(delta * weights)))
+            is_falling = falls > 0
+            epsilon = round_up((high[is_falling] / falls[is_falling]).max(initial=0.0))
+            others_hold = high[~is_falling] <= round_down(epsilon * falls[~is_falling])
+            if others_hold[:-1].all():
+                upper = np.fmin(upper, round_up(values + round_up(epsilon * weights)))
+    lower[-1] = upper[-1] = 0.0
+    return Bounds(values, lower, upper, float((upper - lower).max()))
+
+
+def accumulated_residuals(operator: MeteredOperator, values: Floats, policy: Ints, residuals: Enclosure) -> Floats:
+    """A good w: the most that the residuals, each raised by a margin of its own size, can add up to before the sink.
+
+    That is a total-reward problem of its own. The proof does not rely on its being solved exactly.
+    """
+    pairs = operator.rows.pairs
+    sizes = np.maximum(np.abs(residuals.low[policy]), np.abs(greatest_by_run(residuals.high, pairs.first)))
+    margins = 2 * sizes + UNIT * np.abs(values)
+    margins += _LEAST_MARGIN * margins.max() + 1e-300
+    margins[-1] = 0.0
+    raised = residuals.high + margins.take(pairs.states)
+    raised[-1] = 0.0
+
+    errors = MeteredOperator(operator.rows.variant(operator.rows.structure, raised), operator.budget, policy.copy())
+    solver = ChainSolver(operator.expired)
+    weights = np.zeros(len(values))
+    equations: Equations
+
+    def evaluate(_: Backup | None = None) -> Floats:
+        nonlocal equations
+        equations = Equations.of(*errors.rows.policy_rows(errors.policy), 1.0)
+        errors.charge(solver.solve(equations, weights, margins / 16))
+        return weights
+
+    for backup in itertools.islice(policy_iteration(errors, evaluate(), evaluate), _MAX_ROUNDS):
+        is_within_margins = not backup.residual.switched or (backup.values - weights <= margins / 4).all()
+        if is_within_margins or equations.closed_classes() > 1 or operator.expired():
+            break
+    return np.maximum(weights, 0.0)

@@ -1,37 +1,76 @@
-"""Finite horizons, by backward induction. Only rounding can go wrong, and the bounds account for it."""
+"""Finite horizons, by backward induction (Puterman, section 4.5)."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
-from typing import Any, Unpack
+import itertools
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Floats, Ints, whole_number
+from fastrl.core.arrays import Floats, whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
+from fastrl.core.signatures import shows_options
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator
-from fastrl.planning.certificates.discounted import accept_rounding, width_suffices, within_tolerance
-from fastrl.planning.driver import check_model, in_users_sense, listing_may_help, open_operator, proved
-from fastrl.planning.engine.decisiveness import Spread
-from fastrl.planning.engine.loop import OVERFLOW, Bounds
-from fastrl.planning.engine.options import Options, Progress, Settings, values_by_state
+from fastrl.planning.certificates.finite import StageBounds, errors_by_state, uniform_errors
+from fastrl.planning.criteria.answers import in_users_sense, proved
+from fastrl.planning.criteria.operators import listing_may_help, open_operator, solving
+from fastrl.planning.engine.bounds import (
+    ROUNDING_FAILURE,
+    Bounds,
+    passes_at_rounding_floor,
+    width_suffices,
+    within_tolerance,
+)
+from fastrl.planning.engine.budget import Budget, Report
+from fastrl.planning.engine.loop import refuse_overflow
+from fastrl.planning.engine.metered import MeteredOperator
+from fastrl.planning.engine.options import Options, Settings
+from fastrl.planning.engine.spread import Spread
+from fastrl.planning.engine.warm_starts import finite_values
+from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.solution import FiniteSolution
 
 
+@shows_options(Settings, without=["initial", "initial_policy", "checkpoint", "checkpoint_every"])
 def solve_finite(
     model: Model, horizon: int, terminal: Any = 0.0, *, keep: str = "all", **options: Unpack[Options]
 ) -> FiniteSolution:
     """The best expected sum of `horizon` rewards, discounted as the model says, plus the last state's `terminal` value.
 
+        v[horizon] = terminal
+        v[t](s) = max over a of  r(s, a) + discount * E[v[t + 1](next state)]
+
+    `tol` applies to row 0, and every row's bounds hold. An iteration is one stage. The error that a
+    limit raises carries the last stages, as the solution for a shorter horizon.
+
     Args:
+        terminal: One number, or values by state.
         keep: "all", or "first" to keep only row 0, so that memory does not grow with the horizon.
-        options: As for `solve`, less the warm starts. `tol` applies to row 0; every row's bounds hold.
+
+    >>> import fastrl
+    >>> plan = fastrl.solve_finite(fastrl.problems.forest(discount=1), horizon=3)
+    >>> plan.values[0].round(2)
+    array([ 3.33,  6.93, 10.93])
+    >>> plan.stage(2)[1].action
+    'cut'
     """
-    settings, horizon = Settings.read(options), whole_number(horizon, "horizon", 0)
-    check_model(model)
+    with solving(model, options, "backward_induction") as budget:
+        horizon = whole_number(horizon, "horizon", 0)
+        _refuse_unsuitable(budget.settings, keep)
+        n_rows = horizon + 1 if keep == "all" else 1
+        size = model.n_states
+        require_memory(32 * n_rows * size, f"keeping {n_rows:,} stages of {size:,} states", 'pass keep="first"')
+        plan = _Plan(model.sign * finite_values(model, terminal, "terminal"), horizon, n_rows)
+
+        failure = _solve(model, plan, budget)
+        if listing_may_help(model, budget.settings, failure):
+            failure = _solve(model.to_sparse(), plan, budget)
+        return proved(plan.solution(horizon, budget), failure, budget)
+
+
+def _refuse_unsuitable(settings: Settings, keep: str) -> None:
     if keep not in ("all", "first"):
         raise ModelError(f'keep must be "all" or "first", not {keep!r}')
     for name in "initial", "initial_policy":
@@ -41,122 +80,114 @@ def solve_finite(
         raise ModelError('device="mpi" solves only infinite-horizon, discounted models')
     if settings.checkpoint is not None:
         raise ModelError("backward induction takes no checkpoint; solve in parts, passing values[0] on as terminal=")
-    kept, size = horizon + 1 if keep == "all" else 1, model.n_states
-    require_memory(32 * kept * size, f"keeping {kept:,} stages of {size:,} states", 'pass keep="first"')
-    last = model.sign * values_by_state(model, terminal, "terminal")
-    induction = _Induction(model, settings, last, horizon, kept)
-    failure = induction.solve(model)
-    if listing_may_help(model, settings, failure):
-        failure = induction.solve(model.to_sparse())
-    tables = induction.tables
-    width = float((tables[2, 0] - tables[1, 0]).max())
-    solution = FiniteSolution(
-        model, horizon, *in_users_sense(model, *tables), induction.actions, width, induction.backups
-    )
-    return proved(solution, failure, settings)
 
 
-class _Induction:
-    """Fills the tables of values, bounds and actions: again and more carefully, where rounding calls for that."""
+class _Plan:
+    """The tables of a solution. With one row, that holds whichever stage was stored last."""
 
-    def __init__(self, model: Model, settings: Settings, last: Floats, horizon: int, kept: int) -> None:
-        self.model = model
-        self.settings = settings
-        self.last = last
+    def __init__(self, terminal: Floats, horizon: int, n_rows: int) -> None:
+        self.terminal = terminal
         self.horizon = horizon
-        self.tables = np.empty((3, kept, model.n_states))
-        self.actions = np.empty((min(kept, horizon), model.n_states), np.int64)
-        self.backups = 0
-        self._started = time.monotonic()
+        self.keeps_all = n_rows > horizon
+        self.values, self.lower, self.upper = np.empty((3, n_rows, len(terminal)))
+        self.values[-1] = self.lower[-1] = self.upper[-1] = terminal
+        self.actions = np.empty((min(n_rows, horizon), len(terminal)), np.int64)
 
-    def solve(self, form: Model) -> str:
-        """Returns the failure, if any."""
-        # One allowance for all states is three times as fast as one each, and nearly always enough.
-        operator, tol = open_operator(form, self.settings), self.settings.tol
-        shift = level = 0.0
-        values, below, above, policy = self._fill(operator, shift, level, by_state=False)
-        if self.horizon and Spread.of(operator.space.sample(values)).needs_centring(operator.rounding, tol):
-            shift = Spread.of(operator.space.sample(_rewards(operator, policy))).median
-            level = float(np.median(self.last))
-            operator = open_operator(form.less_constant(shift), self.settings)
-            values, below, above, policy = self._fill(operator, shift, level, by_state=False)
-        if width_suffices(operator, values, 0.0, below + above, tol):
-            return ""
-        values, below, above, policy = self._fill(operator, shift, level, by_state=True)
-        bounds = Bounds(values, values - below, values + above, operator.space.max((below + above).max()))
-        if within_tolerance(operator.space, bounds, tol):
-            return ""
-        return accept_rounding(operator, bounds, tol, lambda: _rewards(operator, policy) + shift).failure
+    def store(self, operator: BellmanOperator, steps_to_go: int, stage: StageBounds) -> None:
+        row = self._row(steps_to_go)
+        space = operator.space
+        values = space.collect(stage.backup.values)
+        is_by_state = np.ndim(stage.below) > 0
+        self.values[row] = values
+        self.lower[row] = values - (space.collect(stage.below) if is_by_state else stage.below)
+        self.upper[row] = values + (space.collect(stage.above) if is_by_state else stage.above)
+        self.actions[row] = operator.action_ids(space.collect(stage.backup.policy))
 
-    def _fill(
-        self, operator: BellmanOperator, shift: float, level: float, by_state: bool
-    ) -> tuple[Floats, Any, Any, Ints]:
-        """One pass, with `shift` taken off the rewards and `level` off the terminal values. Returns the first stage."""
-        space, (_, kept, size) = operator.space, self.tables.shape
-        stages = _stages(operator, self.last - level, self.horizon, by_state)
-        level_error = 0.0
-        for done, (values, below, above, policy, switched) in enumerate(stages):
-            if done == 0:
-                values = space.place(self.last)
-            elif shift or level:
-                level = shift + operator.discount * level
-                level_error += 2 * operator.rounding.relative * (abs(shift) + abs(level))  # see `Model.less_constant`
-                values, below, above = values + level, below + level_error, above + level_error
-                level_error *= operator.discount
-            if (row := self.horizon - done) < kept:
-                self.tables[:, row] = space.collect(values)
-                self.tables[1, row] -= space.collect(below) if by_state else below
-                self.tables[2, row] += space.collect(above) if by_state else above
-                if done:
-                    self.actions[row] = operator.action_ids(space.collect(policy))
-            if done:
-                self.backups += size * (3 if by_state else 1)
-                width = space.max((below + above).max()) if by_state else below + above
-                views = (
-                    lambda v=values: self.model.sign * space.fetch(v),
-                    lambda p=policy: operator.action_ids(space.fetch(p)),
-                )
-                seconds = space.max(time.monotonic() - self._started)
-                _pause(self.settings, Progress(done, width, 0.0, switched, self.backups, seconds, *views), row)
-        return values, below, above, policy
+    def solution(self, horizon: int, budget: Budget) -> FiniteSolution:
+        """Of the last `horizon` stages."""
+        first = self._row(horizon)
+        width = float((self.upper[first] - self.lower[first]).max())
+        bounds = Bounds(self.values[first:], self.lower[first:], self.upper[first:], width)
+        values, lower, upper, _ = in_users_sense(budget.model, bounds)
+        return FiniteSolution(budget.model, horizon, values, lower, upper, self.actions[first:], width, budget.backups)
+
+    def _row(self, steps_to_go: int) -> int:
+        return self.horizon - steps_to_go if self.keeps_all else 0
 
 
-def _rewards(operator: BellmanOperator, policy: Ints) -> Floats:
-    rewards = operator.space.zeros()
-    operator.policy_operator(policy)(operator.space.zeros(), rewards)
-    return rewards
+class _Centring(NamedTuple):
+    """What is taken off, so that rounding is relative to the differences between states."""
+
+    constant: float = 0.0  # off the rewards
+    level: float = 0.0  # off the terminal values
 
 
-def _stages(
-    operator: BellmanOperator, last: Floats, horizon: int, by_state: bool
-) -> Iterator[tuple[Floats, Any, Any, Ints, int]]:
-    """From the end backwards: values, how far the truth may lie below and above them, the policy and its changes."""
-    space, rounding, policy = operator.space, operator.rounding, operator.first_policy()
-    values, spare, error = space.place(last), space.zeros(), 0.0
-    lower = upper = values.copy() if by_state else values
-    exact = space.zeros() if by_state else 0.0
-    yield values, exact, exact, policy, 0
-    for _ in range(horizon):
-        change = operator.greedy_backup(values, spare, policy)
-        values, spare = spare, values
-        if not change.magnitude < 1e305:
-            raise ModelError(OVERFLOW)
-        if not by_state:
-            error = (operator.discount * error + rounding.allowance(change.magnitude)) * (1 + 4 * UNIT)
-            outward = error + 4 * UNIT * (change.magnitude + error)
-            yield values, outward, outward, policy, change.switched
-            continue
-        operator.policy_operator(policy)(lower - rounding.margin(lower, space), spare)
-        lower = spare - rounding.margin(spare, space)
-        operator.greedy_backup(upper + rounding.margin(upper, space), spare, policy.copy())
-        upper = spare + rounding.margin(spare, space)
-        slack = 4 * UNIT * (abs(lower) + abs(upper))
-        yield values, abs(values - lower) + slack, abs(upper - values) + slack, policy, change.switched
+def _solve(form: Model, plan: _Plan, budget: Budget) -> str:
+    """Fill the plan: again and more carefully, where rounding calls for that. Returns the failure, if any."""
+    if plan.horizon == 0:
+        return ""
+    tol = budget.settings.tol
+    centring = _Centring()
+    operator = MeteredOperator(open_operator(form, budget.settings), budget)
+    space = operator.space
+    first = _backward_induction(operator, centring, plan, by_state=False)
+
+    if Spread.of(space.sample(first.backup.values)).needs_centring(operator.rounding, tol):
+        centring = _Centring(Spread.of(space.sample(operator.policy_rewards())).median, float(np.median(plan.terminal)))
+        operator = MeteredOperator(open_operator(form.less_constant(centring.constant), budget.settings), budget)
+        first = _backward_induction(operator, centring, plan, by_state=False)
+    if width_suffices(operator.base, first.backup.values, 0.0, first.width, tol):
+        return ""
+
+    operator = MeteredOperator(operator.base, budget)
+    first = _backward_induction(operator, centring, plan, by_state=True)
+    values = first.backup.values
+    bounds = Bounds(values, values - first.below, values + first.above, first.width)
+    passes = within_tolerance(space, bounds, tol) or passes_at_rounding_floor(
+        operator.base, bounds, tol, lambda: operator.policy_rewards() + centring.constant
+    )
+    return "" if passes else ROUNDING_FAILURE
 
 
-def _pause(settings: Settings, progress: Progress, left: int) -> None:
-    if settings.callback is not None:
-        settings.callback(progress)
-    for name, used in ("max_iterations", progress.iteration), ("time_limit", progress.seconds):
-        if left and (limit := getattr(settings, name)) is not None and used >= limit:
-            raise ConvergenceError(f"backward induction reached {name}={limit:g} with {left:,} stages left; raise that")
+def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _Plan, by_state: bool) -> StageBounds:
+    """One pass from the end to the start. Returns the first stage, in the model's terms."""
+    budget = operator.budget
+    budget.iterations = 0  # `max_iterations` counts the stages of a pass
+    backups = value_iteration(operator, operator.space.place(plan.terminal - centring.level))
+    stages = errors_by_state(operator, backups) if by_state else uniform_errors(operator, backups)
+    level = centring.level
+    level_error = 0.0
+    for steps_to_go, stage in enumerate(itertools.islice(stages, plan.horizon), 1):
+        refuse_overflow(stage.backup)
+        if any(centring):
+            level = centring.constant + operator.discount * level
+            level_error *= operator.discount
+            level_error += 2 * operator.rounding.relative * (abs(centring.constant) + abs(level))  # see `less_constant`
+            stage = _raised(stage, level, level_error)
+        budget.record(_report(operator.base, stage))
+
+        stages_left = plan.horizon - steps_to_go
+        limit = budget.limit_reached(operator.space) if stages_left else ""
+        if plan.keeps_all or limit or not stages_left:
+            plan.store(operator.base, steps_to_go, stage)
+        if limit:
+            advice = "raise that, or solve the rest with terminal=error.solution"
+            message = f"backward induction reached {limit} with {stages_left:,} stages left; {advice}"
+            raise ConvergenceError(message, plan.solution(steps_to_go, budget))
+    return stage
+
+
+def _raised(stage: StageBounds, level: float, error: float) -> StageBounds:
+    backup = stage.backup._replace(values=stage.backup.values + level)
+    return StageBounds(backup, stage.below + error, stage.above + error, stage.width + 2 * error)
+
+
+def _report(operator: BellmanOperator, stage: StageBounds) -> Report:
+    _, values, policy, residual = stage.backup
+    return Report(
+        error_bound=stage.width,
+        error_tolerance=lambda: 0.0,
+        policy_changes=residual.switched,
+        values=lambda: operator.space.fetch(values),
+        policy=lambda: operator.action_ids(operator.space.fetch(policy)),
+    )

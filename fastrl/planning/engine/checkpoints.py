@@ -1,4 +1,4 @@
-"""Checkpoints hold only the candidate values. The proof trusts no candidate, so resuming is always safe."""
+"""Checkpoints hold only the candidate values, from which a later solve starts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ def _header(model: Model) -> dict[str, object]:
 
 
 def write_checkpoint(path: str | os.PathLike[str], model: Model, values: Floats) -> None:
-    write_archive(path, _header(model), {"values": np.where(np.isfinite(values), values, 0.0)})
+    finite = np.where(np.isfinite(values), values, 0.0)
+    write_archive(path, _header(model), {"values": finite})
 
 
 def read_checkpoint(path: str | os.PathLike[str], model: Model) -> Floats | None:

@@ -8,15 +8,11 @@ must also be at most `tol` × a robust spread of the values, as far as rounding 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
-import numpy as np
+from fastrl.planning.engine.certificate import Certificate
+from fastrl.planning.engine.spread import Spread
+from fastrl.planning.engine.stall import Stall
 
-from fastrl.core.arrays import UNIT, Floats
-from fastrl.linalg.rounding import Rounding
-from fastrl.planning.engine.loop import Search
-
-_NOISE = 16 * UNIT  # relative differences up to this are taken for rounding
 # A constant in the rewards of a process that ends does spread its values, by how long each state has left.
 # So their spread counts for at most this many of the rewards'.
 _REWARD_SPREADS = 10
@@ -25,91 +21,55 @@ _NEAR_ROUNDING = 1e3  # allowances, within which a span that stops shrinking is 
 _TIE_ITERATIONS = 20  # at the rounding floor, after which actions that still change are tied
 
 
-class Spread(NamedTuple):
-    median: float
-    deviation: float  # the median of the deviations from it that are not mere rounding, or 0
-
-    @staticmethod
-    def of(sample: Floats) -> Spread:
-        ordered = np.sort(sample)
-        median = float(ordered[(len(ordered) - 1) // 2])
-        deviations = np.abs(ordered - median)
-        deviations.sort()
-        first = int(deviations.searchsorted(_NOISE * abs(median), "right"))
-        if first == len(deviations):
-            return Spread(median, 0.0)
-        return Spread(median, float(deviations[(first + len(deviations) - 1) // 2]))
-
-    def needs_centring(self, rounding: Rounding, tol: float) -> bool:
-        """Whether rounding at the size of these values could hide their differences, which are far smaller."""
-        level = abs(self.median)
-        return level > 16 * self.deviation and tol * self.deviation < 200 * rounding.relative * level
-
-
 class Decisiveness:
-    """Follows one search. `shift` is the constant taken off its rewards, whose last bit no answer can beat."""
+    """Follows the certificates of one problem."""
 
-    def __init__(self, search: Search, shift: float = 0.0) -> None:
-        self.search = search
-        self._resolution = UNIT * abs(shift)
-        self._spread = Spread(0.0, 0.0)
-        self._measured_at = -1
-        self._cap: float | None = None
-        self._least_excess = math.inf
-        self._least_at = 0
+    def __init__(self) -> None:
+        self._spread_cap: float | None = None  # measured only if it may matter, since that takes a backup
+        self._stall = Stall(patience=3, share=0.25)
         self._tied_iterations = 0
 
-    @property
-    def spread(self) -> Spread:
-        """Of the values at the latest check."""
-        if self._measured_at != self.search.iterations:
-            self._spread = Spread.of(self.search.space.sample(self.search.values))
-            self._measured_at = self.search.iterations
-        return self._spread
+    def is_decisive(self, certificate: Certificate, iteration: int) -> bool:
+        """Whether the policy loses little enough in one step."""
+        operator = certificate.operator
+        is_unsettled = certificate.backup.residual.switched > _FEW_SWITCHES * operator.n_states
+        if self._spread_cap is None and is_unsettled and certificate.span <= self._target(certificate):
+            rewards = operator.space.sample(operator.policy_rewards())
+            self._spread_cap = _REWARD_SPREADS * Spread.of(rewards).deviation
+        target = self._target(certificate)
+        return certificate.span <= target or self._only_rounding_exceeds(target, certificate, iteration)
 
-    def target(self) -> float:
-        """The span that would do, were there no rounding."""
-        scale = min(self.spread.deviation, self._cap or math.inf)
-        return max(self.search.settings.tol * scale, self._resolution)
-
-    def noise(self) -> float:
-        """What rounding may add to the residual of a typical state."""
-        size = abs(self.spread.median) + self.spread.deviation
-        rounding = self.search.operator.rounding
-        return rounding.relative * (size or self.search.change.magnitude) + self._resolution
-
-    def goal(self) -> float:
-        """The span to aim for. Early values understate their spread, which is at least about their change."""
-        return max(self.target(), self.noise(), self.search.settings.tol * self.search.change.span)
-
-    def suffices(self, span: float) -> bool:
-        search = self.search
-        unsettled = search.change.switched > _FEW_SWITCHES * search.operator.n_states
-        if span <= self.target() and unsettled and self._cap is None:
-            self._cap = _REWARD_SPREADS * Spread.of(search.space.sample(search.policy_rewards())).deviation
-        return span <= self.target()
-
-    def reached(self) -> bool:
-        """After a greedy backup: whether the search may stop, as far as the policy is concerned."""
-        search = self.search
-        if not search.until_stable:
-            return self.suffices(search.change.span) or self._only_rounding_exceeds(self.target())
-        if not self._only_rounding_exceeds(0.0):
+    def is_stable(self, certificate: Certificate, iteration: int) -> bool:
+        """Whether the policy has been evaluated to the last bit, and is still greedy."""
+        if not self._only_rounding_exceeds(0.0, certificate, iteration):
             return False
         self._tied_iterations += 1
-        return search.change.switched == 0 or self._tied_iterations > _TIE_ITERATIONS
+        return certificate.backup.residual.switched == 0 or self._tied_iterations > _TIE_ITERATIONS
 
-    def _only_rounding_exceeds(self, target: float) -> bool:
+    def span_tolerance(self, certificate: Certificate) -> float:
+        """The span to aim for. Early values understate their spread, which is at least about their change."""
+        return max(self._target(certificate), typical_noise(certificate), certificate.tol * certificate.span)
+
+    def _target(self, certificate: Certificate) -> float:
+        """The span that would do, were there no rounding."""
+        spread = min(certificate.spread.deviation, self._spread_cap or math.inf)
+        return max(certificate.tol * spread, certificate.resolution)
+
+    def _only_rounding_exceeds(self, target: float, certificate: Certificate, iteration: int) -> bool:
         """Each state answers for its own rounding, so that a few huge values do not excuse the rest."""
-        search, space = self.search, self.search.space
-        rounding = search.operator.rounding
-        if search.change.span > _NEAR_ROUNDING * (rounding.allowance(search.change.magnitude) + self._resolution):
+        if certificate.span > _NEAR_ROUNDING * (certificate.allowance + certificate.resolution):
             return False
-        residual = search.values - search.spare
-        noise = space.xp.maximum(rounding.relative * abs(search.values), self.noise())
-        excess = space.max((residual - noise).max()) + space.max((-residual - noise).max())
-        if excess < 0.9 * self._least_excess:
-            self._least_excess = excess
-            self._least_at = search.iterations
-        stalled = search.iterations > 1.25 * self._least_at + 3
-        return excess <= target or stalled
+        space = certificate.operator.space
+        own_noise = certificate.operator.rounding.relative * abs(certificate.backup.values)
+        noise = space.xp.maximum(own_noise, typical_noise(certificate))
+        residuals = certificate.residuals()
+        excess = space.max((residuals - noise).max()) + space.max((-residuals - noise).max())
+        has_stalled = self._stall.has_stalled(excess, iteration)
+        return excess <= target or has_stalled
+
+
+def typical_noise(certificate: Certificate) -> float:
+    """What rounding may add to the residual of a typical state."""
+    spread = certificate.spread
+    size = abs(spread.median) + spread.deviation or certificate.backup.residual.magnitude
+    return certificate.operator.rounding.relative * size + certificate.resolution

@@ -1,228 +1,90 @@
-"""The state of one solve, and the loop that every method runs in."""
+"""The one loop, which joins a method to a certificate and charges both to the budget."""
 
 from __future__ import annotations
 
-import math
-import time
-from array import array
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeAlias
+import dataclasses
+from typing import NamedTuple
 
-import numpy as np
-
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
-from fastrl.models.model import Model
-from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
-from fastrl.planning.engine.checkpoints import write_checkpoint
-from fastrl.planning.engine.options import Progress, Settings
-from fastrl.planning.graph.backward_order import Outward
+from fastrl.planning.engine.bounds import Bounds
+from fastrl.planning.engine.budget import Budget, Report
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import GaveUp, Problem
+from fastrl.planning.engine.stopping import StoppingRule, Verdict
 
-OVERFLOW = "the values overflow float64; scale the rewards down, and use inf to forbid an action"
-_HOPELESS = 3e6  # further iterations, at the rate measured
+_LARGEST_VALUE = 1e305  # leaves room for the arithmetic of the bounds
 _COLLAPSE = 1e-9  # values that shrink by this factor from a warm start may all be 0
 
 
-class Bounds(NamedTuple):
-    """Values (to maximise) with proved bounds."""
-
-    values: Floats
-    lower: Floats
-    upper: Floats
-    width: float
-
-
 class Outcome(NamedTuple):
-    bounds: Bounds  # fetched to the host
-    failure: str = ""
-    level: float = 0.0  # if not 0, the search should go on with this taken off the values
+    """How a problem ended, in that problem's terms."""
+
+    problem: Problem  # the last that it was reformulated as
+    backup: Backup
+    bounds: Bounds  # in host memory
+    failure: str  # empty if the tolerance was met
 
 
-class Judge(Protocol):
-    """The check for one criterion. It trusts nothing but the greedy backup that it is shown."""
-
-    width: float  # the latest error bound
-
-    def examine(self) -> Outcome | None:
-        """After a greedy backup: the outcome, or None if the search should go on."""
-
-    def best(self) -> Bounds:
-        """Bounds on the latest candidate, however wide, fetched to the host."""
-
-    def goal(self) -> float:
-        """About how small the span of a backup's change must be for the check to pass."""
-
-    def noise(self) -> float:
-        """About the least span that rounding allows."""
-
-    def mend_policy(self) -> None:
-        """Make the policy one whose equations have a solution."""
-
-    def shortfall(self) -> float:
-        """What to add to the candidate to bring it below the true values."""
-
-    def target(self) -> float:
-        """About the error bound that would meet the tolerance."""
+def iterate(problem: Problem, budget: Budget) -> Outcome:
+    """Run the problem's method until its bounds meet the tolerance, or a limit is reached."""
+    while True:
+        result = _run(problem, budget)
+        if isinstance(result, Outcome):
+            return result
+        problem = result
 
 
-class Search:
-    """A candidate, and the work spent on it. Methods change `values` in any way they like."""
+def _run(problem: Problem, budget: Budget) -> Outcome | Problem:
+    operator = MeteredOperator(problem.operator, budget, problem.policy)
+    space = operator.space
+    rule = StoppingRule(problem, budget)
+    start = space.zeros() if problem.start is None else problem.start
+    was_spent = budget.iterations > 0 and bool(budget.limit_reached(space))  # by an earlier part of the solve
+    largest = 0.0
+    try:
+        for backup in problem.method.run(operator, start, rule):
+            refuse_overflow(backup)
+            largest = max(largest, backup.residual.magnitude)
+            if problem.start is not None and backup.residual.magnitude < _COLLAPSE * largest:
+                # No iterate comes within a relative error of values that are all 0, but a cold start is there.
+                return dataclasses.replace(problem, start=None, policy=backup.policy)
 
-    judge: Judge
-    change: Residual  # of the latest greedy backup
-    outward: Outward | None = None  # if graph analysis has already found it
-    span: float  # of the latest fixed-policy backup
+            certificate = problem.certify(operator, backup)
+            result = rule.check(certificate)
+            if not was_spent:
+                budget.record(_report(problem, rule))
+            if isinstance(result, Verdict):
+                return Outcome(problem, backup, result.bounds, result.failure)
 
-    def __init__(
-        self, model: Model, operator: BellmanOperator, settings: Settings, start: Floats | None, method: str
-    ) -> None:
-        self.model, self.operator, self.settings, self.method = model, operator, settings, method
-        self.space = operator.space
-        self.values = self.space.zeros() if start is None else self.space.place(start)
-        self.spare = self.space.zeros()  # after a sweep, the values that it started from
-        self.policy = operator.first_policy()
-        # From the operator's states and policy to the model's, where the two differ.
-        self.expand_values: Callable[[Floats], Floats] = lambda values: values
-        self.expand_policy: Callable[[Ints], Ints] = operator.action_ids
-        self.warm = start is not None
-        self.until_stable = method == "policy_iteration"  # whether only a policy that no longer changes may end it
-        self.shift = 0.0  # taken off the rewards of `operator`
-        self._largest = 0.0
-        self.iterations = self.backups = 0
-        self.trace = array("d")
-        self._started = self._saved = time.monotonic()
-        self._chain: PolicyOperator | None = None
-        self._milestone = 8192 + operator.n_states, math.inf
-
-    def greedy_backup(self) -> Residual:
-        """One greedy backup."""
-        self.change = change = self.operator.greedy_backup(self.values, self.spare, self.policy)
-        self._swap()
-        if not change.magnitude < 1e305:
-            raise ModelError(OVERFLOW)
-        if change.switched:
-            self._chain = None
-        return change
-
-    def follow(self, chain: PolicyOperator | None = None) -> Residual:
-        """One backup under the current policy, or with a stand-in for its chain."""
-        change = (chain or self.chain())(self.values, self.spare)
-        self._swap()
-        self.span = change.span
-        return change
-
-    def chain(self) -> PolicyOperator:
-        self._chain = self._chain or self.operator.policy_operator(self.policy)
-        return self._chain
-
-    def adopt(self, policy: Ints) -> None:
-        self.policy, self._chain = policy, None
-
-    def policy_rewards(self) -> Floats:
-        rewards = self.space.zeros()
-        self.chain()(self.space.zeros(), rewards)
-        return rewards
-
-    @property
-    def level(self) -> float:
-        """What `shift` takes off the values."""
-        return self.shift and self.shift / (1 - self.operator.discount)
-
-    def change_operator(self, operator: BellmanOperator, shift: float) -> None:
-        """Go on with another form of the same model, that has `shift` taken off its rewards."""
-        if shift:  # the values may still lack part of their level, so centre them on what they have
-            self.values -= float(np.median(self.space.sample(self.values)))
-        else:
-            self.values += self.level
-        policy = self.policy if type(operator) is type(self.operator) else operator.first_policy()
-        self.operator = operator
-        self.shift = shift
-        self.adopt(policy)
-        self.expand_policy = operator.action_ids
-        self.warm = True
-
-    def _swap(self) -> None:
-        self.values, self.spare = self.spare, self.values
-        self.backups += self.operator.n_states
-
-    def expired(self) -> bool:
-        limit = self.settings.time_limit
-        return limit is not None and self.space.max(time.monotonic() - self._started) > limit
-
-    def run(self, steps: Iterator[None]) -> Outcome:
-        """Check and step in turn, until the check passes or a limit is reached."""
-        try:
-            return self._alternate(steps)
-        finally:
-            del self.judge  # it refers back here, and a cycle would keep every large array alive
-
-    def _alternate(self, steps: Iterator[None]) -> Outcome:
-        while True:
-            self.greedy_backup()
-            self._restart_if_collapsed()
-            self.iterations += 1
-            outcome = self.judge.examine()
-            self.trace.append(outcome.bounds.width if outcome else self.judge.width)
-            if self.settings.callback is not None:
-                self.settings.callback(self._progress())
-            if outcome and not outcome.level:
-                return outcome
-            reason = self._reason_to_stop()
-            self._save_checkpoint(now=bool(reason) or self.iterations == 1)  # a path that fails should fail early
+            reason = budget.reason_to_stop(space) or rule.reason_to_give_up()
+            budget.save_checkpoint(space, lambda: _whole_values(problem, rule), is_last=bool(reason))
             if reason:
-                return Outcome(self.judge.best(), reason)
-            if outcome:
-                return outcome
-            next(steps)
-
-    def _restart_if_collapsed(self) -> None:
-        """No iterate comes within a relative error of values that are all 0, but a cold start is exactly there."""
-        self._largest = max(self._largest, self.change.magnitude)
-        if self.warm and not self.shift and self.change.magnitude < _COLLAPSE * self._largest:
-            self.warm = False
-            self.values[:] = 0.0
-            self.greedy_backup()
-
-    def _save_checkpoint(self, now: bool) -> None:
-        path = self.settings.checkpoint
-        if path is not None and (
-            now or self.space.max(time.monotonic() - self._saved) >= self.settings.checkpoint_every
-        ):
-            values = self.expand_values(self.space.collect(self.values)) + self.level
-            if self.space.leads:
-                write_checkpoint(path, self.model, values)
-            self._saved = time.monotonic()
-
-    def _reason_to_stop(self) -> str:
-        limit = self.settings.max_iterations
-        if limit is not None and self.iterations >= limit:
-            return f"it reached max_iterations={limit}; raise that, or resume with initial=error.solution"
-        if self.expired():
-            return (
-                f"it reached time_limit={self.settings.time_limit:g}; raise that, or resume with initial=error.solution"
-            )
-        due, earlier = self._milestone
-        if self.iterations >= due and limit is None and self.settings.time_limit is None:
-            span, self._milestone = self.change.span, (2 * due, self.change.span)
-            if earlier < math.inf and span > 0:
-                rate = math.log(max(earlier / span, 1.0)) / (due / 2)
-                if rate * _HOPELESS <= math.log(max(span / max(self.judge.goal(), 1e-300), 1.01)):
-                    advice = "try fastrl.solve or policy_iteration, or set max_iterations to go on"
-                    return f"at its present rate it needs millions more iterations; {advice}"
-        return ""
-
-    def _progress(self) -> Progress:
-        return Progress(
-            self.iterations,
-            self.trace[-1],
-            self.judge.target(),
-            self.change.switched,
-            self.backups,
-            time.monotonic() - self._started,
-            lambda: self.model.sign * (self.expand_values(self.space.fetch(self.values)) + self.level),
-            lambda: self.expand_policy(self.space.fetch(self.policy)),
-        )
+                return Outcome(problem, backup, certificate.bounds(), reason)
+            if result is not None:
+                return result
+    except GaveUp as reason:
+        return Outcome(problem, backup, certificate.bounds(), str(reason))
+    raise AssertionError(f"{problem.method.name} ended, which only the loop may decide")
 
 
-# A method is a generator. It is resumed after each failed check, and yields for the next one.
-Method: TypeAlias = Callable[[Search], Iterator[None]]
+def refuse_overflow(backup: Backup) -> None:
+    if not backup.residual.magnitude < _LARGEST_VALUE:
+        raise ModelError("the values overflow float64; scale the rewards down, and use inf to forbid an action")
+
+
+def _report(problem: Problem, rule: StoppingRule) -> Report:
+    reduction = problem.reduction
+    space = problem.operator.space
+    backup = rule.certificate.backup
+    return Report(
+        error_bound=reduction.expand_width(rule.error_bound),
+        error_tolerance=rule.certificate.error_tolerance,
+        policy_changes=backup.residual.switched,
+        values=lambda: reduction.expand_values(space.fetch(backup.values)),
+        policy=lambda: reduction.expand_policy(space.fetch(backup.policy)),
+    )
+
+
+def _whole_values(problem: Problem, rule: StoppingRule) -> Floats:
+    return problem.reduction.expand_values(problem.operator.space.collect(rule.certificate.backup.values))

@@ -10,21 +10,32 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, real_number, whole_number
-from fastrl.core.errors import ModelError
-from fastrl.models.by_label import by_state, keyed_like
-from fastrl.models.model import Model
-from fastrl.planning.engine.checkpoints import read_checkpoint
-
-_LARGEST_VALUE = 1e300  # leaves room to add rewards without overflow
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What a callback is told after each iteration. Call `values` and `policy` only inside it."""
+    """What a callback is told after each iteration.
+
+    Attributes:
+        iteration: Counts from 1, through every part of the solve.
+        error_bound: The width of the latest bounds. It is infinite until there are some.
+        target: Roughly the bound that would meet the tolerance.
+        policy_changes: The number of states whose action has just changed.
+        backups: Updates of one state's value, so far.
+        seconds: Since the solve began.
+        values, policy: Call them for the current values and action ids, but only inside the callback.
+
+    >>> import fastrl
+    >>> changes = []
+    >>> model = fastrl.problems.forest(discount=0.9)
+    >>> solution = fastrl.policy_iteration(model, callback=lambda progress: changes.append(progress.policy_changes))
+    >>> changes[-1]
+    0
+    """
 
     iteration: int
     error_bound: float
-    target: float  # roughly the bound that would meet the tolerance
+    target: float
     policy_changes: int
     backups: int
     seconds: float
@@ -49,6 +60,23 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Settings:
+    """The options of one solve.
+
+    Options:
+        tol: Each state's error, and the policy's loss there, is at most `tol` times the larger of
+            its own |value| and the median non-zero |value|. What the policy can lose in one step
+            is also at most `tol` times the spread of the values.
+        initial: Values to start from, or an earlier solution.
+        initial_policy: A policy, as for `evaluate_policy`. The solve starts from its values.
+        max_iterations: Reaching it raises `ConvergenceError`, which carries the solution so far.
+        time_limit: Likewise, in seconds.
+        callback: Called with a `Progress` after each iteration.
+        threads: By default, one per core. The result does not depend on it.
+        device: "cpu", "cuda" for a GPU, or "mpi" to split the states among ranks.
+        checkpoint: A file to save progress in, and to resume from.
+        checkpoint_every: The seconds between two saves.
+    """
+
     tol: float = 1e-6
     initial: Any = None
     initial_policy: Any = None
@@ -62,9 +90,11 @@ class Settings:
 
     @staticmethod
     def read(options: Options) -> Settings:
-        known = [option.name for option in fields(Settings)]
-        for name in options.keys() - known:
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(known)}")
+        """Check the user's keywords."""
+        unknown = sorted(options.keys() - Options.__optional_keys__)
+        if unknown:
+            known = ", ".join(option.name for option in fields(Settings))
+            raise TypeError(f"unknown option {unknown[0]!r}; the options are {known}")
         settings = Settings(**options)
         real_number(settings.tol, "tol", 0.0, 1.0, above=True)
         if settings.max_iterations is not None:
@@ -74,33 +104,6 @@ class Settings:
         real_number(settings.checkpoint_every, "checkpoint_every", 0.0)
         return settings
 
-    def start(self, model: Model) -> Floats | None:
-        """The warm start as values to maximise, from values by state or from an earlier solution."""
-        if self.checkpoint is not None and (saved := read_checkpoint(self.checkpoint, model)) is not None:
-            return saved
-        if self.initial is None:
-            return None
-        values = _read_values(model, self.initial, "initial")
-        if model.discount == 1:  # graph analysis finds the infinite values again
-            values = np.where(np.isinf(values), 0.0, values)
-        return model.sign * values_by_state(model, values, "initial")
-
-
-def values_by_state(model: Model, given: Any, name: str) -> Floats:
-    """Check finite values, given as `by_state` takes them or as an earlier solution."""
-    values = _read_values(model, given, name)
-    finite = np.abs(values) < _LARGEST_VALUE
-    if not finite.all():
-        state = int(finite.argmin())
-        raise ModelError(f"{model.place(state)}: {name} is {values[state]}, but must be a finite number")
-    return values
-
-
-def _read_values(model: Model, given: Any, name: str) -> Floats:
-    earlier = getattr(given, "model", None)
-    if not isinstance(earlier, Model):
-        return by_state(model, given, name)
-    values = given.whole_values() if hasattr(given, "whole_values") else getattr(given, "bias", given.values)
-    if values.ndim == 2:  # a finite horizon, whose first row has the most steps to go
-        values = values[0]
-    return by_state(model, keyed_like(earlier.state_labels, model.state_labels, values), name)
+    @property
+    def has_limits(self) -> bool:
+        return self.max_iterations is not None or self.time_limit is not None

@@ -1,4 +1,4 @@
-"""Ordering states outwards from where value comes from, so that an update finds its successors done."""
+"""Ordering states backwards from where value comes from, so that a backup finds its successors done."""
 
 from __future__ import annotations
 
@@ -7,72 +7,85 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import kernel
-from fastrl.core.arrays import Bools, Floats, Ints
+from fastrl.core.arrays import Floats, Ints
 from fastrl.core.threads import interruptible
-from fastrl.linalg.components import transposed
-from fastrl.linalg.csr import Rows, listed
-from fastrl.models.structure import Pairs
+from fastrl.linalg.components import EDGE_WORK
+from fastrl.linalg.csr import Rows
+from fastrl.linalg.transposition import transposed
+from fastrl.models.structure import Structure
 from fastrl.planning.graph.successors import successors
 
 
-class Outward(NamedTuple):
-    predecessors: Rows
+class BackwardOrder(NamedTuple):
     order: Ints  # states by depth
-    depth: Ints  # by state: the fewest steps to a source
-    reached: int = 0  # how many states reach one of the first sources
+    depth: Ints  # by state: the fewest steps to a source, or -1 if it is not yet in the order
 
 
-def outward(pairs: Pairs, values: Floats, ends: Ints | None = None) -> Outward:
+class _FromEndings(NamedTuple):
+    found: BackwardOrder
+    n_reached: int
+    predecessors: Rows | None  # kept only if some states are still to be ordered
+
+
+def backward_order(structure: Structure, values: Floats) -> BackwardOrder:
     """The sources are the ending states. For states that reach none, the best of them serves as one."""
-    graph, size = successors(pairs), len(values)
-    found = Outward(transposed(graph), np.empty(size, np.uint32), np.full(size, -1, np.int32))
-    if ends is None:
-        lone = np.flatnonzero(np.diff(graph.starts) == 1)
-        ends = lone[graph.columns[graph.starts[lone]] == lone]
-    work = 20.0 * len(graph.columns)
-    placed = interruptible(work, _spread, found, 0, ends if len(ends) else np.array([values.argmax()]), True)
-    if placed < size:
-        rest = np.flatnonzero(found.depth < 0)
-        interruptible(work, _spread, found, placed, rest[np.argsort(-values[rest], kind="stable")], False)
-    return found._replace(reached=placed)
+    found, n_reached, predecessors = structure.remembered(_search_from_endings)
+    if predecessors is None:
+        return found
+    found = BackwardOrder(found.order.copy(), found.depth.copy())
+    if n_reached == 0:
+        n_reached = _search(predecessors, found, 0, np.array([values.argmax()]), together=True)
+    rest = np.flatnonzero(found.depth < 0)
+    best_first = rest[np.argsort(-values[rest], kind="stable")]
+    _search(predecessors, found, n_reached, best_first, together=False)
+    return found
+
+
+def all_can_reach_last_state(structure: Structure) -> bool:
+    """For a structure whose last state is an ending."""
+    found, _, predecessors = structure.remembered(_search_from_endings)
+    return predecessors is None and np.count_nonzero(found.depth == 0) == 1
+
+
+def _search_from_endings(structure: Structure) -> _FromEndings:
+    """An ending is a state whose only successor is itself."""
+    size = structure.n_states
+    graph = successors(structure.pairs)
+    with_one_successor = np.flatnonzero(np.diff(graph.starts) == 1)
+    endings = with_one_successor[graph.columns[graph.starts[with_one_successor]] == with_one_successor]
+    predecessors = transposed(graph, size, weighted=False)
+    found = BackwardOrder(np.empty(size, np.uint32), np.full(size, -1, np.int32))
+    n_reached = _search(predecessors, found, 0, endings, together=True)
+    return _FromEndings(found, n_reached, predecessors if n_reached < size else None)
+
+
+def _search(predecessors: Rows, found: BackwardOrder, count: int, sources: Ints, together: bool) -> int:
+    work = EDGE_WORK * len(predecessors.columns)
+    return interruptible(work, _search_backwards, predecessors, found, count, sources, together)
 
 
 @kernel
-def _spread(found: Outward, placed: int, sources: Ints, together: bool) -> int:
-    """Breadth-first search from all the sources together, or from each in turn that is still unplaced."""
-    graph, order, depth, _ = found
-    visited = placed
-    for index in range(len(sources)):
-        if depth[sources[index]] < 0:
-            depth[sources[index]] = 0 if together else depth[order[placed - 1]] + 1
-            order[placed] = sources[index]
-            placed += 1
-        while visited < placed and (not together or index == len(sources) - 1):
+def _search_backwards(predecessors: Rows, found: BackwardOrder, count: int, sources: Ints, together: bool) -> int:
+    """Extend an order of `count` states by breadth-first search, and return its new length.
+
+    The search starts from all the sources together, or from each in turn that is not yet in the order.
+    """
+    order, depth = found
+    visited = count
+    for index, source in enumerate(sources):
+        if depth[source] < 0:
+            depth[source] = 0 if together else depth[order[count - 1]] + 1
+            order[count] = source
+            count += 1
+        if together and index < len(sources) - 1:
+            continue
+        while visited < count:
             state = order[visited]
             visited += 1
-            for entry in range(graph.starts[state], graph.starts[state + 1]):
-                if depth[graph.columns[entry]] < 0:
-                    depth[graph.columns[entry]], order[placed] = depth[state] + 1, graph.columns[entry]
-                    placed += 1
-    return placed
-
-
-def surroundings(pairs: Pairs, states: Ints, size: int) -> Ints:
-    """The given states, and the nearest that they lead to, up to `size` in all."""
-    found, seen = np.empty(size, np.uint32), np.zeros(len(pairs.first) - 1, np.bool_)
-    found[: len(states)], seen[states] = states, True
-    return found[: interruptible(200.0 * size, _surround, pairs, found, len(states), seen)]
-
-
-@kernel
-def _surround(pairs: Pairs, found: Ints, count: int, seen: Bools) -> int:
-    rows, visited = pairs.rows, 0
-    while visited < count < len(found):
-        for pair in range(pairs.first[found[visited]], pairs.first[found[visited] + 1]):
-            row = listed(pairs.row, pair)
-            for entry in range(rows.starts[row], rows.starts[row + 1]):
-                if count < len(found) and not seen[rows.columns[entry]]:
-                    seen[rows.columns[entry]], found[count] = True, rows.columns[entry]
+            for entry in range(predecessors.starts[state], predecessors.starts[state + 1]):
+                earlier = predecessors.columns[entry]
+                if depth[earlier] < 0:
+                    depth[earlier] = depth[state] + 1
+                    order[count] = earlier
                     count += 1
-        visited += 1
     return count

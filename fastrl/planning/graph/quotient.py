@@ -1,4 +1,4 @@
-"""A smaller sparse model made from another, by dropping pairs and merging states."""
+"""A smaller problem made from another, by dropping pairs and merging states into nodes."""
 
 from __future__ import annotations
 
@@ -8,77 +8,101 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, offsets
 from fastrl.linalg.csr import ALL, Rows, take_rows
+from fastrl.models.operator import ExplicitOperator
 from fastrl.models.reward_sums import RewardErrors
-from fastrl.models.sparse.operator import SparseOperator
 from fastrl.models.structure import Pairs, Structure
-from fastrl.planning.graph.end_components import EndComponents, arrivals, steer
+from fastrl.planning.graph.end_components import EndComponents
+from fastrl.planning.graph.reachability import UNSET, attractor
+from fastrl.planning.graph.successors import predecessors
 
-STOP = -1
+STOP = -1  # the origin of a pair that was added, and that leads to the sink
+_NO_NODES = np.empty(0, np.int64)
 
 
 class Quotient(NamedTuple):
-    operator: SparseOperator
+    operator: ExplicitOperator
     node: Ints  # by old state
     origin: Ints  # by new pair: the old pair, or STOP
 
 
-def quotient(old: SparseOperator, node: Ints, kept: Bools, stops: Ints, stop_rewards: Floats | float = 0.0) -> Quotient:
-    """Each of the nodes `stops` gains a pair that leads to the last node."""
-    pairs, chosen = old.pairs, np.flatnonzero(kept)
-    size = int(max(node.max(), stops.max(initial=0))) + 1
+def quotient(
+    old: ExplicitOperator, node: Ints, kept: Bools, stops: Ints = _NO_NODES, stop_rewards: Floats | float = 0.0
+) -> Quotient:
+    """Each node has the kept pairs of its states. Each of `stops` gains one that leads to the last node, the sink."""
+    pairs = old.pairs
+    n_nodes = int(max(node.max(), stops.max(initial=0))) + 1
+    rows = _renumbered(pairs.rows, node, sink=n_nodes - 1)
+    stop_row = len(pairs.rows.starts) - 1
+
+    chosen = np.flatnonzero(kept)
     owners = np.concatenate([node.take(pairs.states[kept]), stops])
     origin = np.concatenate([chosen, np.full(len(stops), STOP)])
     rewards = np.concatenate([pairs.rewards[kept], np.broadcast_to(stop_rewards, len(stops))])
-    row = np.concatenate([pairs.rows_of(chosen), np.full(len(stops), len(pairs.rows.starts) - 1, np.uint32)])
+    row = np.concatenate([pairs.rows_of(chosen), np.full(len(stops), stop_row, np.uint32)])
     if (owners[1:] < owners[:-1]).any():
-        order = np.argsort(owners, kind="stable")
-        origin, rewards, row = origin[order], rewards[order], row[order]
-    starts = np.concatenate([pairs.rows.starts, pairs.rows.starts[-1:] + 1])
-    columns = np.append(node.astype(np.uint32).take(pairs.rows.columns), np.uint32(size - 1))
-    rows = Rows(starts, columns, np.append(pairs.rows.weights, 1.0))
-    if len(pairs.row) == 0:
-        rows, row = take_rows(rows, row, old.team), ALL
-    merged = Pairs(offsets(np.bincount(owners, minlength=size)), rewards, row, rows)
+        by_node = np.argsort(owners, kind="stable")
+        origin = origin[by_node]
+        rewards = rewards[by_node]
+        row = row[by_node]
+    if len(pairs.row) == 0:  # no row was shared, so keep the faster form with a row for each pair
+        rows = take_rows(rows, row, old.team)
+        row = ALL
+
+    first = offsets(np.bincount(owners, minlength=n_nodes))
     facts = old.structure.facts._replace(consecutive=False)
+    structure = Structure(first, old.structure.actions.take(origin), row, rows, facts)
     errors = old.reward_errors
     if len(errors.by_pair):
         errors = RewardErrors.of(rewards, np.where(origin == STOP, 0.0, errors.take(origin)))
-    return Quotient(
-        old.variant(Structure(merged.first, old.structure.actions.take(origin), row, rows, facts), rewards, errors),
-        node,
-        origin,
-    )
+    return Quotient(old.variant(structure, rewards, errors), node, origin)
 
 
-def merge(old: SparseOperator, ends: EndComponents, stop_rewards: Floats | float, over: Bools) -> Quotient:
-    """Each end component becomes one node that may stop, and the states that are `over` become the last, the sink."""
+def _renumbered(rows: Rows, node: Ints, sink: int) -> Rows:
+    """The rows with nodes for columns, and one more that leads to the sink."""
+    starts = np.concatenate([rows.starts, rows.starts[-1:] + 1])
+    columns = np.append(node.astype(np.uint32).take(rows.columns), np.uint32(sink))
+    return Rows(starts, columns, np.append(rows.weights, 1.0))
+
+
+def merge(old: ExplicitOperator, components: EndComponents, stop_rewards: Floats | float, ended: Bools) -> Quotient:
+    """Each end component becomes one node that may stop, and the states that have `ended` become the sink."""
     states = np.arange(old.n_states)
-    leader = np.full(ends.number + 1, old.n_states)
-    np.minimum.at(leader, ends.label, states)
-    represented = np.where(ends.label >= 0, leader[ends.label], states)
-    numbers = np.cumsum((represented == states) & ~over) - 1
-    node = np.where(over, numbers[-1] + 1, numbers[represented])
-    live = ~over[leader[:-1]]
-    stops = np.append(node[leader[:-1]][live], numbers[-1] + 1)
-    rewards = np.append(np.broadcast_to(stop_rewards, ends.number)[live], 0.0)
-    return quotient(old, node, ~ends.inside & ~over[old.pairs.states], stops, rewards)
+    leaders = np.full(components.number + 1, old.n_states)  # each component's first state; the last slot is for -1
+    np.minimum.at(leaders, components.label, states)
+    representative = np.where(components.label >= 0, leaders[components.label], states)
+    numbers = np.cumsum((representative == states) & ~ended) - 1
+    sink = numbers[-1] + 1
+    node = np.where(ended, sink, numbers[representative])
+
+    is_live = ~ended[leaders[:-1]]
+    stops = np.append(node[leaders[:-1]][is_live], sink)
+    rewards = np.append(np.broadcast_to(stop_rewards, components.number)[is_live], 0.0)
+    kept = ~components.inside & ~ended[old.pairs.states]
+    return quotient(old, node, kept, stops, rewards)
 
 
-def unmerge(old: SparseOperator, ends: EndComponents, exits: Ints, staying: Ints) -> Ints:
-    """A policy of the old model. `exits` are the old pairs that the nodes chose, or STOP.
+def unmerge(old: Structure, components: EndComponents, exits: Ints, staying: Ints) -> Ints:
+    """A policy of the old problem. `exits` are the old pairs that the nodes chose, or STOP.
 
-    A component's other states are steered to its exit: left to a plain argmax, they could circle for
+    A component's other states are led to its exit: left to a plain argmax, they could circle for
     ever. States with no exit to take or to head for follow `staying`.
     """
-    policy, exits = np.full(old.n_states, -1), exits[exits != STOP]
-    policy[np.searchsorted(old.pairs.first, exits, "right") - 1] = exits
-    if ends.number:
-        policy = steer(old.pairs, arrivals(old.pairs, ends.inside), ends.inside, policy)
-    return np.where(policy >= 0, policy, staying)
+    pairs = old.pairs
+    exits = exits[exits != STOP]
+    policy: Ints = np.full(old.n_states, UNSET)
+    policy[_states_of(pairs, exits)] = exits
+    if components.number:
+        policy = attractor(pairs, predecessors(pairs, components.inside), components.inside, policy)
+    return np.where(policy != UNSET, policy, staying)
 
 
-def first_of(pairs: Pairs, wanted: Bools) -> Ints:
+def first_wanted_pairs(pairs: Pairs, wanted: Bools) -> Ints:
     """Each state's first wanted pair, or else its first."""
-    policy, chosen = pairs.first[:-1].astype(np.int64), np.flatnonzero(wanted)[::-1]
-    policy[np.searchsorted(pairs.first, chosen, "right") - 1] = chosen
+    policy = pairs.first[:-1].astype(np.int64)
+    backwards = np.flatnonzero(wanted)[::-1]  # so that a state's first is written last
+    policy[_states_of(pairs, backwards)] = backwards
     return policy
+
+
+def _states_of(pairs: Pairs, chosen: Ints) -> Ints:
+    return np.searchsorted(pairs.first, chosen, "right") - 1

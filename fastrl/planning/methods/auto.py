@@ -1,107 +1,168 @@
-"""The method behind `solve`: each stage goes on only while what it measures says that it pays."""
+"""The method behind `solve`: a series of stages, each of which goes on only while it pays.
+
+What they measure is counts and rates, never times, so a solve does the same work on every run.
+Each stage takes the latest greedy backup, yields its own, and returns the last.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import deque
 from collections.abc import Generator, Iterator
+from typing import TypeAlias
 
 import numpy as np
 
-from fastrl.models.operator import BellmanOperator
-from fastrl.models.sparse.operator import SparseOperator
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.graph.backward_order import outward, surroundings
-from fastrl.planning.methods.evaluation import SWEEPS_PER_SOLVE, Evaluator, sweep, sweeps_left
-from fastrl.planning.methods.modified_policy_iteration import Pace
-from fastrl.planning.methods.windowed_gauss_seidel import travel
+from fastrl.core.arrays import Floats
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal, Method
+from fastrl.planning.graph.backward_order import backward_order
+from fastrl.planning.graph.successors import neighbourhood
+from fastrl.planning.methods.evaluation import Evaluator
+from fastrl.planning.methods.modified_policy_iteration import Forcing
+from fastrl.planning.methods.policy_iteration import policy_iteration
+from fastrl.planning.methods.sweeps import SWEEPS_PER_SOLVE, rate_per_sweep, sweep, sweeps_left
+from fastrl.planning.methods.windowed_gauss_seidel import windowed_gauss_seidel
 
+Stage: TypeAlias = Generator[Backup, None, Backup]
+
+# Sweeps go on while no more than this many seem to be left.
+_PATIENCE_WITH_ROWS = 3 * SWEEPS_PER_SOLVE
+_PATIENCE_WITHOUT_ROWS = 2000  # BiCGStab takes many steps itself when it has no preconditioner
+_HOPELESS = 20  # times the patience, at which one forecast is enough to give up; otherwise it takes two
+_SUBSTITUTION = 30  # sweeps that cost as much as finding the components of a policy and substituting
+_HISTORY = 5  # greedy backups over which their own rate is measured
+_SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs less than measuring a rate
+_MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _DEEP = 32  # layers, from which the order of updates matters
-_REPAIRS = 6
-_SMALL_WORK = 5e5  # nanoseconds for a greedy sweep
-_SUBSTITUTION = 30  # sweeps that finding the components of a policy and substituting may replace
-_SLOW_WITHOUT_A_MATRIX = 2000  # sweeps; unpreconditioned BiCGStab takes many steps itself
+_REPAIRS = 6  # attempts, each with at least twice the room of the one before
+_FIRST_REPAIR_SHARE = 1 / 24  # of the states
 
 
-def steps(search: Search) -> Iterator[None]:
-    operator = search.operator
-    if search.warm and _suits_ordering(operator):
-        yield from _repair(search, share=0.25)
-    sparse = isinstance(operator, SparseOperator)
-    # Undiscounted, the rate of sweeps says little, and a small model's equations cost less than finding that out.
-    if not (sparse and operator.discount == 1 and operator.work < _SMALL_WORK):
-        yield from _sweep_while_fast(search, 3 * SWEEPS_PER_SOLVE if sparse else _SLOW_WITHOUT_A_MATRIX)
-    if _suits_ordering(operator) and (yield from _work_outwards(search)):
-        yield from _repair(search, share=1.0)
-    search.method = "policy_iteration"
-    evaluate, pace = Evaluator(search, slow=True), Pace(search)
-    while True:
-        evaluate(0.1 * pace.goal())
-        yield
+def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
+    may_reorder = _may_reorder(operator)
+    is_warm = may_reorder and bool(values.any())
+    backup = operator.greedy_backup(values)
+    yield backup
+
+    if is_warm:
+        backup = yield from _repair(operator, backup, goal, largest_share=0.25)
+    is_small_and_undiscounted = operator.discount == 1 and operator.base.work < _SMALL_WORK
+    if not is_small_and_undiscounted:
+        backup = yield from _sweep_while_fast(operator, backup, goal)
+    if may_reorder:
+        backup = yield from _work_backwards(operator, backup, goal, is_warm)
+    yield from _inexact_policy_iteration(operator, backup, goal)
 
 
-def _suits_ordering(operator: BellmanOperator) -> bool:
-    """Updating one state at a time needs rows, and gives up whatever sharing them saves."""
-    if not isinstance(operator, SparseOperator):
+def _may_reorder(operator: MeteredOperator) -> bool:
+    """Whether updating one state at a time is possible, and not wasteful."""
+    if operator.explicit is None:
         return False
-    return len(operator.pairs.row) <= 8 * len(operator.pairs.rows.starts)
+    pairs = operator.explicit.pairs
+    return len(pairs.row) <= _MOST_SHARING * len(pairs.rows.starts)
 
 
-def _sweep_while_fast(search: Search, patience: float) -> Iterator[None]:
-    search.method, pace, slow_rounds = "modified_policy_iteration", Pace(search), 0
-    may_substitute = isinstance(search.operator, SparseOperator)
-    history: deque[tuple[float, int]] = deque(maxlen=5)
-    while slow_rounds < 2:
-        if search.iterations > 1:  # the first change says more about the start than about the model
-            history.append((search.change.span, search.backups))
-        goal = pace.goal()
-        rate = sweep(search, goal, pace.limit(), _SUBSTITUTION if may_substitute else patience)
-        if may_substitute and sweeps_left(search.span, goal, rate) > _SUBSTITUTION:
-            may_substitute = Evaluator(search).try_substitution()
-        if len(history) == history.maxlen and history[0][0] > 0:  # policies may settle while the optimum does not
-            sweeps = (history[-1][1] - history[0][1]) / search.operator.n_states
-            rate = max(rate, min(history[-1][0] / history[0][0], 1.0) ** (1 / sweeps))
-        left = sweeps_left(search.change.span, search.judge.goal(), rate)
-        unmixed = rate > search.operator.discount**1.5 and _suits_ordering(
-            search.operator
-        )  # as when value has far to go
-        slow_rounds = slow_rounds + 1 + (left > 20 * patience) if left > (patience / 4 if unmixed else patience) else 0
-        yield
+def _sweep_while_fast(operator: MeteredOperator, backup: Backup, goal: Goal) -> Stage:
+    """Modified policy iteration. While the policies have only small cycles, substitution ends slow sweeps."""
+    budget = operator.budget
+    budget.method = "modified_policy_iteration"
+    forcing = Forcing(operator, goal)
+    may_substitute = operator.explicit is not None
+    patience = _PATIENCE_WITH_ROWS if operator.explicit else _PATIENCE_WITHOUT_ROWS
+    history: deque[tuple[float, int]] = deque(maxlen=_HISTORY)  # of (span, backups so far)
+    slow_forecasts = 0
+    while slow_forecasts < 2:
+        span = backup.residual.span
+        if budget.iterations > 1:  # the first span says more about the start than about the model
+            history.append((span, budget.backups))
+        final_tolerance = goal.span_tolerance()
+        tolerance = forcing.tolerance(backup)
+        sweep_patience = _SUBSTITUTION if may_substitute else patience
+        swept = sweep(operator, backup.values, tolerance, forcing.max_sweeps(backup), sweep_patience)
+        if may_substitute and sweeps_left(swept.span, tolerance, swept.rate) > _SUBSTITUTION:
+            may_substitute = Evaluator(operator).try_substitution(swept.values)
+
+        rate = max(swept.rate, _overall_rate(history, operator.n_states))
+        left = sweeps_left(span, final_tolerance, rate)
+        if left > _HOPELESS * patience:
+            slow_forecasts += 2
+        elif left > (patience / 4 if _value_has_far_to_go(operator, rate) else patience):
+            slow_forecasts += 1
+        else:
+            slow_forecasts = 0
+        backup = operator.greedy_backup(swept.values)
+        yield backup
+    return backup
 
 
-def _work_outwards(search: Search) -> Generator[None, None, bool]:
-    """Returns whether a wave went all the way. Even one that does not leaves a policy that heads for the sources."""
-    assert isinstance(search.operator, SparseOperator)
-    _, order, depth, _ = search.outward or outward(search.operator.pairs, search.values)
+def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
+    """From one greedy backup to another. Each policy's sweeps may converge fast while the policies do not."""
+    if len(history) < _HISTORY:
+        return 0.0
+    first_span, first_backups = history[0]
+    last_span, last_backups = history[-1]
+    return rate_per_sweep(first_span, last_span, (last_backups - first_backups) / n_states)
+
+
+def _value_has_far_to_go(operator: MeteredOperator, rate: float) -> bool:
+    """Where the chain mixes, sweeps converge much faster than the discount alone would make them."""
+    return rate > operator.discount**1.5 and _may_reorder(operator)
+
+
+def _work_backwards(operator: MeteredOperator, backup: Backup, goal: Goal, is_warm: bool) -> Stage:
+    """Gauss-Seidel from the ending states backwards. Even if it gets stuck, it leaves a policy that heads for them."""
+    order, depth = backward_order(operator.rows.structure, backup.values)
     if depth[order[-1]] < _DEEP:
-        return False
-    search.method = "gauss_seidel"
-    promising = search.values.copy() if search.warm else None
-    threshold = 0.2 * search.judge.goal()
-    search.values += search.judge.shortfall()  # from below, only good news has to travel
-    layers = np.concatenate([[0], np.cumsum(np.bincount(depth))])
-    arrived = travel(search, search.operator, order, layers, threshold)
-    if promising is not None and not arrived:
-        search.values[:] = promising
-    yield
-    return arrived
+        return backup
+    operator.budget.method = "gauss_seidel"
+    threshold = 0.2 * goal.span_tolerance()  # the errors of several layers add up
+    # From a lower bound the values only rise, so the states beyond the window lure none inside it.
+    values = backup.values + goal.lower_offset()
+    layers = np.append(0, np.cumsum(np.bincount(depth)))
+    converged = windowed_gauss_seidel(operator, order, layers, threshold, values)
+    if is_warm and not converged:
+        values = backup.values
+    backup = operator.greedy_backup(values)
+    yield backup
+    if converged:
+        backup = yield from _repair(operator, backup, goal, largest_share=1.0)
+    return backup
 
 
-def _repair(search: Search, share: float) -> Iterator[None]:
-    """Rework only the surroundings of the states that still change, best first, while they are a small `share`."""
-    assert isinstance(search.operator, SparseOperator)
-    n_states = search.operator.n_states
+def _repair(operator: MeteredOperator, backup: Backup, goal: Goal, largest_share: float) -> Stage:
+    """Rework only the neighbourhood of the states that still change, while they are few enough."""
+    n_states = operator.n_states
+    first_size = int(_FIRST_REPAIR_SHARE * n_states) + 64
     for attempt in range(_REPAIRS):
-        threshold = 0.3 * search.judge.goal()
-        changing = np.flatnonzero(np.abs(search.values - search.spare) > threshold)
-        if not 0 < len(changing) <= share * n_states:
-            return
-        size = min(n_states, max(4 * len(changing), (n_states // 24 + 64) * 2**attempt))
-        region = surroundings(search.operator.pairs, changing, size)
-        order = region[np.argsort(-search.values[region], kind="stable")]
-        layers = np.append(np.arange(0, len(order), math.isqrt(len(order))), len(order))
-        search.method = "gauss_seidel"
-        arrived = travel(search, search.operator, order, layers, threshold / 2)
-        yield
-        if not arrived:
-            return
+        threshold = 0.3 * goal.span_tolerance()  # changes of both signs must fit in the span
+        changing = np.flatnonzero(np.abs(backup.values - backup.previous) > threshold)
+        if not 0 < len(changing) <= largest_share * n_states:
+            break
+        size = min(n_states, max(4 * len(changing), first_size * 2**attempt))
+        region = neighbourhood(operator.rows.pairs, changing, size)
+        best_first = region[np.argsort(-backup.values[region], kind="stable")]
+        layers = np.append(np.arange(0, len(region), math.isqrt(len(region))), len(region))
+
+        operator.budget.method = "gauss_seidel"
+        converged = windowed_gauss_seidel(operator, best_first, layers, threshold / 2, backup.values)
+        backup = operator.greedy_backup(backup.values)
+        yield backup
+        if not converged:
+            break
+    return backup
+
+
+def _inexact_policy_iteration(operator: MeteredOperator, backup: Backup, goal: Goal) -> Iterator[Backup]:
+    operator.budget.method = "policy_iteration"
+    evaluator = Evaluator(operator, sweeps_are_slow=True)
+    forcing = Forcing(operator, goal)
+
+    def evaluate(backup: Backup) -> Floats:
+        tolerance = 0.1 * forcing.tolerance(backup)  # one more digit costs a solver little
+        return evaluator.evaluate(backup.policy, backup.values, tolerance)
+
+    return policy_iteration(operator, evaluate(backup), evaluate)
+
+
+AUTO = Method("modified_policy_iteration", auto)

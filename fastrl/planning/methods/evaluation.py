@@ -1,110 +1,112 @@
-"""Moving the candidate towards the values of its current policy."""
+"""Policy evaluation: moving the values towards the solution of v = r + discount * P v."""
 
 from __future__ import annotations
 
-import math
+import numpy as np
 
-from fastrl.core.arrays import Floats
-from fastrl.linalg.chain_solver import ChainSolver
+from fastrl.core.arrays import Floats, Ints
+from fastrl.linalg.chain_solver import ChainSolver, Equations
 from fastrl.linalg.krylov import bicgstab
-from fastrl.models.sparse.operator import SparseOperator
-from fastrl.planning.engine.loop import Search
+from fastrl.planning.engine.metered import MeteredOperator
+from fastrl.planning.graph.reachability import make_proper
+from fastrl.planning.methods.sweeps import SWEEPS_PER_SOLVE, sweep
 
-SWEEPS_PER_SOLVE = 150  # what solving the equations costs, in sweeps
-_TRIAL = 8  # sweeps before their rate is believed
-
-
-def sweep(search: Search, goal: float, limit: float, give_up: float = math.inf) -> float:
-    """Back up under the policy until the span of the change is at most `goal`, or `limit` times.
-
-    Returns the factor by which the last few sweeps each cut the span. It stops early if at that
-    rate more than `give_up` sweeps remain.
-    """
-    spans: list[float] = []
-    rate, chain = 0.0, search.operator.approximate(search.chain())
-    while len(spans) < limit and not (spans and search.expired()):
-        spans.append(span := search.follow(chain).span)
-        back = min(4, len(spans) - 1)
-        rate = min(span / spans[-1 - back], 1.0) ** (1 / back) if back and spans[-1 - back] > 0 else 0.0
-        if span <= goal or (len(spans) > _TRIAL and sweeps_left(span, goal, rate) > give_up):
-            break
-    return rate
-
-
-def sweeps_left(span: float, goal: float, rate: float) -> float:
-    if span <= goal or rate <= 0:
-        return 0.0
-    return math.inf if rate >= 1 else (math.log(max(goal, 1e-320)) - math.log(span)) / math.log(rate)
+_MAX_KRYLOV_STEPS = 10 * SWEEPS_PER_SOLVE
 
 
 class Evaluator:
-    """Evaluates one policy after another: by sweeps while they converge fast, then by solving the equations."""
+    """Evaluates one policy after another: by sweeps while they converge fast, and from then on by solving.
 
-    def __init__(self, search: Search, slow: bool = False) -> None:
-        self.search, self.slow, self._rung = search, slow, 0
+    At discount 1 the last state is the sink, and a policy that cannot reach it has no finite values.
+    It is made proper first, and that becomes the operator's policy in use.
+    """
 
-    def __call__(self, goal: float) -> None:
-        if not self.slow:
-            self.search.judge.mend_policy()
-            self.slow = not self._sweeps_reach(goal)
-        if self.slow and isinstance(self.search.operator, SparseOperator):
-            self._by_components(self.search.operator, goal / 2)
-        elif self.slow:
-            self._by_krylov(goal / 2)
+    def __init__(self, operator: MeteredOperator, sweeps_are_slow: bool = False) -> None:
+        self._operator = operator
+        self._sweeps_are_slow = sweeps_are_slow
+        self._solver = ChainSolver(operator.expired)
+        self._known_proper: Ints = np.empty(0, np.uint32)
 
-    def _sweeps_reach(self, goal: float) -> bool:
-        sweep(self.search, goal, 2 * SWEEPS_PER_SOLVE, SWEEPS_PER_SOLVE)
-        return self.search.span <= goal
+    def evaluate(self, policy: Ints, start: Floats, tolerance: float) -> Floats:
+        """Values whose residual under `policy` has a span of about `tolerance`. It may overwrite `start`."""
+        operator = self._operator
+        operator.adopt(policy)
+        values = start
+        if not self._sweeps_are_slow:
+            self._make_proper()
+            values, span, _ = sweep(operator, values, tolerance, 2 * SWEEPS_PER_SOLVE, patience=SWEEPS_PER_SOLVE)
+            if span <= tolerance:
+                return values
+            self._sweeps_are_slow = True
+        if operator.explicit is None:
+            return self._solve_without_rows(values, tolerance / 2)
+        equations = self._equations()
+        if not _has_solution(equations):
+            self._make_proper()
+            equations = self._equations()
+        operator.charge(self._solver.solve(equations, values, tolerance / 2))
+        return values
 
-    def try_substitution(self) -> bool:
-        """Solve the equations if the policy has only small cycles, for then that costs just a few sweeps."""
-        operator = self.search.operator
-        return isinstance(operator, SparseOperator) and self._by_components(operator, 0.0, only_small=True)
-
-    def _by_components(self, operator: SparseOperator, goal: float, only_small: bool = False) -> bool:
-        search = self.search
-        rows, rewards = operator.policy_rows(search.policy)
-        solver = ChainSolver(rows, operator.discount, search.expired, self._rung)
-        endless = operator.discount == 1 and solver.closed > 1
-        if only_small and (endless or not solver.all_small):
+    def try_substitution(self, values: Floats) -> bool:
+        """Solve in place if the policy in use has only small cycles, for then that costs just a few sweeps."""
+        equations = self._equations()
+        if not (equations.has_only_small_components() and _has_solution(equations)):
             return False
-        if endless:
-            search.judge.mend_policy()
-            return self._by_components(operator, goal)
-        solver.solve(rewards, search.values, goal)
-        search.backups, self._rung = search.backups + solver.blocks.backups, solver.blocks.rung
+        self._operator.charge(self._solver.solve(equations, values, 0.0))
         return True
 
-    def _by_krylov(self, goal: float) -> None:
-        """With no matrix to factor, differences of backups give the product with I - discount * P."""
-        search, chain, space = self.search, self.search.chain(), self.search.space
-        search.follow()
-        base, backed_up = search.spare, search.values
-        size = max(space.max(abs(base).max()), space.max(abs(backed_up).max()))
+    def _equations(self) -> Equations:
+        rows, rewards = self._operator.rows.policy_rows(self._operator.policy)
+        return Equations.of(rows, rewards, self._operator.discount)
 
-        def apply(vector: Floats) -> Floats:
-            scale = size / max(space.max(abs(vector).max()), 1e-200)  # as large as the values, or it drowns in them
-            chain(base + scale * vector, out := space.zeros())
-            search.backups += search.operator.n_states
-            return vector - (out - backed_up) / scale
+    def _make_proper(self) -> None:
+        operator = self._operator
+        if operator.discount == 1 and not np.array_equal(operator.policy, self._known_proper):
+            operator.adopt(make_proper(operator.rows.structure, operator.policy))
+            self._known_proper = operator.policy.copy()
 
-        def go_on(steps: int) -> bool:
-            return steps < 10 * SWEEPS_PER_SOLVE and not search.expired()
+    def _solve_without_rows(self, start: Floats, tolerance: float) -> Floats:
+        """BiCGStab. With no matrix to factor, differences of backups give the product with I - discount * P."""
+        operator = self._operator
+        space = operator.space
+        policy_operator = operator.policy_operator(operator.policy)
+        backup = operator.apply(policy_operator, start)
+        size = max(space.largest(start), space.largest(backup.values))
 
-        residual = backed_up - base
-        wanted = max(goal, search.operator.rounding.allowance(size) / 16)
-        step, error, _ = bicgstab(apply, lambda vector: vector, residual, space, wanted, go_on)
-        search.values[:] = base + step
-        if error > wanted:  # it stalled, and sweeps cannot
-            sweep(search, goal, SWEEPS_PER_SOLVE)
+        def multiply(vector: Floats) -> Floats:
+            scale = size / max(space.largest(vector), 1e-200)  # as large as the values, or it would drown in them
+            moved = space.zeros()
+            policy_operator(start + scale * vector, moved)
+            operator.charge(operator.n_states)
+            return vector - (moved - backup.values) / scale
+
+        attainable = max(tolerance, operator.rounding.allowance(size) / 16)  # the allowance is a worst case
+        step, error = bicgstab(
+            multiply,
+            lambda vector: vector,
+            backup.values - start,
+            space,
+            tolerance=attainable,
+            max_steps=_MAX_KRYLOV_STEPS,
+            expired=operator.expired,
+        )
+        start += step
+        if error > attainable:  # it stalled, and sweeps cannot
+            return sweep(operator, start, tolerance, SWEEPS_PER_SOLVE).values
+        return start
 
 
-def evaluate_from_scratch(search: Search) -> None:
-    """Evaluate the first policy closely, before any check has set a goal."""
-    discount, change = search.operator.discount, search.follow()
-    accuracy = 4 * search.operator.rounding.relative if search.until_stable else 1e-3 * search.settings.tol
-    Evaluator(search)(accuracy * max(abs(change.least), abs(change.greatest)))
-    change = search.follow()
-    if discount < 1:
-        search.values += discount / (1 - discount) * (change.least + change.greatest) / 2
-    search.warm = True
+def _has_solution(equations: Equations) -> bool:
+    """Without a discount, the sink must be the only closed class."""
+    return equations.discount < 1 or equations.closed_classes() == 1
+
+
+def evaluate_first_policy(operator: MeteredOperator, start: Floats, accuracy: float) -> Floats:
+    """The values of the policy in use, to a relative `accuracy`. It is for before any check has set a goal."""
+    first = operator.apply(operator.policy_operator(operator.policy), start)
+    scale = max(abs(first.residual.least), abs(first.residual.greatest))
+    values = Evaluator(operator).evaluate(operator.policy, first.values, accuracy * scale)
+    _, values, _, residual = operator.apply(operator.policy_operator(operator.policy), values)
+    if operator.discount < 1:  # a small span leaves the level open; take the middle of MacQueen's bounds
+        values += operator.discount / (1 - operator.discount) * (residual.least + residual.greatest) / 2
+    return values

@@ -1,42 +1,41 @@
-"""Gauss-Seidel value iteration."""
+"""Gauss-Seidel value iteration (Puterman, section 6.3.3)."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Unpack
 
 from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Floats
-from fastrl.models.model import Model
 from fastrl.models.structure import Pairs
-from fastrl.planning.driver import run
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.engine.options import Options
-from fastrl.planning.methods.by_state import backup, backups_per_call, listed_pairs
-from fastrl.planning.solution import Solution
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal, Method
+from fastrl.planning.methods.state_backup import backups_per_call, state_backup
 
 
-def gauss_seidel(model: Model, **options: Unpack[Options]) -> Solution:
-    """Back up the states in place, so that each uses the newest values. Options are as for `solve`.
-
-    Each iteration sweeps once up the state numbers and once down, as either may follow the flow.
-    """
-    return run(model, "gauss_seidel", steps, options)
-
-
-def steps(search: Search) -> Iterator[None]:
-    pairs, size = listed_pairs(search), search.operator.n_states
-    budget = backups_per_call(pairs)
+def gauss_seidel(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
+    """Sweep once up the state numbers and once down, as either may follow the flow of value."""
+    upwards = range(operator.n_states)
     while True:
-        for order in range(size), range(size - 1, -1, -1):
-            for first in range(0, size, budget):
-                part = order[first : first + budget]
-                _sweep(part.start, part.stop, part.step, pairs, search.operator.discount, search.values)
-        search.backups += 2 * size
-        yield
+        backup = operator.greedy_backup(values)
+        yield backup
+        values = backup.values
+        _sweep_in_place(operator, upwards, values)
+        _sweep_in_place(operator, upwards[::-1], values)
+
+
+def _sweep_in_place(operator: MeteredOperator, states: range, values: Floats) -> None:
+    pairs = operator.rows.pairs
+    per_call = backups_per_call(pairs)
+    for first in range(0, len(states), per_call):
+        part = states[first : first + per_call]
+        _back_up_each(part.start, part.stop, part.step, pairs, operator.discount, values)
+    operator.charge(len(states))
 
 
 @kernel
-def _sweep(start: int, stop: int, step: int, pairs: Pairs, discount: float, values: Floats) -> None:
+def _back_up_each(start: int, stop: int, step: int, pairs: Pairs, discount: float, values: Floats) -> None:
     for state in range(start, stop, step):
-        values[state] = backup(pairs, discount, values, state)
+        values[state] = state_backup(pairs, discount, values, state)
+
+
+GAUSS_SEIDEL = Method("gauss_seidel", gauss_seidel, needs_rows=True)

@@ -1,56 +1,61 @@
-"""Modified policy iteration."""
+"""Modified policy iteration (Puterman, section 6.5)."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from typing import Unpack
 
-from fastrl.core.arrays import whole_number
-from fastrl.models.model import Model
-from fastrl.planning.driver import run
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.engine.options import Options
-from fastrl.planning.methods.evaluation import sweep
-from fastrl.planning.solution import Solution
+from fastrl.core.arrays import Floats
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal
+from fastrl.planning.methods.sweeps import sweep
 
-
-def modified_policy_iteration(model: Model, *, sweeps: int | None = None, **options: Unpack[Options]) -> Solution:
-    """Follow each greedy backup with cheaper backups under its policy. Options are as for `solve`.
-
-    By default their number adapts: few while the policy changes a lot, more as it settles.
-    """
-    count = None if sweeps is None else whole_number(sweeps, "sweeps", 0)
-    return run(model, "modified_policy_iteration", partial(steps, sweeps=count), options)
+_LEAST_REDUCTION = 0.3  # the sweeps after a greedy backup aim for at most this share of its span
+_MOST_REDUCTION = 1e-3  # and, while the policy still changes, for at least this share
+_MARGIN = 0.6  # of the span that the proof needs, so that the next greedy backup is likely to pass
+# The sweeps after a greedy backup are capped at a fixed number, plus as many as cost a few greedy backups.
+_FIXED_SWEEPS = 10
+_GREEDY_BACKUPS = 3
+_SETTLED_FACTOR = 5  # on that cap, once the policy has stopped changing
 
 
-def steps(search: Search, sweeps: int | None = None) -> Iterator[None]:
-    pace = Pace(search)
+def modified_policy_iteration(
+    operator: MeteredOperator, values: Floats, goal: Goal, sweeps: int | None = None
+) -> Iterator[Backup]:
+    """After each greedy backup, sweep under its policy: a given number of times, or as `Forcing` says."""
+    forcing = Forcing(operator, goal)
     while True:
+        backup = operator.greedy_backup(values)
+        yield backup
         if sweeps is None:
-            sweep(search, pace.goal(), pace.limit())
+            values = sweep(operator, backup.values, forcing.tolerance(backup), forcing.max_sweeps(backup)).values
         else:
-            sweep(search, -1.0, sweeps)
-        yield
+            values = sweep(operator, backup.values, tolerance=-1.0, max_sweeps=sweeps).values
 
 
-class Pace:
-    """How far to evaluate each policy: there is no use in precision that the next change of policy will undo."""
+class Forcing:
+    """How closely to evaluate each policy, as the forcing term does in an inexact Newton method.
 
-    def __init__(self, search: Search) -> None:
-        self.search, self._span, self._factor = search, 0.0, 0.3
+    There is no use in precision that the next change of policy will undo. So the faster the span
+    has been shrinking, the further it aims (Eisenstat and Walker).
+    """
 
-    def goal(self) -> float:
-        """Call it once per iteration. The faster the change has been shrinking, the further it aims."""
-        change = self.search.change
-        if self._span and change.switched:
-            self._factor = min(0.3, max(0.3 * (change.span / self._span) ** 2, 1e-3))
-        elif self._span:
-            self._factor = 0.3 * max(self._factor, 1e-8) ** 2
-        self._span = change.span
-        return max(0.6 * self.search.judge.goal(), self._factor * change.span)
+    def __init__(self, operator: MeteredOperator, goal: Goal) -> None:
+        self._goal = goal
+        self._sweeps_per_greedy_backup = operator.base.work / operator.base.policy_work
+        self._previous_span = 0.0
+        self._reduction = _LEAST_REDUCTION
 
-    def limit(self) -> float:
-        """Enough sweeps to dwarf the greedy backup between them."""
-        cost = self.search.operator.work / self.search.operator.policy_work
-        return (10 + 3 * cost) * (1 if self.search.change.switched else 5)
+    def tolerance(self, backup: Backup) -> float:
+        """The span to aim for. Call it once for each greedy backup."""
+        span = backup.residual.span
+        if self._previous_span and backup.residual.switched:
+            reduction = _LEAST_REDUCTION * (span / self._previous_span) ** 2
+            self._reduction = min(max(reduction, _MOST_REDUCTION), _LEAST_REDUCTION)
+        elif self._previous_span:  # the policy has settled, so square the last reduction, short of underflow
+            self._reduction = _LEAST_REDUCTION * max(self._reduction, 1e-8) ** 2
+        self._previous_span = span
+        return max(_MARGIN * self._goal.span_tolerance(), self._reduction * span)
+
+    def max_sweeps(self, backup: Backup) -> float:
+        sweeps = _FIXED_SWEEPS + _GREEDY_BACKUPS * self._sweeps_per_greedy_backup
+        return sweeps if backup.residual.switched else _SETTLED_FACTOR * sweeps

@@ -1,35 +1,49 @@
-"""Policy iteration."""
+"""Policy iteration (Howard; Puterman, section 6.4)."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Unpack
+from collections.abc import Callable, Iterator
+from functools import partial
 
-from fastrl.models.model import Model
-from fastrl.planning.driver import run
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.engine.options import Options
+from fastrl.core.arrays import Floats
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal, Method
 from fastrl.planning.methods.evaluation import Evaluator
-from fastrl.planning.solution import Solution
 
-_FEW_SWITCHES = 100  # with more, the next policy is unlikely to be the last, so it is not evaluated to the last bit
-
-
-def policy_iteration(model: Model, **options: Unpack[Options]) -> Solution:
-    """Evaluate a policy, make it greedy for its values, and repeat. Options are as for `solve`.
-
-    It ends on a policy that no longer changes, whatever `tol` is. Actions change only for a gain
-    above rounding, so ties cannot make it cycle. From `initial_policy`, `iterations` counts the
-    policies evaluated.
-    """
-    return run(model, "policy_iteration", steps, options)
+_MARGIN = 16  # a policy is evaluated this many times as closely as the proof seems to need
+# With more switches than either, the next policy is unlikely to be the last, so it is not evaluated to the last bit.
+_FEW_SWITCHES = 100
+_FEW_SWITCHES_SHARE = 0.01
 
 
-def steps(search: Search) -> Iterator[None]:
-    evaluate = Evaluator(search)
+def policy_iteration(
+    operator: MeteredOperator, values: Floats, evaluate: Callable[[Backup], Floats]
+) -> Iterator[Backup]:
+    """`evaluate(backup)` gives the values of that backup's policy. Each criterion has its own way to find them."""
     while True:
-        goal = search.judge.goal() / 16
-        if search.until_stable and search.change.switched <= max(_FEW_SWITCHES, search.operator.n_states // 100):
-            goal = search.judge.noise() / 2
-        evaluate(goal)
-        yield
+        backup = operator.greedy_backup(values)
+        yield backup  # the loop checks the bounds here, and may stop
+        values = evaluate(backup)
+
+
+def _with_close_evaluation(
+    operator: MeteredOperator, values: Floats, goal: Goal, to_last_bit: bool
+) -> Iterator[Backup]:
+    evaluator = Evaluator(operator)
+    few_switches = max(_FEW_SWITCHES, _FEW_SWITCHES_SHARE * operator.n_states)
+
+    def evaluate(backup: Backup) -> Floats:
+        if to_last_bit and backup.residual.switched <= few_switches:
+            tolerance = goal.noise() / 2
+        else:
+            tolerance = goal.span_tolerance() / _MARGIN
+        return evaluator.evaluate(backup.policy, backup.values, tolerance)
+
+    return policy_iteration(operator, values, evaluate)
+
+
+POLICY_ITERATION = Method(
+    "policy_iteration", partial(_with_close_evaluation, to_last_bit=True), ends_on_stable_policy=True
+)
+# On an operator with one action in each state, the same steps evaluate that policy.
+POLICY_EVALUATION = Method("policy_evaluation", partial(_with_close_evaluation, to_last_bit=False))

@@ -1,96 +1,122 @@
-"""Prioritized sweeping."""
+"""Prioritized sweeping (Moore and Atkeson; Sutton and Barto, section 8.4).
+
+A state is queued while its Bellman error may exceed what the tolerance allows. A larger error
+raises its priority. Distance from the source of value lowers it, and so does each backup that it has
+had: by error alone, far states would be recomputed for every ripple from nearer ones.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, Unpack
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.compilation.jit import inline, kernel
 from fastrl.core.arrays import UNIT, Floats, Ints
 from fastrl.linalg.csr import Rows
-from fastrl.linalg.heap import Heap, new_heap, pop, raise_key
-from fastrl.models.model import Model
+from fastrl.linalg.heap import Heap, is_empty, new_heap, pop, raise_key
+from fastrl.linalg.transposition import transposed
 from fastrl.models.structure import Pairs
-from fastrl.planning.driver import run
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.engine.options import Options
-from fastrl.planning.graph.backward_order import outward
-from fastrl.planning.methods.by_state import backup, backups_per_call, listed_pairs
-from fastrl.planning.solution import Solution
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal, Method
+from fastrl.planning.graph.backward_order import backward_order
+from fastrl.planning.graph.successors import successors
+from fastrl.planning.methods.state_backup import backups_per_call, state_backup
 
-_BACKUPS_PER_CHECK = 40  # per state
+_BACKUPS_PER_CHECK = 40  # for each state
+_MARGIN = 3  # errors of both signs must fit in the span that the proof needs, with some to spare
+_QUEUE_COST = 4  # of a backup with its work on the queue, in plain backups
+# Priorities are counted in steps from the source of value.
+_DELAY_PER_BACKUP = 0.5
+_PRIORITY_PER_MAGNITUDE = 0.25  # where a magnitude is a factor of 2^8 in the error
+_MAGNITUDE_SHIFT = 55  # leaves the top 8 of a float64's 11 bits of exponent
 
 
 class _Queue(NamedTuple):
     heap: Heap
+    threshold: float  # the error above which a state is queued
     errors: Floats  # by state, a bound on its Bellman error
     error_bits: Ints  # the same memory, for its exponents
     delays: Floats
 
 
-def prioritized_sweeping(model: Model, **options: Unpack[Options]) -> Solution:
-    """Back up one state at a time from a priority queue, and queue the predecessors that this unsettles.
-
-    A state is queued while its Bellman error may exceed what the tolerance allows. A larger error
-    raises its priority. Distance from the source of value lowers it, and so does each backup that
-    it has had: by error alone, far states would be recomputed for every ripple from nearer ones.
-    Options are as for `solve`.
-    """
-    return run(model, "prioritized_sweeping", steps, options)
-
-
-def steps(search: Search) -> Iterator[None]:
-    pairs, size, discount = listed_pairs(search), search.operator.n_states, search.operator.discount
-    predecessors, _, depth, _ = search.outward or outward(pairs, search.values)
-    budget = backups_per_call(pairs) // 4 + 1
+def prioritized_sweeping(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
+    is_cold_start = not values.any()
+    backup = operator.greedy_backup(values)
+    yield backup
+    pairs = operator.rows.pairs
+    depth = backward_order(operator.rows.structure, backup.values).depth
+    predecessors = transposed(successors(pairs), operator.n_states)
     while True:
-        threshold, errors = search.judge.goal() / 3, search.values - search.spare
-        search.values[:] = search.spare  # whose Bellman errors the check has just measured
-        if discount < 1 and (search.change.least > 0 or (search.iterations == 1 and not search.warm)):
-            search.values += search.change.least / (1 - discount)  # from below, only good news has to travel
-            errors -= search.change.least
-        queue = _Queue(new_heap(size), np.abs(errors, out=errors), errors.view(np.int64), depth.astype(np.float64))
-        _fill(queue, threshold)
-        stop = search.backups + _BACKUPS_PER_CHECK * size
-        while queue.heap.states[0] and search.backups < stop and not search.expired():
-            count = min(budget, stop - search.backups)
-            search.backups += _drain(queue, threshold, count, pairs, predecessors, discount, search.values)
-        yield
-        if search.backups < stop:  # the queue ran dry short of the proof, so let a plain backup through
-            yield
+        threshold = goal.span_tolerance() / _MARGIN
+        values = backup.previous  # whose Bellman errors that backup has just measured
+        errors = backup.values - backup.previous
+        least = backup.residual.least
+        if operator.discount < 1 and (is_cold_start or least > 0):
+            # Move to MacQueen's lower bound. Values then only rise, so a state that is not yet done lures no other.
+            values += least / (1 - operator.discount)
+            errors -= least
+        is_cold_start = False
+
+        np.abs(errors, out=errors)
+        queue = _Queue(new_heap(len(values)), threshold, errors, errors.view(np.int64), depth.astype(np.float64))
+        _fill(queue)
+        ran_dry = _work_through(operator, queue, predecessors, values)
+        backup = operator.greedy_backup(values)
+        yield backup
+        if ran_dry:  # short of the proof, so let a plain backup through
+            backup = operator.greedy_backup(backup.values)
+            yield backup
+
+
+def _work_through(operator: MeteredOperator, queue: _Queue, predecessors: Rows, values: Floats) -> bool:
+    """Back up the queued states until it is time for a check. Returns whether the queue ran dry before that."""
+    pairs = operator.rows.pairs
+    per_call = backups_per_call(pairs) // _QUEUE_COST + 1
+    left = _BACKUPS_PER_CHECK * operator.n_states
+    while left and not operator.expired():
+        wanted = min(per_call, left)
+        done = _drain(queue, wanted, pairs, predecessors, operator.discount, values)
+        operator.charge(done)
+        left -= done
+        if done < wanted:
+            return True
+    return False
 
 
 @inline
-def _enqueue(queue: _Queue, state: int) -> None:
-    raise_key(queue.heap, state, (queue.error_bits[state] >> 55) / 4 - queue.delays[state])
+def _enqueue_if_unsettled(queue: _Queue, state: int) -> None:
+    if queue.errors[state] > queue.threshold:
+        magnitude = queue.error_bits[state] >> _MAGNITUDE_SHIFT
+        raise_key(queue.heap, state, _PRIORITY_PER_MAGNITUDE * magnitude - queue.delays[state])
 
 
 @kernel
-def _fill(queue: _Queue, threshold: float) -> None:
+def _fill(queue: _Queue) -> None:
     for state in range(len(queue.errors)):
-        if queue.errors[state] > threshold:
-            _enqueue(queue, state)
+        _enqueue_if_unsettled(queue, state)
 
 
 @kernel
-def _drain(
-    queue: _Queue, threshold: float, budget: int, pairs: Pairs, predecessors: Rows, discount: float, values: Floats
-) -> int:
-    for count in range(budget):
-        if queue.heap.states[0] == 0:
+def _drain(queue: _Queue, limit: int, pairs: Pairs, predecessors: Rows, discount: float, values: Floats) -> int:
+    """Make up to `limit` backups, and return how many."""
+    for count in range(limit):
+        if is_empty(queue.heap):
             return count
         state = pop(queue.heap)
-        value = backup(pairs, discount, values, state)
+        value = state_backup(pairs, discount, values, state)
         change = discount * abs(value - values[state])
-        values[state], queue.errors[state] = value, 0.0
-        queue.delays[state] += 0.5
+        values[state] = value
+        queue.errors[state] = 0.0
+        queue.delays[state] += _DELAY_PER_BACKUP
         if change > 2 * UNIT * abs(value):
             for entry in range(predecessors.starts[state], predecessors.starts[state + 1]):
-                source = predecessors.columns[entry]
-                if source != state:
-                    queue.errors[source] += change * predecessors.weights[entry]
-                    if queue.errors[source] > threshold:
-                        _enqueue(queue, source)
-    return budget
+                earlier = predecessors.columns[entry]
+                if earlier != state:
+                    queue.errors[earlier] += change * predecessors.weights[entry]
+                    _enqueue_if_unsettled(queue, earlier)
+    return limit
+
+
+PRIORITIZED_SWEEPING = Method("prioritized_sweeping", prioritized_sweeping, needs_rows=True)

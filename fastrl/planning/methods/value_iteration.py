@@ -1,23 +1,19 @@
-"""Value iteration."""
+"""Value iteration (Puterman, section 6.3)."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
-from typing import Unpack
 
-from fastrl.models.model import Model
-from fastrl.planning.driver import run
-from fastrl.planning.engine.loop import Search
-from fastrl.planning.engine.options import Options
-from fastrl.planning.solution import Solution
+from fastrl.core.arrays import Floats
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.problem import Goal, Method
 
 
-def value_iteration(model: Model, **options: Unpack[Options]) -> Solution:
-    """Repeat v ← max over actions of r + discount * P v. Options are as for `solve`."""
-    return run(model, "value_iteration", steps, options)
+def value_iteration(operator: MeteredOperator, values: Floats, goal: Goal | None = None) -> Iterator[Backup]:
+    while True:
+        backup = operator.greedy_backup(values)
+        yield backup  # the loop checks the bounds here, and may stop
+        values = backup.values
 
 
-def steps(search: Search) -> Iterator[None]:
-    """The check is itself a greedy backup, so nothing is left to do."""
-    return itertools.repeat(None)
+VALUE_ITERATION = Method("value_iteration", value_iteration)

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from fastrl.linalg.chain_solver import ChainSolver
+from fastrl.linalg.chain_solver import ChainSolver, Equations
 from fastrl.linalg.components import strong_components
 from fastrl.linalg.csr import Rows
 from fastrl.linalg.heap import new_heap, pop, raise_key
@@ -33,7 +33,8 @@ def test_components_match_scipy_and_follow_their_successors(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_chain_solver_matches_lapack(seed):
     rows, rewards = random_chain(seed, 900, 2 + seed % 4), np.random.default_rng(seed).normal(size=900)
-    ChainSolver(rows, 0.9999, lambda: False).solve(rewards, values := np.zeros(900), 1e-12)
+    values = np.zeros(900)
+    ChainSolver(lambda: False).solve(Equations.of(rows, rewards, 0.9999), values, 1e-12)
     truth = np.linalg.solve((sparse.eye(900) - 0.9999 * rows.to_scipy(900)).toarray(), rewards)
     np.testing.assert_allclose(values, truth, atol=1e-7)
 

@@ -1,0 +1,110 @@
+"""BiCGStab with an incomplete LU, whose fill is capped, and raised only while it converges slowly."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from fastrl.core.arrays import UNIT, Floats
+from fastrl.core.threads import interruptible
+from fastrl.linalg import gth
+from fastrl.linalg.gth import Subchain
+from fastrl.linalg.krylov import bicgstab
+from fastrl.linalg.space import Space
+
+
+class _Level(NamedTuple):
+    drop: float  # the share of a row's mean entry, below which fill is dropped
+    fill: int  # entries of the factors, for each entry of the matrix
+    max_steps: int  # of BiCGStab, before the next level is tried
+
+
+_LEVELS = _Level(3e-2, 3, 40), _Level(1e-3, 10, 100), _Level(1e-5, 30, 2000)
+_ALWAYS_COMPLETE = 256  # states, up to which a complete LU is cheap whatever the graph
+_BEST_REDUCTION = 1e-14  # of the residual in one run of BiCGStab, whose own residual drifts from the true one
+_USEFUL_REDUCTION = 8  # a run that converges, and yet gains less than this factor, has only rounding left
+_FALLBACK_STEPS = 20
+_ENTRY_WORK = 5.0  # nanoseconds
+
+Multiply = Callable[[Floats], Floats]
+
+
+class IluSolver:
+    """Solves one system after another, and starts each at the level of fill that the last one needed."""
+
+    def __init__(self, expired: Callable[[], bool] = lambda: False) -> None:
+        self.expired = expired
+        self.level = 0
+        self.row_products = 0  # the work done so far
+
+    def solve(self, chain: Subchain, right: Floats, x: Floats, tolerance: float, transpose: bool = False) -> Floats:
+        """Improve `x` until no equation of x = right + P x (or x P) is off by more than `tolerance` or rounding."""
+        multiply = self._product(chain, transpose)
+        residual = right - multiply(x)
+        error = float(abs(residual).max())
+        factored_level = -1
+        while not self.expired():
+            wanted = max(tolerance, 2 * UNIT * float(abs(x).max()))
+            if not error > wanted:
+                break
+            if factored_level < self.level:
+                precondition = self._preconditioner(chain, transpose)
+                factored_level = self.level
+            attainable = max(wanted, _BEST_REDUCTION * error)
+            step, claimed_error = bicgstab(
+                multiply,
+                precondition,
+                residual,
+                Space(len(x)),
+                tolerance=attainable,
+                max_steps=_LEVELS[self.level].max_steps,
+                expired=self.expired,
+            )
+            new_residual = right - multiply(x + step)
+            new_error = float(abs(new_residual).max())
+            gained_little = new_error > error / _USEFUL_REDUCTION
+            if new_error < error or claimed_error <= wanted:
+                x = x + step
+                residual = new_residual
+                error = new_error
+
+            if claimed_error <= attainable:
+                if gained_little:
+                    break
+            elif self.level + 1 < len(_LEVELS):
+                self.level += 1
+            else:  # the factors are a regular splitting, so this plain iteration cannot diverge
+                for _ in range(_FALLBACK_STEPS):
+                    x = x + precondition(right - multiply(x))
+                break
+        return x
+
+    def _product(self, chain: Subchain, transpose: bool) -> Multiply:
+        kernel = gth.multiply_transposed if transpose else gth.multiply
+
+        def multiply(vector: Floats) -> Floats:
+            out = np.empty(len(vector))
+            interruptible(_ENTRY_WORK * len(chain.rows.columns), kernel, chain, vector, out)
+            self.row_products += len(vector)
+            return out
+
+        return multiply
+
+    def _preconditioner(self, chain: Subchain, transpose: bool) -> Multiply:
+        size = len(chain.exits)
+        entries = len(chain.rows.columns)
+        if size <= _ALWAYS_COMPLETE:
+            factors = gth.factorize(chain, 0.0, 2 * size * size + entries)
+        else:
+            level = _LEVELS[self.level]
+            factors = gth.factorize(chain, level.drop, level.fill * (entries + size))
+        kernel = gth.substitute_transposed if transpose else gth.substitute
+
+        def precondition(vector: Floats) -> Floats:
+            out = np.empty(size)
+            interruptible(_ENTRY_WORK * len(factors.rows.columns), kernel, factors, vector, out)
+            return out
+
+        return precondition

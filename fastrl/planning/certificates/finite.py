@@ -1,0 +1,42 @@
+"""The proof for a finite horizon. Backward induction is exact, so only rounding has to be carried along."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from fastrl.core.arrays import UNIT, Floats
+from fastrl.planning.certificates.discounted import back_up_bounds
+from fastrl.planning.engine.metered import Backup, MeteredOperator
+
+
+class StageBounds(NamedTuple):
+    """How far the truth may lie below and above a backup's values: one number, or an array by state."""
+
+    backup: Backup
+    below: Any
+    above: Any
+    width: float
+
+
+def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup]) -> Iterator[StageBounds]:
+    """One allowance for all states. It is a third of the work of `errors_by_state`, and nearly always enough."""
+    error = 0.0
+    for backup in backups:
+        magnitude = backup.residual.magnitude
+        error = (operator.discount * error + operator.rounding.allowance(magnitude)) * (1 + 4 * UNIT)
+        outward = error + 4 * UNIT * (magnitude + error)  # for adding it to the values
+        yield StageBounds(backup, outward, outward, 2 * outward)
+
+
+def errors_by_state(operator: MeteredOperator, backups: Iterable[Backup]) -> Iterator[StageBounds]:
+    """The bounds are backed up beside the values, so each state answers only for its own rounding."""
+    bounds: tuple[Floats, Floats] | None = None
+    for backup in backups:
+        bounds = bounds or (backup.previous, backup.previous)  # the terminal values are exact
+        lower, upper = bounds = back_up_bounds(operator.base, operator.policy_operator(backup.policy), *bounds)
+        operator.charge(2 * operator.n_states)
+        slack = 4 * UNIT * (abs(lower) + abs(upper))
+        below = abs(backup.values - lower) + slack
+        above = abs(upper - backup.values) + slack
+        yield StageBounds(backup, below, above, operator.space.max((below + above).max()))
