@@ -28,26 +28,39 @@ class Outcome(NamedTuple):
 
 def iterate(problem: Problem, budget: Budget) -> Outcome:
     """Run the problem's method until its bounds meet the tolerance, or a limit is reached."""
+    collapse = _Collapse(is_possible=problem.start is not None)
     while True:
-        result = _run(problem, budget)
+        result = _run(problem, budget, collapse)
         if isinstance(result, Outcome):
             return result
+        if result.reduction is not problem.reduction:  # the values mean something else from now on
+            collapse.is_possible = False
         problem = result
 
 
-def _run(problem: Problem, budget: Budget) -> Outcome | Problem:
+@dataclasses.dataclass
+class _Collapse:
+    """No iterate comes within a relative error of values that are all 0. But a cold start is exactly there."""
+
+    is_possible: bool
+    largest: float = 0.0
+
+    def has_happened(self, backup: Backup) -> bool:
+        self.largest = max(self.largest, backup.residual.magnitude)
+        return self.is_possible and backup.residual.magnitude < _COLLAPSE * self.largest
+
+
+def _run(problem: Problem, budget: Budget, collapse: _Collapse) -> Outcome | Problem:
     operator = MeteredOperator(problem.operator, budget, problem.policy)
     space = operator.space
     rule = StoppingRule(problem, budget)
     start = space.zeros() if problem.start is None else problem.start
     was_spent = budget.iterations > 0 and bool(budget.limit_reached(space))  # by an earlier part of the solve
-    largest = 0.0
     try:
         for backup in problem.method.run(operator, start, rule):
             refuse_overflow(backup)
-            largest = max(largest, backup.residual.magnitude)
-            if problem.start is not None and backup.residual.magnitude < _COLLAPSE * largest:
-                # No iterate comes within a relative error of values that are all 0, but a cold start is there.
+            if collapse.has_happened(backup):
+                collapse.is_possible = False
                 return dataclasses.replace(problem, start=None, policy=backup.policy)
 
             certificate = problem.certify(operator, backup)

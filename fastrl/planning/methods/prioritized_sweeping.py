@@ -42,32 +42,43 @@ class _Queue(NamedTuple):
 
 
 def prioritized_sweeping(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
-    is_cold_start = not values.any()
+    should_drop = not values.any()  # to a lower bound: at once from a cold start, or when a warm one proves slow
+    has_dropped = False
     backup = operator.greedy_backup(values)
     yield backup
     pairs = operator.rows.pairs
     depth = backward_order(operator.rows.structure, backup.values).depth
     predecessors = transposed(successors(pairs), operator.n_states)
     while True:
+        # From a lower bound the values only rise, so a state that is not yet done lures no other.
+        if should_drop and operator.discount == 1:
+            backup = operator.greedy_backup(_below_total_reward(backup, goal))
+            yield backup
         threshold = goal.span_tolerance() / _MARGIN
         values = backup.previous  # whose Bellman errors that backup has just measured
         errors = backup.values - backup.previous
         least = backup.residual.least
-        if operator.discount < 1 and (is_cold_start or least > 0):
-            # Move to MacQueen's lower bound. Values then only rise, so a state that is not yet done lures no other.
-            values += least / (1 - operator.discount)
+        if operator.discount < 1 and (should_drop or least > 0):
+            values += least / (1 - operator.discount)  # MacQueen's lower bound
             errors -= least
-        is_cold_start = False
+        has_dropped |= should_drop
 
         np.abs(errors, out=errors)
         queue = _Queue(new_heap(len(values)), threshold, errors, errors.view(np.int64), depth.astype(np.float64))
         _fill(queue)
         ran_dry = _work_through(operator, queue, predecessors, values)
+        should_drop = not (ran_dry or has_dropped)
         backup = operator.greedy_backup(values)
         yield backup
         if ran_dry:  # short of the proof, so let a plain backup through
             backup = operator.greedy_backup(backup.values)
             yield backup
+
+
+def _below_total_reward(backup: Backup, goal: Goal) -> Floats:
+    values = backup.values + goal.lower_offset()
+    values[-1] = 0.0  # the sink
+    return values
 
 
 def _work_through(operator: MeteredOperator, queue: _Queue, predecessors: Rows, values: Floats) -> bool:
