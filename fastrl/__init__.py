@@ -1,4 +1,14 @@
-"""Fast solvers with proved error bounds for finite Markov decision processes."""
+"""Fast solvers with proved error bounds for finite Markov decision processes.
+
+State a model as a `SparseMDP`, a `PostDecisionMDP` or a `FunctionMDP`, or `load` one from a table.
+Then call `solve`, `solve_finite` or `solve_average`. The subpackages `problems`, `bandits`,
+`learning`, `plot` and `mpi` load on first use.
+
+>>> import fastrl
+>>> model = fastrl.SparseMDP([[0.5, 0.5], [0, 1], [0, 1]], [5, 10, -1], [0, 0, 1], [0, 1, 0], 0.95)
+>>> fastrl.solve(model).values.round(2)
+array([ -8.57, -20.  ])
+"""
 
 from __future__ import annotations
 
@@ -10,6 +20,7 @@ from fastrl.io.loading import load
 from fastrl.io.saving import save
 from fastrl.models.function.model import FunctionMDP
 from fastrl.models.labels import Grid
+from fastrl.models.model import Model
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.sparse.model import SparseMDP
 from fastrl.planning.criteria.average import solve_average
@@ -35,6 +46,7 @@ __all__ = [
     "FiniteSolution",
     "FunctionMDP",
     "Grid",
+    "Model",
     "ModelError",
     "PostDecisionMDP",
     "Progress",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fastrl.core.errors import ModelError
+from fastrl.core.devices import operator_factory, register_operators
 from fastrl.core.threads import Team
 from fastrl.cuda.function import FunctionOnCard
 from fastrl.cuda.post_decision import PostDecisionOnCard
@@ -13,12 +13,15 @@ from fastrl.models.operator import BellmanOperator
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.sparse.model import SparseMDP
 
+register_operators(
+    "cuda",
+    {
+        SparseMDP: SparseOnCard,
+        PostDecisionMDP: PostDecisionOnCard,
+        FunctionMDP: FunctionOnCard,
+    },
+)
+
 
 def open_operator(model: Model, team: Team) -> BellmanOperator:
-    if isinstance(model, SparseMDP):
-        return SparseOnCard(model.operator(team))
-    if isinstance(model, PostDecisionMDP):
-        return PostDecisionOnCard(model, team)
-    if isinstance(model, FunctionMDP):
-        return FunctionOnCard(model, team)
-    raise ModelError(f'device="cuda" cannot solve a {type(model).__name__}')
+    return operator_factory("cuda", type(model))(model, team)

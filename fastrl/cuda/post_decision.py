@@ -6,140 +6,203 @@ import math
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.core.threads import Team
-from fastrl.cuda.runtime import BLOCK, blocks_for, cuda, gpu_inline, gpu_kernel, launch, require_card_memory, to_card
+from fastrl.cuda.runtime import (
+    BLOCK,
+    blocks_covering,
+    blocks_striding,
+    cuda,
+    gpu_inline,
+    gpu_kernel,
+    launch,
+    require_card_memory,
+    to_card,
+)
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.linalg.rounding import improves
-from fastrl.models.factors import NEGLIGIBLE
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
-from fastrl.models.post_decision.expectation import Stage, buffer_sizes, plan_stages
+from fastrl.models.post_decision.expectation import Stage, buffer_sizes, plan_stages, stage_outputs
+from fastrl.models.post_decision.factors import NEGLIGIBLE
 from fastrl.models.post_decision.model import PostDecisionMDP
 
 _BATCH = 2**27  # entries in one call to cuBLAS, which caps CuPy's temporaries
+_VALUE_BYTES = 16  # per state: the values before and after a backup
+
+# Nanoseconds, with the whole card at work: estimates, not measurements.
+_ENTRY_WORK = 0.02  # to write one entry of a stage or of the values
+_PAIR_WORK = 0.005
 
 
 class PostDecisionOnCard(BellmanOperator):
     space: CardSpace
 
     def __init__(self, model: PostDecisionMDP, team: Team) -> None:
-        self.n_states, self.discount, self.rounding, self.team = model.n_states, model.discount, model.rounding, team
-        self._stages, self._n_post = plan_stages(model.factors), math.prod(model.post_shape)
-        sizes, self._policy_type = buffer_sizes(self._stages, self._n_post), policy_type(model.n_actions)
-        tables = sum(table.nbytes for table in (*model.decisions, *model.bonus))
-        needed = 8 * sum(sizes) + (16 + np.dtype(self._policy_type).itemsize) * self.n_states + tables
+        self.n_states = model.n_states
+        self.discount = model.discount
+        self.rounding = model.rounding
+        self.team = team
+        self._policy_type = policy_type(model.n_actions)
+        decisions = model.dynamics.decisions
+        post_rewards = model.dynamics.post_rewards
+
+        sizes = buffer_sizes(model.dynamics.factors)
+        table_bytes = sum(table.nbytes for table in (*decisions, *post_rewards))
+        state_bytes = _VALUE_BYTES + np.dtype(self._policy_type).itemsize
+        needed = 8 * sum(sizes) + state_bytes * self.n_states + table_bytes
         require_card_memory(needed, f"solving {self.n_states:,} states")
         self.space = CardSpace(self.n_states)
-        self._buffers = [self.space.xp.empty(size) for size in sizes]
-        self._tables, self._bonus = tuple(map(to_card, model.decisions)), tuple(map(to_card, model.bonus))
-        self._factors = [_factor_on_card(stage) for stage in self._stages]
-        self.policy_work = 0.02 * (sum(stage.size for stage in self._stages) + self.n_states)
-        self.work = self.policy_work + 0.005 * self.n_states * model.n_actions
-        n_outer, n_inner = len(model.decisions.outer_index), model.decisions.inner_index.shape[1]
-        self._blocks = n_outer * -(-n_inner // BLOCK)
+
+        buffers = [self.space.xp.empty(size) for size in sizes]
+        stages = plan_stages(model.dynamics.factors)
+        outputs = stage_outputs(stages, buffers)
+        self._products = [_Product(stage, out, self.space) for stage, out in zip(stages, outputs, strict=True)]
+        self._post_value_buffer = buffers[0][: math.prod(model.post_shape)]
+        self._decisions = tuple(map(to_card, decisions))
+        self._post_rewards = tuple(map(to_card, post_rewards))
+        self._blocks = decisions.n_outer * blocks_covering(decisions.n_inner)
+        self.policy_work = _ENTRY_WORK * (sum(stage.size for stage in stages) + self.n_states)
+        self.work = self.policy_work + _PAIR_WORK * self.n_states * model.n_actions
 
     def first_policy(self) -> Ints:
         return self.space.xp.zeros(self.n_states, self._policy_type)
 
     def _post_values(self, values: Floats) -> Floats:
-        for index, ((factor, outer, inner), matrix) in enumerate(zip(self._stages, self._factors, strict=True)):
-            out = self._buffers[(len(self._stages) - 1 - index) % 2][: outer * factor.n_rows * inner]
-            source, target = values.reshape(outer, factor.n_columns, inner), out.reshape(outer, factor.n_rows, inner)
-            if factor.dense is None:
-                launch(_combine, blocks_for(len(out)), *matrix, source, target)
-            else:
-                self._multiply(matrix[0], source, target)
-            values = out
-        after = self._buffers[0][: self._n_post]
-        launch(_settle, blocks_for(self._n_post), *self._bonus, self.discount, values, after)
-        return after
-
-    def _multiply(self, matrix: Floats, source: Floats, target: Floats) -> None:
-        matmul, step = self.space.xp.matmul, max(1, _BATCH // target[0].size)
-        for part in (slice(first, first + step) for first in range(0, len(source), step)):
-            if source.shape[2] == 1:
-                matmul(source[part, :, 0], matrix.T, out=target[part, :, 0])
-            elif len(source[part]) == 1:
-                matmul(matrix, source[part.start], out=target[part.start])
-            else:
-                matmul(matrix, source[part], out=target[part])
+        expected = values
+        for product in self._products:
+            expected = product(expected)
+        out = self._post_value_buffer
+        launch(_discount_and_add_rewards, blocks_striding(len(out)), *self._post_rewards, self.discount, expected, out)
+        return out
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        launch(_choose, self._blocks, *self._tables, self._post_values(values), out, policy, self.space.counters)
-        return self.space.change(values, out, greedy=True)
+        post_values = self._post_values(values)
+        launch(_greedy_backup, self._blocks, *self._decisions, post_values, out, policy, self.space.counters)
+        return self.space.greedy_residual(values, out)
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
-        def chain(values: Floats, out: Floats) -> Residual:
-            launch(_look_up, self._blocks, *self._tables, self._post_values(values), out, policy)
-            return self.space.change(values, out)
+        def backup(values: Floats, out: Floats) -> Residual:
+            launch(_policy_backup, self._blocks, *self._decisions, self._post_values(values), out, policy)
+            return self.space.residual(values, out)
 
-        return chain
+        return backup
 
 
-def _factor_on_card(stage: Stage) -> tuple[Floats, ...]:
-    dense, rows = stage.factor.dense, stage.factor.rows
-    return tuple(map(to_card, rows or ())) if dense is None else (to_card(np.where(dense < NEGLIGIBLE, 0.0, dense)),)
+class _Product:
+    """One stage of the expectation, from a flat vector to another."""
+
+    def __init__(self, stage: Stage, out: Floats, space: CardSpace) -> None:
+        self._stage = stage
+        self._out = out
+        self._matmul = space.xp.matmul
+        dense = stage.factor.dense
+        self._dense = None if dense is None else to_card(np.where(dense < NEGLIGIBLE, 0.0, dense))
+        self._rows = [to_card(part) for part in stage.factor.rows or ()]
+
+    def __call__(self, values: Floats) -> Floats:
+        values = values.reshape(self._stage.source_shape)
+        if self._dense is None:
+            launch(_multiply_middle_axis, blocks_striding(self._out.size), *self._rows, values, self._out)
+        else:
+            lines_per_batch = max(1, _BATCH // self._out[0].size)
+            for first in range(0, len(values), lines_per_batch):
+                batch = slice(first, first + lines_per_batch)
+                self._multiply_dense(self._dense, values[batch], self._out[batch])
+        return self._out.reshape(-1)
+
+    def _multiply_dense(self, matrix: Floats, values: Floats, out: Floats) -> None:
+        """out[line] = matrix @ values[line], as one plain product where it can be."""
+        if self._stage.inner == 1:
+            self._matmul(values[:, :, 0], matrix.T, out=out[:, :, 0])
+        elif len(values) == 1:
+            self._matmul(matrix, values[0], out=out[0])
+        else:
+            self._matmul(matrix, values, out=out)
 
 
 @gpu_kernel
-def _combine(starts: Ints, columns: Ints, weights: Floats, values: Floats, out: Floats) -> None:
+def _multiply_middle_axis(starts: Ints, columns: Ints, weights: Floats, values: Floats, out: Floats) -> None:
+    n_rows = out.shape[1]
+    n_inner = out.shape[2]
     for index in range(cuda.grid(1), out.size, cuda.gridsize(1)):
-        line, inner = index // out.shape[2], index % out.shape[2]
-        outer, row, total = line // out.shape[1], line % out.shape[1], 0.0
+        inner = index % n_inner
+        row = index // n_inner % n_rows
+        outer = index // n_inner // n_rows
+        total = 0.0
         for entry in range(starts[row], starts[row + 1]):
             total += weights[entry] * values[outer, columns[entry], inner]
         out[outer, row, inner] = total
 
 
 @gpu_kernel
-def _settle(outer: Floats, inner: Floats, discount: float, expected: Floats, after: Floats) -> None:
-    width = np.uint64(len(inner))
-    for post in range(cuda.grid(1), len(after), cuda.gridsize(1)):
-        after[post] = (outer[np.uint64(post) // width] + inner[np.uint64(post) % width]) + discount * expected[post]
+def _discount_and_add_rewards(
+    outer_rewards: Floats, inner_rewards: Floats, discount: float, expected: Floats, post_values: Floats
+) -> None:
+    n_inner = unsigned(len(inner_rewards))
+    for post_state in range(cuda.grid(1), len(post_values), cuda.gridsize(1)):
+        reward = outer_rewards[unsigned(post_state) // n_inner] + inner_rewards[unsigned(post_state) % n_inner]
+        post_values[post_state] = reward + discount * expected[post_state]
 
 
 @gpu_inline
-def _locate(n_inner: int) -> tuple[np.uint64, np.uint64]:
-    """A block keeps to one outer index, so that its threads skip the same actions."""
-    tiles, block = np.uint32((n_inner + BLOCK - 1) // BLOCK), np.uint32(cuda.blockIdx.x)
-    return np.uint64(block // tiles), np.uint64(block % tiles) * np.uint64(BLOCK) + np.uint64(cuda.threadIdx.x)
+def _own_state(n_inner: int) -> tuple[int, int]:
+    """This thread's outer and inner index. A block keeps to one outer, so that it skips the same actions."""
+    blocks_per_outer = np.uint32((n_inner + BLOCK - 1) // BLOCK)
+    block = np.uint32(cuda.blockIdx.x)
+    outer = unsigned(block // blocks_per_outer)
+    inner = unsigned(block % blocks_per_outer) * unsigned(BLOCK) + unsigned(cuda.threadIdx.x)
+    return outer, inner
 
 
 @gpu_kernel
-def _choose(
-    bases: Ints,
-    base_rewards: Floats,
-    posts: Ints,
-    rewards: Floats,
-    after: Floats,
+def _greedy_backup(
+    outer_index: Ints,
+    outer_reward: Floats,
+    inner_index: Ints,
+    inner_reward: Floats,
+    post_values: Floats,
     out: Floats,
     policy: Ints,
     counters: Ints,
 ) -> None:
-    outer, inner = _locate(posts.shape[1])
-    if inner < posts.shape[1]:
-        state = outer * np.uint64(posts.shape[1]) + inner
-        best, held, kept, choice = -math.inf, -math.inf, policy[state], 0
-        for action in range(len(posts)):
-            post = np.uint64(bases[outer, action]) + np.uint64(posts[action, inner])
-            value = (base_rewards[outer, action] + rewards[action, inner]) + after[post]
-            if value > best:
-                best, choice = value, action
-            if action == kept:
-                held = value
-        out[state] = best
-        if improves(best, held):
-            policy[state] = choice
-            add_count(counters, 1)
+    n_inner = inner_index.shape[1]
+    outer, inner = _own_state(n_inner)
+    if inner >= n_inner:
+        return
+    state = outer * unsigned(n_inner) + inner
+    in_use = policy[state]
+    value_in_use = -math.inf
+    best = -math.inf
+    best_action = 0
+    for action in range(len(inner_index)):
+        post_state = unsigned(outer_index[outer, action]) + unsigned(inner_index[action, inner])
+        value = (outer_reward[outer, action] + inner_reward[action, inner]) + post_values[post_state]
+        if value > best:
+            best = value
+            best_action = action
+        if action == in_use:
+            value_in_use = value
+    out[state] = best
+    if improves(best, value_in_use):
+        policy[state] = best_action
+        add_count(counters, 1)
 
 
 @gpu_kernel
-def _look_up(
-    bases: Ints, base_rewards: Floats, posts: Ints, rewards: Floats, after: Floats, out: Floats, policy: Ints
+def _policy_backup(
+    outer_index: Ints,
+    outer_reward: Floats,
+    inner_index: Ints,
+    inner_reward: Floats,
+    post_values: Floats,
+    out: Floats,
+    policy: Ints,
 ) -> None:
-    outer, inner = _locate(posts.shape[1])
-    if inner < posts.shape[1]:
-        state = outer * np.uint64(posts.shape[1]) + inner
-        action = policy[state]
-        post = np.uint64(bases[outer, action]) + np.uint64(posts[action, inner])
-        out[state] = (base_rewards[outer, action] + rewards[action, inner]) + after[post]
+    n_inner = inner_index.shape[1]
+    outer, inner = _own_state(n_inner)
+    if inner >= n_inner:
+        return
+    state = outer * unsigned(n_inner) + inner
+    action = policy[state]
+    post_state = unsigned(outer_index[outer, action]) + unsigned(inner_index[action, inner])
+    out[state] = (outer_reward[outer, action] + inner_reward[action, inner]) + post_values[post_state]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -28,11 +29,14 @@ except ImportError as error:
     raise ModelError(f'device="cuda" needs numba-cuda ({error}); {_INSTALL}') from None
 
 SIMULATED = bool(numba.config.ENABLE_CUDASIM)
-BLOCK = 8 if SIMULATED else 128  # the simulator starts a Python thread for each
+BLOCK = 8 if SIMULATED else 128  # threads; the simulator starts a Python thread for each
 MOST_BLOCKS = 2 if SIMULATED else 2**14  # for kernels that stride over their work
-KERNELS: list[Any] = []
+KERNELS: list[Any] = []  # all of them, so that tests can compile each without a card
+_ALWAYS_FITS = 2**26  # bytes, below which the card is not asked for its free memory
+
 if not SIMULATED:  # numba-cuda does not see methods added to numba's own types
-    _templates, _extending = map(importlib.import_module, ("numba.cuda.typing.templates", "numba.cuda.extending"))
+    _templates = importlib.import_module("numba.cuda.typing.templates")
+    _extending = importlib.import_module("numba.cuda.extending")
     add_target(Target(_templates, _extending.overload, {"target": "cuda"}))
 
 
@@ -52,32 +56,49 @@ def arrays() -> Any:
 
 
 def gpu_kernel(function: Callable[..., None]) -> Any:
-    KERNELS.append(compiled := cuda.jit(function))
-    return compiled
+    """Compile a function for `launch`."""
+    kernel = cuda.jit(function)
+    KERNELS.append(kernel)
+    return kernel
 
 
 def gpu_inline(function: Callable[..., Any]) -> Any:
+    """Compile a function that only GPU kernels call."""
     return cuda.jit(function, device=True)
 
 
 def launch(kernel: Any, blocks: int, *arguments: Any) -> None:
     """Everything runs on the default stream, in order, so nothing here waits for the card."""
     if not SIMULATED:
-        arguments = _view(arguments)
+        arguments = map_leaves(_numba_view, arguments)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Grid size")  # small models do not fill a card
         kernel[blocks, BLOCK](*arguments)
 
 
-def _view(argument: Any) -> Any:
-    if isinstance(argument, tuple):
-        return getattr(type(argument), "_make", tuple)(map(_view, argument))
-    return cuda.as_cuda_array(argument, sync=False) if hasattr(argument, "__cuda_array_interface__") else argument
+def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:
+    """Apply a function to everything inside nested tuples. NamedTuples keep their types."""
+    if not isinstance(item, tuple):
+        return function(item)
+    rebuild = getattr(type(item), "_make", tuple)
+    return rebuild(map_leaves(function, part) for part in item)
 
 
-def blocks_for(size: int) -> int:
-    """For a kernel that strides over `size` items."""
-    return max(1, min(-(-size // BLOCK), MOST_BLOCKS))
+def _numba_view(argument: Any) -> Any:
+    """Left to itself, numba would synchronise on each of CuPy's arrays."""
+    if hasattr(argument, "__cuda_array_interface__"):
+        return cuda.as_cuda_array(argument, sync=False)
+    return argument
+
+
+def blocks_covering(threads: int) -> int:
+    """For a kernel in which each thread takes one item."""
+    return math.ceil(threads / BLOCK)
+
+
+def blocks_striding(size: int) -> int:
+    """For a kernel whose threads stride over `size` items."""
+    return max(1, min(blocks_covering(size), MOST_BLOCKS))
 
 
 def to_card(array: Any) -> Any:
@@ -96,6 +117,10 @@ def free_memory() -> float:
 
 
 def require_card_memory(size: int, what: str) -> None:
+    """Raise `ModelError` unless there is a card, with room for `size` more bytes."""
     arrays()
-    if size > 2**26 and size > (free := free_memory()):
+    if size <= _ALWAYS_FITS:
+        return
+    free = free_memory()
+    if size > free:
         raise ModelError(f"{what} needs {format_bytes(size)} of GPU memory, but only {format_bytes(free)} is free")

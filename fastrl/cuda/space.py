@@ -7,25 +7,29 @@ import math
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.cuda.runtime import BLOCK, arrays, blocks_for, cuda, gpu_inline, gpu_kernel, launch, to_card, to_host
-from fastrl.linalg.space import Space
+from fastrl.cuda.runtime import BLOCK, arrays, blocks_striding, cuda, gpu_inline, gpu_kernel, launch, to_card, to_host
+from fastrl.linalg.space import Array, Space
 from fastrl.models.operator import Residual
 
-COUNTERS = 64  # so that threads seldom wait on the same one
+_COUNTERS = 64  # that share one count, so that threads seldom wait on the same one
+_MOST_REDUCING_BLOCKS = 2048  # each sends its own result back to the host
+
+# A residual is reduced as three maxima.
+_FALL, _RISE, _MAGNITUDE = range(3)
 
 
 class CardSpace(Space):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.xp = arrays()
-        self._blocks = min(blocks_for(size), 2048)
-        self._extremes = self.xp.zeros((3, self._blocks))
-        self.counters = self.xp.zeros(COUNTERS, np.int64)
+        self._blocks = min(blocks_striding(size), _MOST_REDUCING_BLOCKS)
+        self._maxima = self.xp.zeros((3, self._blocks))
+        self.counters = self.xp.zeros(_COUNTERS, np.int64)  # for `add_count`; 0 between launches
 
-    def place(self, array: Floats) -> Floats:
+    def place(self, array: Array) -> Array:
         return to_card(array)
 
-    def fetch(self, array: Floats) -> Floats:
+    def fetch(self, array: Array) -> Array:
         return to_host(array)
 
     def dot(self, left: Floats, right: Floats) -> float:
@@ -35,11 +39,15 @@ class CardSpace(Space):
         launch(_count_outside, self._blocks, values, low, high, self.counters)
         return self._take_count()
 
-    def change(self, values: Floats, out: Floats, greedy: bool = False) -> Residual:
-        """What the sweep just launched did. A greedy one has added its switches to `counters`."""
-        launch(_tally, self._blocks, values, out, self._extremes)
-        fall, rise, magnitude = to_host(self._extremes).max(axis=1).tolist()
-        return Residual(-fall, rise, magnitude, self._take_count() if greedy else 0)
+    def residual(self, values: Floats, out: Floats) -> Residual:
+        """Of the backup that was just launched."""
+        launch(_residual_maxima, self._blocks, values, out, self._maxima)
+        fall, rise, magnitude = to_host(self._maxima).max(axis=1).tolist()
+        return Residual(-fall, rise, magnitude)
+
+    def greedy_residual(self, values: Floats, out: Floats) -> Residual:
+        """As `residual`, for a greedy backup that has added its switches to `counters`."""
+        return self.residual(values, out)._replace(switched=self._take_count())
 
     def _take_count(self) -> int:
         count = int(to_host(self.counters).sum())
@@ -50,29 +58,38 @@ class CardSpace(Space):
 @gpu_inline
 def add_count(counters: Ints, count: int) -> None:
     if count:
-        cuda.atomic.add(counters, cuda.blockIdx.x % COUNTERS, count)
+        cuda.atomic.add(counters, cuda.blockIdx.x % _COUNTERS, count)
 
 
 @gpu_kernel
 def _count_outside(values: Floats, low: float, high: float, counters: Ints) -> None:
     count = 0
     for state in range(cuda.grid(1), len(values), cuda.gridsize(1)):
-        count += values[state] < low or values[state] >= high
+        if values[state] < low or values[state] >= high:
+            count += 1
     add_count(counters, count)
 
 
 @gpu_kernel
-def _tally(values: Floats, out: Floats, extremes: Floats) -> None:
-    shared, thread = cuda.shared.array((3, BLOCK), np.float64), cuda.threadIdx.x
-    fall, rise, magnitude = -math.inf, -math.inf, 0.0
+def _residual_maxima(values: Floats, out: Floats, by_block: Floats) -> None:
+    by_thread = cuda.shared.array((3, BLOCK), np.float64)
+    thread = cuda.threadIdx.x
+    fall = -math.inf
+    rise = -math.inf
+    magnitude = 0.0
     for state in range(cuda.grid(1), len(values), cuda.gridsize(1)):
-        old, new = values[state], out[state]
-        fall, rise = max(fall, old - new), max(rise, new - old)
+        old = values[state]
+        new = out[state]
+        fall = max(fall, old - new)
+        rise = max(rise, new - old)
         magnitude = math.inf if math.isnan(new - old) else max(magnitude, abs(old), abs(new))
-    shared[0, thread], shared[1, thread], shared[2, thread] = fall, rise, magnitude
+    by_thread[_FALL, thread] = fall
+    by_thread[_RISE, thread] = rise
+    by_thread[_MAGNITUDE, thread] = magnitude
     cuda.syncthreads()
-    if thread < 3:
+
+    if thread < 3:  # one thread finishes each maximum
         greatest = -math.inf
         for other in range(BLOCK):
-            greatest = max(greatest, shared[thread, other])
-        extremes[thread, cuda.blockIdx.x] = greatest
+            greatest = max(greatest, by_thread[thread, other])
+        by_block[thread, cuda.blockIdx.x] = greatest

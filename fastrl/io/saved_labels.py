@@ -14,39 +14,46 @@ from fastrl.models.labels import Grid, Labels, as_labels
 def encode_labels(labels: Labels, key: str, arrays: dict[str, Any]) -> dict[str, Any]:
     """Anything large is added to `arrays` under `key`."""
     if isinstance(labels, Grid):
-        arrays.update({} if labels.cells is None else {key: labels.cells})
+        if labels.cells is not None:
+            arrays[key] = labels.cells
         return {"grid": dict(zip(labels.axes, labels.shape, strict=True))}
-    return {"size": labels.size, "names": None if labels.names is None else list(map(_encode, labels.names))}
+    names = None if labels.names is None else list(map(_encode, labels.names))
+    return {"size": labels.size, "names": names}
 
 
 def decode_labels(saved: dict[str, Any], key: str, arrays: dict[str, Any]) -> Labels:
     if "grid" in saved:
         return _checked_grid(Grid(saved["grid"], arrays.get(key)))
-    return as_labels(None if saved["names"] is None else map(_decode, saved["names"]), int(saved["size"]), key)
+    names = None if saved["names"] is None else map(_decode, saved["names"])
+    return as_labels(names, int(saved["size"]), key)
 
 
 def _checked_grid(grid: Grid) -> Grid:
     cells = grid.cells
     if cells is None:
         return grid
-    listed = cells.ndim == 1 and cells.dtype.kind in "iu" and (cells[1:] > cells[:-1]).all()
-    if not listed or cells[0] < 0 or cells[-1] >= math.prod(grid.shape):
+    is_in_order = cells.ndim == 1 and cells.dtype.kind in "iu" and (cells[1:] > cells[:-1]).all()
+    if not is_in_order or cells[0] < 0 or cells[-1] >= math.prod(grid.shape):
         raise ModelError("the states are not cells of their grid, in order")
     return grid
 
 
 def _encode(label: Any) -> Any:
-    label = label.item() if isinstance(label, np.generic) else label
+    if isinstance(label, np.generic):
+        label = label.item()
     if isinstance(label, tuple):  # a named tuple comes back as a plain one, which equals it
         return list(map(_encode, label))
     if isinstance(label, frozenset):
         return {"set": list(map(_encode, label))}
     if label is None or isinstance(label, str | int | float):
         return label
-    raise ModelError(f"the label {label!r} cannot be saved; use text, numbers, None, or tuples and frozensets of them")
+    advice = "use text, numbers, None, or tuples and frozensets of them"
+    raise ModelError(f"the label {label!r} cannot be saved; {advice}")
 
 
 def _decode(saved: Any) -> Any:
     if isinstance(saved, dict):
         return frozenset(map(_decode, saved["set"]))
-    return tuple(map(_decode, saved)) if isinstance(saved, list) else saved
+    if isinstance(saved, list):
+        return tuple(map(_decode, saved))
+    return saved

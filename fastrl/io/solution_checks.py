@@ -1,7 +1,7 @@
 """Whether a solution that was read from a file can be one that a solver returned for its model.
 
-These are necessary conditions, not a new proof. The true values v lie between the bounds, so do those of the policy,
-and the Bellman operator T is monotone. From v = Tv it follows that
+These are necessary conditions, not a new proof. The true values v lie between the bounds, so do
+those of the policy, and the Bellman operator T is monotone. From v = Tv it follows that
 
     T lower  ≤  upper        lower  ≤  T_policy upper
 
@@ -9,6 +9,8 @@ An edit that matters nearly always breaks one of these.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +24,20 @@ from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, 
 _SLACK = 1e-11  # relative; far above any rounding, so that no solver's own answer is refused
 _MOST_WORK = 5e8  # in rough nanoseconds of backups, so that loading stays quick
 _WORK_PER_STAGE = 2e5  # the interpreter's share of checking one stage
-_MOST_UNLISTED_STATES = 10**6  # beyond this, the operator of a structured model takes much memory to set up
+_MOST_UNLISTED_STATES = 10**6  # beyond this, a structured model's operator takes much memory
+
+
+class _Bounds(NamedTuple):
+    """As float64, on values to maximise."""
+
+    lower: Floats
+    upper: Floats
+
+    @staticmethod
+    def of(model: Model, lower: Floats, upper: Floats) -> _Bounds:
+        lower = lower.astype(np.float64)
+        upper = upper.astype(np.float64)
+        return _Bounds(-upper, -lower) if model.minimize else _Bounds(lower, upper)
 
 
 def check_solution(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
@@ -37,7 +52,7 @@ def check_solution(solution: Solution | FiniteSolution, has_dynamics: bool) -> N
         _check_stages(solution)
     elif isinstance(solution, AverageSolution):
         _check_gain(solution)
-    elif not isinstance(solution, Stage):  # a stage's values follow from the next, which is not saved with it
+    elif not isinstance(solution, Stage):  # a stage follows from the next, which is not saved
         _check_fixed_point(solution)
 
 
@@ -46,7 +61,8 @@ def _check_form(solution: Solution | FiniteSolution) -> None:
     shape: tuple[int, ...] = (size,)
     policy_shape = shape
     if isinstance(solution, FiniteSolution):
-        rows = 1 if solution.values.shape[:1] == (1,) else solution.horizon + 1
+        keeps_only_first = solution.values.shape[:1] == (1,)
+        rows = 1 if keeps_only_first else solution.horizon + 1
         shape = (rows, size)
         policy_shape = (min(rows, solution.horizon), size)
     names = ["values", "lower", "upper"]
@@ -55,7 +71,8 @@ def _check_form(solution: Solution | FiniteSolution) -> None:
     for name in names:
         array = getattr(solution, name)
         if array.shape != shape or array.dtype.kind != "f":
-            raise ModelError(f"{name} must be real numbers of shape {shape}, not {array.dtype} of shape {array.shape}")
+            found = f"{array.dtype} of shape {array.shape}"
+            raise ModelError(f"{name} must be real numbers of shape {shape}, not {found}")
     if solution.policy.shape != policy_shape or solution.policy.dtype.kind not in "iu":
         raise ModelError(f"the policy must be action ids of shape {policy_shape}")
     if not isinstance(solution.method, str):
@@ -65,16 +82,19 @@ def _check_form(solution: Solution | FiniteSolution) -> None:
 
 
 def _check_bounds(solution: Solution | FiniteSolution) -> None:
+    model = solution.model
     lower, values, upper = np.atleast_2d(solution.lower, solution.values, solution.upper)
-    _refuse(solution.model, ~((lower <= values) & (values <= upper)), "the value is not between its bounds")
-    apart = lower[0] < upper[0]  # a value that is known to be infinite has no error
-    widths = np.subtract(upper[0], lower[0], out=np.zeros(len(apart)), where=apart)
+    _refuse(model, ~((lower <= values) & (values <= upper)), "the value is not between its bounds")
+    # Over a finite horizon, the error bound is that of the first row.
+    are_apart = lower[0] < upper[0]  # a value that is known to be infinite has no error
+    widths = np.subtract(upper[0], lower[0], out=np.zeros(model.n_states), where=are_apart)
     allowed = solution.error_bound + _SLACK * _magnitude(lower[0], upper[0])
-    _refuse(solution.model, ~(widths <= allowed), f"the bounds are further apart than {solution.error_bound:.3g}")
+    _refuse(model, ~(widths <= allowed), f"the bounds are further apart than {solution.error_bound:.3g}")
 
 
 def _check_actions(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
-    model, policy = solution.model, solution.policy
+    model = solution.model
+    policy = solution.policy
     _refuse(model, (policy < 0) | (policy >= model.n_actions), "the policy's action is out of range")
     if has_dynamics and policy.size:
         states = np.broadcast_to(np.arange(model.n_states), policy.shape)
@@ -86,7 +106,7 @@ def _check_fixed_point(solution: Solution) -> None:
     model = solution.model
     operator = model.operator(Team())
     if model.is_listed or operator.work <= _MOST_WORK:
-        bounds = _maximising(model, solution.lower, solution.upper)
+        bounds = _Bounds.of(model, solution.lower, solution.upper)
         # An evaluated policy need not be optimal, and of one that mixes actions only the likeliest is kept.
         policy = None if solution.method.endswith("evaluation") else solution.policy
         _check_backup(model, operator, bounds, bounds, policy)
@@ -97,7 +117,8 @@ def _check_stages(solution: FiniteSolution) -> None:
     operator = model.operator(Team())
     affordable = int(_MOST_WORK / (operator.work + _WORK_PER_STAGE))
     for time in range(min(len(solution.values) - 1, affordable)):
-        now, later = (_maximising(model, solution.lower[row], solution.upper[row]) for row in (time, time + 1))
+        now = _Bounds.of(model, solution.lower[time], solution.upper[time])
+        later = _Bounds.of(model, solution.lower[time + 1], solution.upper[time + 1])
         _check_backup(model, operator, now, later, solution.policy[time])
 
 
@@ -108,30 +129,26 @@ def _check_gain(solution: AverageSolution) -> None:
         return
     operator = model.with_discount(1).operator(Team())
     bias = model.sign * solution.bias.astype(np.float64)
-    lower, _ = _maximising(model, solution.lower, solution.upper)
+    lower = _Bounds.of(model, solution.lower, solution.upper).lower
     most = (_greedy_backup(operator, bias) - bias).max() + _slack(operator, bias, lower)
     _refuse(model, lower > most, "the gain is better than the model allows")
 
 
-def _check_backup(
-    model: Model,
-    operator: BellmanOperator,
-    now: tuple[Floats, Floats],
-    later: tuple[Floats, Floats],
-    policy: Ints | None,
-) -> None:
+def _check_backup(model: Model, operator: BellmanOperator, now: _Bounds, later: _Bounds, policy: Ints | None) -> None:
     """`now` must agree with one step from `later`. With no `policy`, the values need not be optimal."""
-    lower, upper = now
-    later_lower, later_upper = later
     slack = _slack(operator, *now, *later)
-    # A finite number can stand in for an infinite bound on the side where that only loosens it.
-    if (later_upper < np.inf).all():
-        finite = np.where(np.isinf(later_upper), 0.0, later_upper)
-        most = _greedy_backup(operator, finite) if policy is None else _policy_backup(operator, policy, finite)
-        _refuse(model, lower > most + slack, "the value is better than the policy earns in this model")
-    if policy is not None and (later_lower > -np.inf).all():
-        least = _greedy_backup(operator, np.where(np.isinf(later_lower), 0.0, later_lower))
-        _refuse(model, upper < least - slack, "the value is worse than the best action earns in this model")
+    if (later.upper < np.inf).all():
+        upper = _loosened(later.upper)
+        most = _greedy_backup(operator, upper) if policy is None else _policy_backup(operator, policy, upper)
+        _refuse(model, now.lower > most + slack, "the value is better than the policy earns in this model")
+    if policy is not None and (later.lower > -np.inf).all():
+        least = _greedy_backup(operator, _loosened(later.lower))
+        _refuse(model, now.upper < least - slack, "the value is worse than the best action earns in this model")
+
+
+def _loosened(bound: Floats) -> Floats:
+    """With 0 for an upper bound of -inf, or a lower bound of +inf. It is still a bound, and finite."""
+    return np.where(np.isinf(bound), 0.0, bound)
 
 
 def _greedy_backup(operator: BellmanOperator, values: Floats) -> Floats:
@@ -142,14 +159,9 @@ def _greedy_backup(operator: BellmanOperator, values: Floats) -> Floats:
 
 def _policy_backup(operator: BellmanOperator, policy: Ints, values: Floats) -> Floats:
     out = np.empty(len(values))
-    operator.policy_operator(operator.encode(policy.astype(np.int64)))(values, out)
+    backup = operator.policy_operator(operator.encode(policy.astype(np.int64)))
+    backup(values, out)
     return out
-
-
-def _maximising(model: Model, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """The bounds as float64, on values to maximise."""
-    lower, upper = (bound.astype(np.float64) for bound in (lower, upper))
-    return (-upper, -lower) if model.minimize else (lower, upper)
 
 
 def _slack(operator: BellmanOperator, *arrays: Floats) -> float:
@@ -162,5 +174,7 @@ def _magnitude(*arrays: Floats) -> float:
 
 
 def _refuse(model: Model, faulty: Bools, fault: str) -> None:
+    """`faulty` is by state, or by time and state."""
     if faulty.any():
-        raise ModelError(f"{model.place(int(faulty.argmax()) % model.n_states)}: {fault}")
+        state = int(faulty.argmax()) % model.n_states
+        raise ModelError(f"{model.place(state)}: {fault}")

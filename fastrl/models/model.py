@@ -1,39 +1,91 @@
-"""What a solver may ask of a model.
+"""What every kind of model has in common, and what a new kind must define.
 
-A `Model` is the user's immutable description. A `BellmanOperator` is its operator for one solve: it owns
-the scratch space, works a sweep at a time, and always maximises (costs are negated).
+A `Model` is the user's immutable description. Solvers see it through its `BellmanOperator`,
+learners through its `Sampler`, and files through its `SavedState`.
 """
 
 from __future__ import annotations
 
+import copy
+import inspect
 from abc import ABCMeta, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints, as_floats, real_number
+from fastrl.core.arrays import Bools, Floats, Ints, as_floats, real_number, whole_number
+from fastrl.core.devices import count_ranks
 from fastrl.core.errors import ModelError
-from fastrl.core.memory import Sharing, require_memory
+from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.models.by_label import by_state, is_labelled
-from fastrl.models.labels import Labels
-from fastrl.models.operator import BellmanOperator
+from fastrl.models.by_label import by_state
+from fastrl.models.input_forms import is_labelled
+from fastrl.models.labels import Labels, as_labels
+from fastrl.models.operator import BellmanOperator, ExplicitOperator
+from fastrl.models.reward_sums import EXACT, RewardErrors
+from fastrl.models.rows import ROW_SUM_SLACK
+from fastrl.models.saved_state import SavedState
+from fastrl.models.structure import Pairs, Structure
 
-if TYPE_CHECKING:
-    from fastrl.models.sparse.model import SparseMDP
+SOLUTION_BYTES = 32  # per state: a value, two bounds and an action
+_TABLE_BYTES = 18  # per state and action: a table of floats and a mask, with a copy of each
 
-_START_SLACK = 1e-5  # as for the rows of a model
+
+class Sampler(Protocol):
+    """Draws transitions inside a kernel. It is a `compiled` NamedTuple."""
+
+    def sample(self, state: int, action: int, rng: Any) -> tuple[int, float]:
+        """The next state, as an unsigned integer, and the reward to maximise."""
 
 
 class _FrozenOnceBuilt(ABCMeta):
+    """Freezes each model when its constructor returns."""
+
     def __call__(cls, *arguments: Any, **options: Any) -> Any:
-        return super().__call__(*arguments, **options).freeze()
+        return super().__call__(*arguments, **options)._freeze()
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """The constructor's, since `help()` would otherwise show that of `__call__`."""
+        signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
 class Model(metaclass=_FrozenOnceBuilt):
-    """A finite Markov decision process. Once built it cannot be assigned to, as its parts were checked together."""
+    """A finite Markov decision process: the base of every kind of model.
+
+    Args:
+        states, actions: Each a count, or a list of labels.
+        discount: In [0, 1].
+        minimize: Whether the rewards are costs.
+        start: Where simulations begin: a state, or probabilities by state.
+
+    A new kind of model calls this constructor, and must define one method, `to_sparse`. Every
+    solver and learner then works on it. To spare them the listing, it may also define:
+
+    - `operator`, `action_values`, `offers` and `less_constant`, for solvers;
+    - `sampler`, for learners;
+    - `saved_state`, for `fastrl.save`. Returning that of `to_sparse()` is enough.
+
+    Once its constructor returns, a model cannot be assigned to, as its parts were checked together.
+
+    >>> import fastrl
+    >>> class Machine(fastrl.Model):
+    ...     def __init__(self, wear, discount):
+    ...         super().__init__(["working", "broken"], ["run", "repair"], discount)
+    ...         self.wear = wear
+    ...     def to_sparse(self):
+    ...         P = [[1 - self.wear, self.wear], [0, 1], [1, 0]]
+    ...         labels = {"state_labels": self.state_labels, "action_labels": self.action_labels}
+    ...         return fastrl.SparseMDP(P, [1, 0, -2], [0, 1, 1], [0, 0, 1], self.discount, **labels)
+    >>> fastrl.solve(Machine(wear=0.1, discount=0.9))["broken"].action
+    'repair'
+    """
+
+    runs_user_code: ClassVar[bool] = False  # if so, kernels that take its sampler are never cached
+    is_split: ClassVar[bool] = False  # whether each MPI rank holds only a part of it
 
     state_labels: Labels
     action_labels: Labels
@@ -43,31 +95,77 @@ class Model(metaclass=_FrozenOnceBuilt):
     max_episode_steps: int | None = None  # a time limit for simulation; solvers ignore it
     _frozen = False
 
-    def freeze(self) -> Self:
-        """End the building of this model."""
-        if self.start is not None:
-            self.start.flags.writeable = False
-        vars(self)["_frozen"] = True
+    def __init__(
+        self,
+        states: int | Iterable[Hashable],
+        actions: int | Iterable[Hashable],
+        discount: float,
+        *,
+        minimize: bool = False,
+        start: Any = None,
+    ) -> None:
+        self.state_labels = _counted_or_listed(states, "state")
+        self.action_labels = _counted_or_listed(actions, "action")
+        self.discount = check_discount(discount)
+        self.minimize = bool(minimize)
+        self.start = None if start is None else self.distribution(start)
+
+    # The dynamics. Each default goes through the listed form.
+
+    @abstractmethod
+    def to_sparse(self) -> ExplicitModel:
+        """The same model as a `SparseMDP`. Raises `ModelError`, with the reason, if it cannot be listed."""
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its transitions are held as a matrix, so that `to_sparse` costs nothing more."""
+        return False
+
+    def expanded_bytes(self) -> int:
+        """Roughly the memory that `to_sparse` takes."""
+        return 0
+
+    def operator(self, team: Team) -> BellmanOperator:
+        """A new operator that runs on this machine's cores."""
+        return self.to_sparse().operator(team)
+
+    def recomputing(self, team: Team) -> BellmanOperator:
+        """As `operator`, for a few backups only: it builds no table that it can do without."""
+        return self.operator(team)
+
+    def action_values(self, values: Floats) -> Floats:
+        """r + discount * E[values] by state and action, maximising; -inf where unavailable."""
+        return self.to_sparse().action_values(values)
+
+    def offers(self, states: Ints, actions: Ints) -> Bools:
+        """Whether each of these actions is available in its state."""
+        return self.to_sparse().offers(states, actions)
+
+    def less_constant(self, constant: float) -> Model:
+        """For solvers: the same model with `constant` taken off every reward (to maximise).
+
+        Rounding is then relative to the differences between rewards, and not to what they share.
+        Its operator's allowance may fall short by `2 * rounding.relative * |constant|` a step.
+        """
+        return self.to_sparse().less_constant(constant)
+
+    def sharpest_form(self, error_bound: float) -> Model:
+        """The form whose `action_values` suit a solution with this error bound.
+
+        Where rewards cancel, a model's own backup may be rougher than a solution that was proved
+        on its listed form.
+        """
         return self
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._refuse_change(name)
-        super().__setattr__(name, value)
+    def sampler(self) -> Sampler:
+        """What draws this model's transitions for a learner."""
+        return self.to_sparse().sampler()
 
-    def __delattr__(self, name: str) -> None:
-        self._refuse_change(name)
-        super().__delattr__(name)
+    def saved_state(self) -> SavedState | None:
+        """What a file holds of the dynamics, or None if they are code."""
+        return None
 
-    def _refuse_change(self, name: str) -> None:
-        if self._frozen:
-            advice = "model.with_discount(...) gives a copy with another" if name == "discount" else "build a new one"
-            raise AttributeError(f"cannot set {name}, because a model never changes; {advice}")
-
-    def _variant(self, **changes: Any) -> Self:
-        """A copy that shares everything but these attributes, which the caller has checked."""
-        other = object.__new__(type(self))
-        vars(other).update(vars(self), **changes)
-        return other
+    # The labels and the criterion.
 
     @property
     def n_states(self) -> int:
@@ -84,81 +182,139 @@ class Model(metaclass=_FrozenOnceBuilt):
         return -1.0 if self.minimize else 1.0
 
     def with_discount(self, discount: float) -> Self:
-        """The same model under another discount. Nothing large is copied."""
+        """The same model under another discount. Nothing large is copied.
+
+        >>> import fastrl
+        >>> fastrl.SparseMDP([[1]], [5], [0], [0], discount=0.9).with_discount(0.5)
+        <SparseMDP: 1 states, 1 actions, discount=0.5>
+        """
         return self._variant(discount=check_discount(discount))
 
-    def less_constant(self, constant: float) -> Self:
-        """For solvers: the same model with `constant` taken off every reward (to maximise).
-
-        Rounding is then relative to the differences between rewards, and not to what they share.
-        Its operator's allowance may fall short by `2 * rounding.relative * |constant|` a step.
-        """
-        raise NotImplementedError
-
     def distribution(self, given: Any, name: str = "start") -> Floats:
-        """Probabilities by state, from one state's label or as `by_state` takes them. A state left out gets 0."""
-        if is_labelled(given):
-            weights = by_state(self, given, name, missing=0.0)
-        elif isinstance(given, np.ndarray | list):
-            weights = as_floats(given, name).ravel()
-        elif isinstance(given, Hashable):
-            weights = by_state(self, {given: 1.0}, name, missing=0.0)
-        else:
-            weights = np.empty(0)
-        if len(weights) != self.n_states:
-            forms = "for several states give a mapping to their probabilities, and for a cell of a grid a tuple"
-            raise ModelError(f"{name} must be a state, or {self.n_states:,} probabilities; {forms}")
-        if not (weights >= 0).all():
-            state = int((weights >= 0).argmin())
-            raise ModelError(f"{self.place(state)}: {name} gives it the probability {weights[state]}")
-        if not abs(weights.sum() - 1) <= _START_SLACK:
-            raise ModelError(
-                f"{name} must be a state, or probabilities that sum to 1, but sums to {weights.sum():.10g}"
-            )
-        return weights / weights.sum()
+        """Probabilities by state, from one state's label or as `by_state` takes them.
 
-    def place(self, state: int, action: int | None = None) -> str:
+        A state that is left out gets 0.
+        """
+        weights = self._weights_by_state(given, name)
+        if len(weights) != self.n_states:
+            raise ModelError(
+                f"{name} must be a state, or {self.n_states:,} probabilities; for several states "
+                "give a mapping to their probabilities, and for a cell of a grid a tuple"
+            )
+        is_valid = weights >= 0  # NaN is not
+        if not is_valid.all():
+            state = int(is_valid.argmin())
+            raise ModelError(f"{self.place(state)}: {name} gives it the probability {weights[state]}")
+        total = weights.sum()
+        if not abs(total - 1) <= ROW_SUM_SLACK:
+            raise ModelError(f"{name} must be a state, or probabilities that sum to 1, but sums to {total:.10g}")
+        return weights / total
+
+    def _weights_by_state(self, given: Any, name: str) -> Floats:
+        """Unchecked, and empty if `given` is in no known form."""
+        if is_labelled(given):
+            return by_state(self, given, name, missing=0.0)
+        if isinstance(given, np.ndarray | list):
+            return as_floats(given, name).ravel()
+        if isinstance(given, Hashable):
+            return by_state(self, {given: 1.0}, name, missing=0.0)
+        return np.empty(0)
+
+    def place(self, state: int | np.integer[Any], action: int | np.integer[Any] | None = None) -> str:
         """A state or a pair in the user's labels, for messages."""
         where = f"state {self.state_labels[int(state)]!r}"
-        return where if action is None else f"{where}, action {self.action_labels[int(action)]!r}"
+        if action is None:
+            return where
+        return f"{where}, action {self.action_labels[int(action)]!r}"
 
-    @abstractmethod
-    def operator(self, team: Team) -> BellmanOperator:
-        """A new operator that runs on this machine's cores."""
+    def __repr__(self) -> str:
+        size = f"{self.n_states:,} states, {self.n_actions:,} actions"
+        sense = ", minimize=True" if self.minimize else ""
+        return f"<{type(self).__name__}: {size}, discount={self.discount}{sense}>"
 
-    @abstractmethod
-    def action_values(self, values: Floats) -> Floats:
-        """r + discount * E[values] by state and action, maximising; -inf where unavailable."""
+    # A model never changes. Others are made from it.
 
-    @abstractmethod
-    def offers(self, states: Ints, actions: Ints) -> Any:
-        """Whether each of these actions is available in its state."""
+    def _variant(self, **changes: Any) -> Self:
+        """A copy that shares everything but these attributes, which the caller has checked."""
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
+
+    @classmethod
+    def _assemble(cls, like: Model, **dynamics: Any) -> Self:
+        """A model of this kind with the labels and criterion of `like`, and these checked attributes.
+
+        A constructor reads what users give. Dynamics that are already in their final form come here.
+        """
+        model = object.__new__(cls)
+        Model.__init__(model, like.state_labels, like.action_labels, like.discount, minimize=like.minimize)
+        vars(model).update(dynamics, start=like.start, max_episode_steps=like.max_episode_steps)
+        return model._freeze()
+
+    def _freeze(self) -> Self:
+        if self.start is not None:
+            self.start.flags.writeable = False
+        vars(self)["_frozen"] = True
+        return self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._refuse_change(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        self._refuse_change(name)
+        super().__delattr__(name)
+
+    def _refuse_change(self, name: str) -> None:
+        if not self._frozen:
+            return
+        advice = "build a new one"
+        if name == "discount":
+            advice = "model.with_discount(...) gives a copy with another"
+        raise AttributeError(f"cannot set {name}, because a model never changes; {advice}")
+
+
+class ExplicitModel(Model):
+    """What `to_sparse` promises: a row of probabilities for each pair. `SparseMDP` is the one such kind."""
+
+    structure: Structure
+    pair_rewards: Floats  # to maximise
+    reward_errors: RewardErrors = EXACT  # where the rewards are sums
+
+    @property
+    def pairs(self) -> Pairs:
+        return self.structure.with_rewards(self.pair_rewards)
+
+    @property
+    def n_pairs(self) -> int:
+        return self.structure.n_pairs
 
     @property
     def is_listed(self) -> bool:
-        """Whether its transitions are held as a matrix, so that `to_sparse` costs nothing more."""
-        return False
+        return True
 
-    def expanded_bytes(self) -> int:
-        """Roughly the memory that `to_sparse` takes."""
-        return 0
-
-    @abstractmethod
-    def to_sparse(self) -> SparseMDP:
-        """The same model with its transitions listed."""
-
-    def sharpest_form(self, error_bound: float) -> Model:
-        """The form whose `action_values` suit a solution with this error bound.
-
-        Where rewards cancel, a model's own backup may be rougher than a solution that was proved
-        on its listed form.
-        """
+    def to_sparse(self) -> Self:
         return self
 
-    def __repr__(self) -> str:
-        sense = ", minimize=True" * self.minimize
-        size = f"{self.n_states:,} states, {self.n_actions:,} actions"
-        return f"<{type(self).__name__}: {size}, discount={self.discount}{sense}>"
+    def less_constant(self, constant: float) -> Self:
+        return self._variant(pair_rewards=self.pair_rewards - constant)
+
+    @abstractmethod
+    def operator(self, team: Team) -> ExplicitOperator:
+        """A new operator that offers its rows."""
+
+    @abstractmethod
+    def to_arrays(self) -> tuple[Any, Floats, Ints, Ints]:
+        """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action."""
+
+
+def _counted_or_listed(given: int | Iterable[Hashable], kind: str) -> Labels:
+    if isinstance(given, Labels):
+        return given
+    if not isinstance(given, Iterable):
+        return Labels(whole_number(given, f"the number of {kind}s"))
+    names = list(given)
+    return as_labels(names, len(names), kind)
 
 
 def check_discount(discount: Any) -> float:
@@ -168,9 +324,10 @@ def check_discount(discount: Any) -> float:
 def require_table(model: Model) -> None:
     """Refuse a table by state and action that would not fit in memory, with one copy of it."""
     size = f"{model.n_states:,} states by {model.n_actions:,} actions"
-    require_memory(18 * model.n_states * model.n_actions, f"a table of {size}")
+    require_memory(_TABLE_BYTES * model.n_states * model.n_actions, f"a table of {size}")
 
 
 def require_room(n_states: int) -> None:
     """Refuse at once a model whose very solution would not fit in memory."""
-    require_memory(32 * n_states // Sharing.ranks, f"the solution for {Decimal(n_states):,.15g} states alone")
+    what = f"the solution for {Decimal(n_states):,.15g} states alone"
+    require_memory(SOLUTION_BYTES * n_states // count_ranks(), what)

@@ -22,6 +22,8 @@ from fastrl.core.arrays import UNIT, Floats, Ints
 _TYPING_ERROR = 16 * UNIT
 _COVERED = 4 * UNIT  # the relative error of a reward that every `Rounding` allows for
 _TERMS_AT_ONCE = 2**20  # caps the memory of `add_terms`
+_ROUND_UP = 1 + 2.0**-20  # covers the rounding in adding up the errors themselves
+_DIVISION_ERROR = 2.5 * UNIT  # relative: from rounding a row's total probability, and dividing by it
 
 
 class RewardErrors(NamedTuple):
@@ -32,6 +34,7 @@ class RewardErrors(NamedTuple):
 
     @staticmethod
     def of(rewards: Floats, by_pair: Floats) -> RewardErrors:
+        """Given a bound on the error of each reward."""
         if not by_pair.any():
             return EXACT
         uncovered = by_pair > _COVERED * np.abs(rewards)
@@ -41,10 +44,15 @@ class RewardErrors(NamedTuple):
         """At least how large the terms were, of the rewards that are 0 only to within their errors."""
         if len(self.by_pair) == 0:
             return 0.0
-        return float(np.abs(rewards).max(where=self.by_pair >= np.abs(rewards), initial=0.0)) / _TYPING_ERROR
+        sizes = np.abs(rewards)
+        may_be_zero = self.by_pair >= sizes
+        return float(sizes.max(where=may_be_zero, initial=0.0)) / _TYPING_ERROR
 
     def take(self, pairs: Ints) -> Floats:
-        return self.by_pair.take(pairs) if len(self.by_pair) else np.zeros(len(pairs))
+        """The errors of these pairs."""
+        if len(self.by_pair) == 0:
+            return np.zeros(len(pairs))
+        return self.by_pair.take(pairs)
 
 
 EXACT = RewardErrors(np.empty(0), 0.0)
@@ -71,65 +79,82 @@ def two_sum(a: float, b: float) -> tuple[float, float]:
 @inline
 def _weighted_sum(weights: Floats, amounts: Floats) -> tuple[float, float]:
     """Σ weight × amount over the positive weights, and a bound on its error that is 0 if it is exact."""
-    total = correction = error = rounded_size = 0.0
+    total = 0.0
+    correction = 0.0  # what rounding took from the products and from `total`
+    error = 0.0  # what rounding took from `correction`
+    rounded_size = 0.0  # of the terms that may have been rounded as they were typed
     for term in range(len(weights)):
         weight = weights[term]
         amount = amounts[term]
         if 0 < weight < np.inf:
             product = weight * amount
             total, dropped = two_sum(total, product)
-            for small in dropped, _fma(weight, amount, -product):
+            product_error = _fma(weight, amount, -product)
+            for small in dropped, product_error:
                 correction, lost = two_sum(correction, small)
                 error += abs(lost)
-            if np.float32(weight) != weight or np.floor(amount) != amount:  # typing it may have rounded it
+            if np.float32(weight) != weight or np.floor(amount) != amount:
                 rounded_size += abs(product)
     if not abs(total) < np.inf:
         return total, 0.0
     total, lost = two_sum(total, correction)
-    error = (error + abs(lost)) * (1 + 2.0**-20)  # for adding up the errors themselves
+    error = (error + abs(lost)) * _ROUND_UP
     if abs(total) <= _TYPING_ERROR * rounded_size:  # the user may well have meant 0
-        error += abs(total) * (1 + 2.0**-20)
+        error += abs(total) * _ROUND_UP
     return total, error
 
 
 @inline
 def expected_reward(probabilities: Floats, rewards: Floats) -> tuple[float, float, bool]:
-    """The mean reward, a bound on its error, and whether the rewards differ. What cannot happen is ignored."""
-    mass = correction = last = 0.0
+    """The mean reward, a bound on its error, and whether the rewards differ.
+
+    What cannot happen is ignored. The probabilities need not sum to 1.
+    """
+    mass = 0.0
+    correction = 0.0
+    last_reward = 0.0
     differ = False
     for outcome in range(len(probabilities)):
         if 0 < probabilities[outcome] < np.inf:
-            differ |= mass > 0 and rewards[outcome] != last
-            last = rewards[outcome]
+            differ |= mass > 0 and rewards[outcome] != last_reward
+            last_reward = rewards[outcome]
             mass, dropped = two_sum(mass, probabilities[outcome])
             correction += dropped
     if not differ:
-        return last, 0.0, False
+        return last_reward, 0.0, False
     mass += correction
     total, error = _weighted_sum(probabilities, rewards)
     mean = total / mass
-    return mean, error / mass + 2.5 * UNIT * abs(mean), True
+    return mean, error / mass + _DIVISION_ERROR * abs(mean), True
 
 
 def expected_rewards(starts: Ints, probabilities: Floats, rewards: Floats) -> tuple[Floats, Floats, bool]:
-    """`expected_reward` for each row of a CSR matrix: the means, their errors, and whether any row's rewards differ."""
+    """`expected_reward` for each row of a CSR matrix.
+
+    Returns the means, their errors, and whether the rewards differ within any row.
+    """
     means = np.empty(len(starts) - 1)
     errors = np.empty(len(starts) - 1)
-    return means, errors, _expected_rewards(starts, probabilities, rewards, means, errors)
+    any_differ = _expected_rewards(starts, probabilities, rewards, means, errors)
+    return means, errors, any_differ
 
 
 @kernel
 def _expected_rewards(starts: Ints, probabilities: Floats, rewards: Floats, means: Floats, errors: Floats) -> bool:
-    varied = False
+    any_differ = False
     for row in range(len(means)):
-        first, end = starts[row], starts[row + 1]
+        first = starts[row]
+        end = starts[row + 1]
         means[row], errors[row], differ = expected_reward(probabilities[first:end], rewards[first:end])
-        varied |= differ
-    return varied
+        any_differ |= differ
+    return any_differ
 
 
 def add_terms(terms: Sequence[Floats], shape: tuple[int, ...]) -> tuple[Floats, Floats]:
-    """The sum of arrays that broadcast to `shape`, and a bound on its error. Exact sums' errors take no memory."""
+    """The sum of arrays that broadcast to `shape`, and a bound on its error.
+
+    The errors of an exact sum take no memory.
+    """
     totals = np.zeros(shape)
     no_errors = np.broadcast_to(0.0, shape)
     terms = [term for term in terms if term.any()]
@@ -144,8 +169,11 @@ def add_terms(terms: Sequence[Floats], shape: tuple[int, ...]) -> tuple[Floats, 
         stacked = np.empty((*totals[part].shape, len(terms)))
         for index, term in enumerate(terms):
             stacked[..., index] = np.broadcast_to(term, shape)[part]
-        _add_rows(np.ones(len(terms)), stacked.reshape(-1, len(terms)), totals[part].ravel(), errors[part].ravel())
-    return totals, errors if errors.any() else no_errors
+        by_row = stacked.reshape(-1, len(terms))
+        _add_rows(np.ones(len(terms)), by_row, totals[part].ravel(), errors[part].ravel())
+    if not errors.any():
+        return totals, no_errors
+    return totals, errors
 
 
 @kernel

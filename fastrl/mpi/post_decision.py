@@ -1,131 +1,174 @@
 """Post-decision models, with the grid of values cut into slabs along its first axis.
 
-Chance on the other axes acts within a slab. For the first axis, the ranks trade rows for columns a
-cache-sized strip at a time, multiply, and send each rank the rows that its decisions can reach.
+See the grid as a matrix, with a row for each point of the first axis. Chance on the other axes acts
+within a slab. For the first axis, the ranks trade rows for columns a cache-sized strip at a time,
+multiply, and send each rank the post-decision rows that its decisions can reach.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, index_type
 from fastrl.core.threads import Team
-from fastrl.linalg.space import Space
-from fastrl.models.factors import Factor
-from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
-from fastrl.models.post_decision.decisions import Bonus, Decisions
-from fastrl.models.post_decision.expectation import Expectation
+from fastrl.models.operator import Residual
+from fastrl.models.post_decision.expectation import AxisByAxis, Expectation
+from fastrl.models.post_decision.factors import Factor
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.post_decision.operator import PostDecisionOperator
+from fastrl.models.post_decision.tables import Decisions, PostRewards
 from fastrl.mpi.space import RankSpace
-from fastrl.mpi.world import RANK, RANKS, WORLD, edges
+from fastrl.mpi.world import RANK, RANKS, WORLD, over_all_ranks, split_evenly
 
 _STRIP = 2**17  # entries
+_NARROWEST_STRIP = 64  # columns, where there are so many for each rank
 
 
-class _SharedExpectation(Expectation):
-    _within: Expectation
-    _across: Expectation
+class PostDecisionOnRanks(PostDecisionOperator):
+    """The usual operator on the tables of one slab, with an expectation that all ranks take together."""
+
+    def __init__(self, model: PostDecisionMDP, team: Team) -> None:
+        whole = model.dynamics
+        n_rows = whole.factors[0].n_columns
+        self._slab_edges = split_evenly(n_rows, "points on the first axis")
+        space = RankSpace(self._slab_edges * (model.n_states // n_rows))
+
+        row_size = math.prod(model.post_shape[1:])
+        decisions, reach = _within_reach(_tables_of(whole.decisions, space.states), row_size)
+        post_rewards = _post_rewards_of(whole.post_rewards, reach, row_size)
+        self._reaches: list[range] = WORLD.allgather(reach)
+        super().__init__(whole._replace(decisions=decisions, post_rewards=post_rewards), model.discount, team)
+
+        # Solvers see the whole model, and must plan alike on every rank.
+        self.n_states = model.n_states
+        self.space = space
+        self.work = space.max(self.work)
+        self.policy_work = space.max(self.policy_work)
+
+    def _new_expectation(self) -> Expectation:
+        return _ExpectationOnRanks(self._factors, self._slab_edges, self._reaches, self.team)
+
+    def _over_all_states(self, residual: Residual) -> Residual:
+        return over_all_ranks(residual)
+
+
+class _ExpectationOnRanks:
+    """From the values of this rank's slab to the expectations of the post-decision rows that it reaches.
+
+    Given the `exact` one, it is its single-precision twin.
+    """
+
+    last_axis_factor: Factor | None = None
 
     def __init__(
-        self, factors: Sequence[Factor], slabs: Ints, reach: Ints, team: Team, exact: _SharedExpectation | None = None
+        self,
+        factors: Sequence[Factor],
+        slab_edges: Ints,
+        reaches: list[range],
+        team: Team,
+        exact: _ExpectationOnRanks | None = None,
     ) -> None:
-        first, height, self._reach = factors[0], int(slabs[RANK + 1] - slabs[RANK]), reach
-        self._columns, self._heights = math.prod(factor.n_rows for factor in factors[1:]), np.diff(slabs)
-        self._width = width = min(-(-self._columns // RANKS), max(64, _STRIP // max(first.n_rows, first.n_columns)))
-        self._within = Expectation([Factor(height, height), *factors[1:]], team, exact and exact._within)
-        self._across = Expectation([first, Factor(width, width)], team, exact and exact._across)
-        self.is_dense, dtype = all(factor.rows is None for factor in factors), np.float32 if exact else np.float64
-        self.work = max(WORLD.allgather(self._within.work)) + self._across.work * self._columns / width / RANKS
-        rows = int(reach[RANK, 1] - reach[RANK, 0])
-        self._packed, self._strip = np.zeros((RANKS, height, width), dtype), np.empty(first.n_columns * width, dtype)
-        self._returned = np.empty((RANKS, rows, width), dtype)
-        self._out: Floats = exact._out.view(dtype)[: rows * self._columns] if exact else np.empty(rows * self._columns)
+        self._arguments = factors, slab_edges, reaches, team
+        first_factor, *other_factors = factors
+        heights = np.diff(slab_edges)
+        height = int(heights[RANK])
+        self._n_columns = math.prod(factor.n_rows for factor in other_factors)
+        cache_sized = max(_NARROWEST_STRIP, _STRIP // max(first_factor.n_rows, first_factor.n_columns))
+        width = min(math.ceil(self._n_columns / RANKS), cache_sized)
+        self._width = width
+
+        # The counts and offsets of the two exchanges, by rank.
+        self._slab_counts = width * heights
+        self._reach_layout = [width * len(reach) for reach in reaches], [width * reach.start for reach in reaches]
+
+        n_reached = len(reaches[RANK])
+        size = n_reached * self._n_columns
+        self._within_slab: AxisByAxis
+        self._across_slabs: AxisByAxis
+        self._out: Floats
+        if exact is None:
+            self._within_slab = AxisByAxis([Factor.identity(height), *other_factors], team)
+            self._across_slabs = AxisByAxis([first_factor, Factor.identity(width)], team)
+            self._out = np.empty(size)
+        else:
+            self._within_slab = exact._within_slab.in_single_precision()
+            self._across_slabs = exact._across_slabs.in_single_precision()
+            self._out = exact._out.view(np.float32)[:size]
+        self._sent = np.zeros((RANKS, height, width), self._out.dtype)
+        self._strip = np.empty(first_factor.n_columns * width, self._out.dtype)
+        self._returned = np.empty((RANKS, n_reached, width), self._out.dtype)
+
+        self.is_dense = all(factor.rows is None for factor in factors)
+        strips_work = self._across_slabs.work * self._n_columns / width / RANKS
+        self.work: float = max(WORLD.allgather(self._within_slab.work)) + strips_work
+
+    def in_single_precision(self) -> _ExpectationOnRanks:
+        return _ExpectationOnRanks(*self._arguments, exact=self)
 
     def __call__(self, values: Floats) -> Floats:
-        width, reach = self._width, self._reach
-        partial, out = self._within(values).reshape(-1, self._columns), self._out.reshape(-1, self._columns)
-        for start in range(0, self._columns, RANKS * width):
+        width = self._width
+        slab = self._within_slab(values).reshape(-1, self._n_columns)
+        out = self._out.reshape(-1, self._n_columns)
+        for start in range(0, self._n_columns, RANKS * width):
+            # Each rank takes one strip of columns. The last strips may be narrower, or empty.
             strips = [slice(start + rank * width, start + (rank + 1) * width) for rank in range(RANKS)]
-            for packed, strip in zip(self._packed, strips, strict=True):
-                packed[:, : partial[:, strip].shape[1]] = partial[:, strip]
-            WORLD.Alltoallv(self._packed, [self._strip, width * self._heights])
-            WORLD.Alltoallv(
-                [self._across(self._strip), (width * (reach[:, 1] - reach[:, 0]), width * reach[:, 0])], self._returned
-            )
+            for sent, strip in zip(self._sent, strips, strict=True):
+                part = slab[:, strip]
+                sent[:, : part.shape[1]] = part
+            WORLD.Alltoallv(self._sent, [self._strip, self._slab_counts])
+            WORLD.Alltoallv([self._across_slabs(self._strip), self._reach_layout], self._returned)
             for returned, strip in zip(self._returned, strips, strict=True):
-                out[:, strip] = returned[:, : out[:, strip].shape[1]]
+                part = out[:, strip]
+                part[:] = returned[:, : part.shape[1]]
         return self._out
 
 
-class _Slab(PostDecisionOperator):
-    """One rank's states, whose expectation is a collective."""
-
-    def __init__(self, model: PostDecisionMDP, slabs: Ints, space: RankSpace, team: Team) -> None:
-        row = math.prod(model.post_shape[1:])
-        decisions, first, last = _own_decisions(model.decisions, space.own, row)
-        self._slabs, self._reach = slabs, np.array(WORLD.allgather((first, last)))
-        bonus, width = model.bonus, len(model.bonus.inner)
-        if row % width == 0:
-            bonus = bonus._replace(outer=bonus.outer[first * row // width : last * row // width])
-        else:
-            bonus = Bonus(np.zeros(1), bonus.of(np.arange(first * row, last * row)))
-        super().__init__(decisions, bonus, model.factors, model.discount, model.rounding, team)
-
-    def _new_expectation(self, exact: Any = None) -> Expectation:
-        return _SharedExpectation(self._factors, self._slabs, self._reach, self.team, exact)
-
-    def _agree(self, change: Residual) -> Residual:
-        return Residual.merge(WORLD.allgather(tuple(change)))
+def _tables_of(whole: Decisions, states: range) -> Decisions:
+    """The decisions of a range of states. If it does not consist of whole outer indices, it becomes one."""
+    n_inner = whole.n_inner
+    if states.start % n_inner == 0 and states.stop % n_inner == 0:
+        own = slice(states.start // n_inner, states.stop // n_inner)
+        return whole._replace(outer_index=whole.outer_index[own], outer_reward=whole.outer_reward[own])
+    actions = np.arange(whole.n_actions)[:, None]
+    post_states, rewards = whole.of(np.arange(states.start, states.stop), actions)
+    one_outer = (1, whole.n_actions)
+    return Decisions(np.zeros(one_outer, np.int64), np.zeros(one_outer), post_states, rewards)
 
 
-def _own_decisions(whole: Decisions, own: slice, row: int) -> tuple[Decisions, int, int]:
-    """The tables of some states, pointing into the post-decision rows that they reach: `first` to `last` - 1."""
-    n_actions, width = whole.inner_index.shape
-    if own.start % width == own.stop % width == 0:
-        outer, inner = (table[own.start // width : own.stop // width] for table in whole[:2]), whole[2:]
-        bases, base_rewards, posts, rewards = *outer, *inner
-    else:
-        posts, rewards = whole.of(np.arange(own.start, own.stop), np.arange(n_actions)[:, None])
-        bases, base_rewards = np.zeros((1, n_actions), np.int64), np.zeros((1, n_actions))
-    offered = (base_rewards > -np.inf) & (rewards > -np.inf).any(axis=1)
-    usable = (rewards > -np.inf) & offered.any(axis=0, keepdims=True).T
-    least = np.where(usable, posts, posts.max()).min(axis=1).astype(np.int64)
-    posts, bases = np.where(usable, posts - least[:, None], 0), bases + least
-    first, last = int(bases[offered].min()) // row, int((bases + posts.max(axis=1))[offered].max()) // row + 1
-    posts = np.ascontiguousarray(posts, index_type((last - first) * row))
-    return (
-        Decisions(
-            np.where(offered, bases - first * row, 0),
-            np.where(offered, base_rewards, -np.inf),
-            posts,
-            np.ascontiguousarray(rewards),
-        ),
-        first,
-        last,
+def _within_reach(tables: Decisions, row_size: int) -> tuple[Decisions, range]:
+    """The same decisions, numbered from the first post-decision row that they reach, and those rows.
+
+    An unavailable decision gets index 0, so that kernels can still read every entry safely.
+    """
+    is_inner_offered = tables.inner_reward > -np.inf
+    is_outer_offered = (tables.outer_reward > -np.inf) & is_inner_offered.any(axis=1)
+    is_inner_offered &= is_outer_offered.any(axis=0, keepdims=True).T
+
+    # Move each action's least inner index into the outer ones, so that none falls below 0 later.
+    inner = tables.inner_index
+    least = np.where(is_inner_offered, inner, inner.max()).min(axis=1).astype(np.int64)
+    inner = np.where(is_inner_offered, inner - least[:, None], 0)
+    outer = tables.outer_index + least
+
+    lowest = int(outer[is_outer_offered].min())
+    highest = int((outer + inner.max(axis=1))[is_outer_offered].max())
+    reach = range(lowest // row_size, highest // row_size + 1)
+    renumbered = Decisions(
+        outer_index=np.where(is_outer_offered, outer - reach.start * row_size, 0),
+        outer_reward=np.where(is_outer_offered, tables.outer_reward, -np.inf),
+        inner_index=np.ascontiguousarray(inner, index_type(len(reach) * row_size)),
+        inner_reward=np.ascontiguousarray(tables.inner_reward),
     )
+    return renumbered, reach
 
 
-class PostDecisionOnRanks(BellmanOperator):
-    def __init__(self, model: PostDecisionMDP, team: Team) -> None:
-        self.n_states, self.discount, self.rounding, self.team = model.n_states, model.discount, model.rounding, team
-        slabs = edges(model.factors[0].n_columns, "points on the first axis")
-        self.space: Space = RankSpace(slabs * (model.n_states // slabs[-1]))
-        self._slab = _Slab(model, slabs, self.space, team)
-        self.work, self.policy_work = self.space.max(self._slab.work), self.space.max(self._slab.policy_work)
-
-    def first_policy(self) -> Ints:
-        return self._slab.first_policy()
-
-    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        return self._slab.greedy_backup(values, out, policy)
-
-    def policy_operator(self, policy: Ints) -> PolicyOperator:
-        return self._slab.policy_operator(policy)
-
-    def approximate(self, chain: PolicyOperator) -> PolicyOperator:
-        return self._slab.approximate(chain)
+def _post_rewards_of(whole: PostRewards, rows: range, row_size: int) -> PostRewards:
+    start = rows.start * row_size
+    stop = rows.stop * row_size
+    n_inner = len(whole.inner)
+    if row_size % n_inner == 0:
+        return whole._replace(outer=whole.outer[start // n_inner : stop // n_inner])
+    return PostRewards(np.zeros(1), whole.of(np.arange(start, stop)))

@@ -2,70 +2,88 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.mpi.world import RANK, WORLD
+from fastrl.linalg.space import Array
+from fastrl.models.model import SOLUTION_BYTES
+from fastrl.mpi.world import RANK, RANKS, WORLD, own_range
 from fastrl.planning.solution import Solution, StateResult
 
-_PIECE = 2**26  # entries in one message, well within MPI's 32-bit counts
-
-
-def gathered(share: Floats, edges: Ints, everywhere: bool = False) -> Any:
-    """The whole array on rank 0, and None elsewhere; or on every rank."""
-    whole = np.empty(edges[-1] if everywhere or RANK == 0 else 0, share.dtype)
-    for rank in range(len(edges) - 1):
-        for start in range(edges[rank], edges[rank + 1], _PIECE):
-            stop = min(start + _PIECE, edges[rank + 1])
-            if rank == RANK and len(whole):
-                whole[start:stop] = share[start - edges[rank] : stop - edges[rank]]
-            if everywhere:
-                WORLD.Bcast(whole[start:stop], root=rank)
-            elif rank == RANK != 0:
-                WORLD.Send(share[start - edges[rank] : stop - edges[rank]], 0)
-            elif RANK == 0 != rank:
-                WORLD.Recv(whole[start:stop], rank)
-    return whole if len(whole) else None
+_MESSAGE = 2**26  # entries in one message, well within MPI's 32-bit counts
+_NOT_WHOLE = "this is one rank's share of a solution; call gather() on every rank, and use rank 0's result"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Share(Solution):
-    """Its arrays cover only `states`. Every rank must call `gather`, or look up a label, together."""
+    """What each rank gets from `solve(model, device="mpi")`. Its arrays cover only `states`.
 
-    edges: Ints = field(default_factory=lambda: np.empty(0))
+    Every rank must call `gather`, or look up a label, together.
+    """
+
+    is_split: ClassVar[bool] = True
+    edges: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # as from `split_evenly`
 
     @property
     def states(self) -> range:
-        return range(*self.edges[RANK : RANK + 2].tolist())
+        return own_range(self.edges)
 
     def gather(self) -> Solution | None:
         """The whole solution on rank 0, and None on the others."""
-        require_memory(
-            32 * self.model.n_states * (RANK == 0), "gathering the solution", "write each rank's share instead"
-        )
-        arrays = {name: gathered(getattr(self, name), self.edges) for name in ("values", "lower", "upper", "policy")}
-        return (
-            Solution(**{name: part for name, part in vars(self).items() if name != "edges"} | arrays)
-            if RANK == 0
-            else None
-        )
+        if RANK == 0:
+            advice = "write each rank's share instead"
+            require_memory(SOLUTION_BYTES * self.model.n_states, "gathering the solution", advice)
+        parts = {part.name: getattr(self, part.name) for part in fields(Solution)}
+        for name in "values", "lower", "upper", "policy":
+            parts[name] = _gather_on_first(parts[name], self.edges)
+        return Solution(**parts) if RANK == 0 else None
 
     def starting_values(self) -> Floats:
-        return gathered(self.values, self.edges, everywhere=True)
-
-    whole_values = starting_values
+        return gather_on_all(self.values, self.edges)
 
     def __getitem__(self, label: Any) -> StateResult:
         state = self.model.state_labels.index(label)
         owner = int(np.searchsorted(self.edges, state, "right")) - 1
-        return WORLD.bcast(self._result(state - self.states.start) if owner == RANK else None, root=owner)
+        result = self._result(state - self.states.start) if owner == RANK else None
+        return WORLD.bcast(result, root=owner)
 
-    def _refuse(self, *_: Any, **__: Any) -> Any:
-        raise ModelError("this is one rank's share of a solution; call gather() on every rank, and use rank 0's result")
+    def _needs_all_states(self, *_: Any, **__: Any) -> NoReturn:
+        raise ModelError(_NOT_WHOLE)
 
-    to_frame = _action_values = _refuse
+    to_frame = q_values = optimal_actions = _needs_all_states
+
+
+def gather_on_all(share: Array, edges: Ints) -> Array:
+    """The whole array, on every rank."""
+    whole = np.empty_like(share, shape=edges[-1])
+    whole[edges[RANK] : edges[RANK + 1]] = share
+    for rank in range(RANKS):
+        for message in _messages(whole[edges[rank] : edges[rank + 1]]):
+            WORLD.Bcast(message, root=rank)
+    return whole
+
+
+def _gather_on_first(share: NDArray[Any], edges: Ints) -> NDArray[Any] | None:
+    """The whole array on rank 0, and None on the others."""
+    if RANK != 0:
+        for message in _messages(share):
+            WORLD.Send(message, 0)
+        return None
+    whole = np.empty(edges[-1], share.dtype)
+    whole[: len(share)] = share
+    for rank in range(1, RANKS):
+        for message in _messages(whole[edges[rank] : edges[rank + 1]]):
+            WORLD.Recv(message, rank)
+    return whole
+
+
+def _messages(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    for start in range(0, len(array), _MESSAGE):
+        yield array[start : start + _MESSAGE]

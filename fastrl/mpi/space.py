@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.linalg.space import Space
-from fastrl.models.operator import Residual
-from fastrl.mpi.share import Share, gathered
-from fastrl.mpi.world import RANK, WORLD
+from fastrl.linalg.space import SAMPLE_SIZE, Array, Space
+from fastrl.mpi.share import Share, gather_on_all
+from fastrl.mpi.world import RANK, WORLD, own_range
 
 
 class RankSpace(Space):
@@ -19,14 +18,15 @@ class RankSpace(Space):
     leads = RANK == 0
 
     def __init__(self, edges: Ints) -> None:
-        self.edges, self.own = edges, slice(*edges[RANK : RANK + 2].tolist())
-        super().__init__(self.own.stop - self.own.start)
+        self.edges = edges
+        self.states = own_range(edges)
+        super().__init__(len(self.states))
 
-    def place(self, array: Floats) -> Floats:
-        return array[self.own].copy()
+    def place(self, array: Array) -> Array:
+        return cast(Array, array[self.states.start : self.states.stop].copy())
 
-    def collect(self, array: Floats) -> Floats:
-        return gathered(array, self.edges, everywhere=True)
+    def collect(self, array: Array) -> Array:
+        return gather_on_all(array, self.edges)
 
     def sum(self, share: Any) -> float:
         return float(sum(WORLD.allgather(float(share))))
@@ -35,10 +35,8 @@ class RankSpace(Space):
         return float(np.max(WORLD.allgather(float(share))))
 
     def sample(self, array: Floats) -> Floats:
-        return np.concatenate(WORLD.allgather(array[:: self.edges[-1] // 256 | 1]))
-
-    def agree(self, change: Residual) -> Residual:
-        return Residual.merge(WORLD.allgather(tuple(change)))
+        odd_step = (self.edges[-1] // SAMPLE_SIZE) | 1
+        return np.concatenate(WORLD.allgather(array[::odd_step]))
 
     def finish(self, solution: Any) -> Share:
         return Share(**vars(solution), edges=self.edges)

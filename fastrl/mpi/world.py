@@ -9,57 +9,79 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core import memory
 from fastrl.core.arrays import Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
+from fastrl.models.operator import Residual
 
 try:
     from mpi4py import MPI
 except (ImportError, RuntimeError) as error:
     raise ModelError(f'MPI needs mpi4py and an MPI library: pip install ".[mpi]" ({error})') from None
 
-__all__ = ["MPI"]
+WORLD = MPI.COMM_WORLD.Dup()  # our own, so that no message can be mistaken for one of the user's
+RANK: int = WORLD.rank
+RANKS: int = WORLD.size
+_FAILURES = MPI.COMM_WORLD.Dup()  # apart, since other ranks may be inside a collective on WORLD
+_RANKS_ON_MACHINE = WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
 
-WORLD, _FAILURES = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
-RANK, RANKS = WORLD.rank, WORLD.size
-_NEIGHBOURS = WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
-_GRACE = 3.0  # seconds for the other ranks to fail too
-memory.Sharing.ranks = RANKS
+# Seconds.
+_GRACE = 3.0  # for the other ranks to fail too
+_POLL = 0.01
+_LAST_WORDS = 0.2  # for the launcher to pass a message on
 
 
-def edges(size: int, what: str = "states") -> Ints:
-    """Rank r holds `edges[r]` to `edges[r + 1] - 1`."""
+def split_evenly(size: int, what: str = "states") -> Ints:
+    """The edges of the ranks' shares: rank r holds `edges[r]` to `edges[r + 1] - 1`."""
     if size < RANKS:
         raise ModelError(f"there are {RANKS} ranks but only {size} {what} to share among them; start fewer ranks")
     return np.arange(RANKS + 1) * size // RANKS
 
 
+def own_range(edges: Ints) -> range:
+    return range(int(edges[RANK]), int(edges[RANK + 1]))
+
+
 def my_states(n_states: int) -> range:
-    """The states of a sparse model whose rows this rank holds."""
-    return range(*edges(n_states)[RANK : RANK + 2].tolist())
+    """The states of a sparse model whose rows this rank holds.
+
+    Rank r of N holds those from `r * n_states // N`, up to the next rank's first.
+    """
+    return own_range(split_evenly(n_states))
+
+
+def over_all_ranks(residual: Residual) -> Residual:
+    """The residual of all the states, given that of this rank's."""
+    return Residual.merge(WORLD.allgather(tuple(residual)))
 
 
 def fair_team(team: Team) -> Team:
     """By default, the ranks on a machine divide its cores."""
-    return Team(max(1, team.threads // _NEIGHBOURS)) if team.is_default else team
+    if not team.is_default:
+        return team
+    return Team(max(1, team.threads // _RANKS_ON_MACHINE))
 
 
 def fail_together(report: Callable[[], object], status: int) -> None:
     """If all ranks fail, the first reports and all return. Otherwise the lowest to fail reports, and ends them."""
-    request, deadline = _FAILURES.Ibarrier(), time.monotonic() + _GRACE * (1 + RANK / RANKS)
-    while not (everyone := request.Test()) and time.monotonic() < deadline:
-        time.sleep(0.01)
-    if RANK == 0 or not everyone:
+    all_have_failed = _FAILURES.Ibarrier()
+    deadline = time.monotonic() + _GRACE * (1 + RANK / RANKS)  # a lower rank gives up sooner
+    while not all_have_failed.Test():
+        if time.monotonic() >= deadline:
+            report()
+            sys.stderr.flush()
+            time.sleep(_LAST_WORDS)
+            MPI.COMM_WORLD.Abort(status)
+        time.sleep(_POLL)
+    if RANK == 0:
         report()
-    if not everyone:
-        sys.stderr.flush()
-        time.sleep(0.2)  # for the launcher to pass the message on
-        MPI.COMM_WORLD.Abort(status)
 
 
-def _uncaught(*error: Any, show: Callable[..., Any] = sys.excepthook) -> None:
-    fail_together(lambda: show(*error), 1)
+def end_together_on_errors() -> None:
+    """Make an uncaught exception on this rank `fail_together`. It is still shown as it was before."""
+    show = sys.excepthook
 
+    def hook(*error: Any) -> None:
+        fail_together(lambda: show(*error), status=1)
 
-sys.excepthook = _uncaught  # or the other ranks would wait for this one for ever
+    sys.excepthook = hook

@@ -21,15 +21,16 @@ def all_kernels():
 
 @contextmanager
 def recording(path):
-    kind, launches = type(next(iter(all_kernels().values()))), {}
+    kind = type(next(iter(all_kernels().values())))
     call = kind.__call__
+    launches = {}  # by kernel, and then by the types of its arguments
 
     def record(kernel, *arguments):
         if not kernel._device:
-            portable = [
-                "user's function" if hasattr(item, "outcome") else item for item in arguments
-            ]  # it cannot be pickled
-            launches.setdefault(_name(kernel.py_func), {})[tuple(type(item).__name__ for item in arguments)] = portable
+            types = tuple(type(item).__name__ for item in arguments)
+            # The compiling process builds a function model of its own.
+            portable = ["user's function" if hasattr(item, "outcome") else item for item in arguments]
+            launches.setdefault(_name(kernel.py_func), {})[types] = portable
         return call(kernel, *arguments)
 
     with mock.patch.object(kind, "__call__", record):

@@ -49,11 +49,14 @@ def record_launches():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_backups_match(name):
-    model, results = MODELS[name](), []
+    model = MODELS[name]()
+    results = []
     start = np.random.default_rng(0).normal(size=model.n_states)
     for operator in model.operator(Team()), open_operator(model, Team()):
-        space, policy = operator.space, operator.first_policy()
-        greedy, fixed = space.zeros(), space.zeros()
+        space = operator.space
+        policy = operator.first_policy()
+        greedy = space.zeros()
+        fixed = space.zeros()
         change = operator.greedy_backup(space.place(start), greedy, policy)
         followed = operator.policy_operator(policy)(greedy, fixed)
         vectors = space.fetch(greedy), space.fetch(fixed), operator.action_ids(space.fetch(policy))

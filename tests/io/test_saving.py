@@ -26,28 +26,34 @@ MODELS = {
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize("solver", [fastrl.solve, fastrl.solve_average, lambda model: fastrl.solve_finite(model, 3)])
 def test_round_trip(tmp_path, name, solver):
-    solution = solver(model := MODELS[name]())
+    model = MODELS[name]()
+    solution = solver(model)
     fastrl.save(solution, tmp_path / "saved.npz")
     again = fastrl.load(tmp_path / "saved.npz")
-    assert type(again) is type(solution) and again.to_frame().equals(solution.to_frame())
+    assert type(again) is type(solution)
+    assert again.to_frame().equals(solution.to_frame())
     for field in dataclasses.fields(solution)[1:]:
         np.testing.assert_array_equal(getattr(again, field.name), getattr(solution, field.name))
     fastrl.save(again.model, tmp_path / "saved.npz")
     restored = fastrl.load(tmp_path / "saved.npz")
     np.testing.assert_allclose(solver(restored).values, solution.values, rtol=1e-6, atol=1e-12)
-    assert list(restored.state_labels) == list(model.state_labels) and vars(restored).keys() >= vars(model).keys()
+    assert list(restored.state_labels) == list(model.state_labels)
+    assert vars(restored).keys() >= vars(model).keys()
 
 
 def test_files_of_format_1_open():
-    robot, rental = fastrl.load(DATA / "format_1_solution.npz"), fastrl.load(DATA / "format_1_post_decision.npz")
-    assert robot["low"].action == "recharge" and robot["high"].value == pytest.approx(16.94915254)
+    robot = fastrl.load(DATA / "format_1_solution.npz")
+    rental = fastrl.load(DATA / "format_1_post_decision.npz")
+    assert robot["low"].action == "recharge"
+    assert robot["high"].value == pytest.approx(16.94915254)
     assert fastrl.solve(robot.model).values == pytest.approx(robot.values)
     assert fastrl.solve(rental).values == pytest.approx(fastrl.solve(problems.car_rental(3, 1)).values)
 
 
 @pytest.mark.parametrize("name", ["shared rows", "rental"])
 def test_damage_is_reported(tmp_path, name):
-    fastrl.save(MODELS[name](), path := tmp_path / "saved.npz")
+    path = tmp_path / "saved.npz"
+    fastrl.save(MODELS[name](), path)
     content = path.read_bytes()
     edit_saved(path, digest=False)
     arrays = dict(np.load(path))
@@ -56,10 +62,10 @@ def test_damage_is_reported(tmp_path, name):
         with pytest.raises(ModelError, match="damaged"):
             fastrl.load(path)
     for key, array in arrays.items():
-        for changed in [
-            array[:-1],
-            *([array + 10**6] if array.dtype.itemsize > 1 and array.dtype.kind in "iu" else []),
-        ]:
+        changes = [array[:-1]]
+        if array.dtype.itemsize > 1 and array.dtype.kind in "iu":
+            changes.append(array + 10**6)
+        for changed in changes:
             np.savez(path, **arrays | {key: changed})
             with pytest.raises(ModelError, match="damaged"):
                 fastrl.load(path)
@@ -81,9 +87,9 @@ kill = lambda progress: progress.iteration == 30 and os.kill(os.getpid(), 9)
 fastrl.value_iteration(fastrl.problems.car_rental(), checkpoint="progress.npz", checkpoint_every=0, callback=kill)
 """
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -signal.SIGKILL
-    fresh, resumed = (
-        fastrl.value_iteration(problems.car_rental(), checkpoint=p) for p in (None, tmp_path / "progress.npz")
-    )
-    assert resumed.iterations == fresh.iterations - 29 and (resumed.values == fresh.values).all()
+    fresh = fastrl.value_iteration(problems.car_rental())
+    resumed = fastrl.value_iteration(problems.car_rental(), checkpoint=tmp_path / "progress.npz")
+    assert resumed.iterations == fresh.iterations - 29
+    assert (resumed.values == fresh.values).all()
     with pytest.raises(ModelError, match="not a checkpoint of this model"):
         fastrl.solve(problems.forest(), checkpoint=tmp_path / "progress.npz")

@@ -8,6 +8,7 @@ import pytest
 
 import fastrl
 from fastrl import mpi, problems
+from fastrl.core.devices import count_ranks
 from fastrl.mpi.world import RANK, RANKS
 from tests.cases import HARD, assert_proved, hard_model
 from tests.stock import post_decision_pair
@@ -20,22 +21,34 @@ def agree():
         problems.car_rental(8, 2, (1, 2, 3), (2, 2, 2)).to_sparse(),
         problems.perishable_inventory(2, 2),
         problems.garnet(500),
-        problems.maze(["G" + "." * 60], slip=0.3, discount=0.9999),
+        problems.maze(["G" + "." * 20], slip=0.3, discount=0.9),
     ]
-    models += [model for seed in range(30) if (model := post_decision_pair(seed)[0]).shape[0] >= RANKS]
+    random_models = [post_decision_pair(seed)[0] for seed in range(30)]
+    models += [model for model in random_models if model.shape[0] >= RANKS]
     for model in models:
-        alone = fastrl.solve(model, tol=1e-10)
-        share = fastrl.solve(model, device="mpi")
-        assert len(share.values) == len(share.states) < model.n_states
-        accurate = fastrl.solve(model, device="mpi", initial=share, tol=1e-10)
-        assert fastrl.solve(model, device="mpi", initial=accurate).iterations == 1
-        last, whole = share[model.state_labels[-1]], share.gather()
-        if RANK == 0:
-            assert_proved(whole, alone.values, slack=1e-10)
-            assert_proved(fastrl.evaluate_policy(model, whole.policy, tol=1e-10), alone.values, slack=1e-6)
-            assert last.value == whole.values[-1]
-    if whole := fastrl.solve(hard_model("disc_scales"), device="mpi").gather():
+        assert_agrees_with_one_process(model)
+
+
+def stiff():
+    """These take some 160,000 collectives, each of which is slow where ranks outnumber cores."""
+    assert_agrees_with_one_process(problems.maze(["G" + "." * 60], slip=0.3, discount=0.9999))
+    whole = fastrl.solve(hard_model("disc_scales"), device="mpi").gather()
+    if RANK == 0:
         assert_proved(whole, HARD["disc_scales"]["expect"]["values"])
+
+
+def assert_agrees_with_one_process(model):
+    alone = fastrl.solve(model, tol=1e-10)
+    share = fastrl.solve(model, device="mpi")
+    assert len(share.values) == len(share.states) < model.n_states
+    accurate = fastrl.solve(model, device="mpi", initial=share, tol=1e-10)
+    assert fastrl.solve(model, device="mpi", initial=accurate).iterations == 1
+    last = share[model.state_labels[-1]]
+    whole = share.gather()
+    if RANK == 0:
+        assert_proved(whole, alone.values, slack=1e-10)
+        assert_proved(fastrl.evaluate_policy(model, whole.policy, tol=1e-10), alone.values, slack=1e-6)
+        assert last.value == whole.values[-1]
 
 
 def sharded():
@@ -45,11 +58,34 @@ def sharded():
     own = np.array(mpi.my_states(1000))
     P = sparse.csr_array((np.ones(len(own)), (own - own[0], (own + 1) % 1000)), shape=(len(own), 1000))
     model = mpi.ShardedMDP(P, own == 0, own, 0 * own, 0.99)
-    assert model.ghosts.tolist() == [(own[-1] + 1) % 1000]
-    if whole := fastrl.solve(model, device="mpi").gather():
+    assert model.shard.ghosts.tolist() == [(own[-1] + 1) % 1000]
+    share = fastrl.solve(model, device="mpi")
+    whole = share.gather()
+    if RANK == 0:
         assert_proved(whole, 0.99 ** (-np.arange(1000) % 1000) / (1 - 0.99**1000), slack=1e-14)
     with pytest.raises(fastrl.ModelError, match="rank 1: state 600, action 0: the reward is NaN"):
         mpi.ShardedMDP(P, np.where(own == 600, np.nan, 0), own, 0 * own, 0.99)
+
+    with pytest.raises(fastrl.ModelError, match="no rank holds all"):
+        fastrl.solve(model)
+    for needs_all_states in share.to_frame, share.q_values, share.optimal_actions:
+        with pytest.raises(fastrl.ModelError, match="one rank's share"):
+            needs_all_states()
+    for split in model, share, fastrl.solve(problems.garnet(30), device="mpi"):
+        with pytest.raises(fastrl.ModelError, match="split among MPI ranks"):
+            fastrl.save(split, "never_written.npz")
+    assert count_ranks() == RANKS
+
+
+def alone():
+    """One rank has no other to end, so its errors are Python's business."""
+    assert sys.excepthook is sys.__excepthook__
+
+
+def one_fails_before_solving():
+    if RANK == 1:
+        raise OSError("one rank cannot read its data")
+    fastrl.solve(problems.car_rental(), device="mpi")
 
 
 def one_fails():

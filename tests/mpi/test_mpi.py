@@ -23,7 +23,9 @@ def launch(ranks, *arguments):
     return subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=400)
 
 
-@pytest.mark.parametrize(("ranks", "scenario"), [(2, "agree"), (3, "agree"), (3, "sharded")])
+@pytest.mark.parametrize(
+    ("ranks", "scenario"), [(2, "agree"), (3, "agree"), (2, "stiff"), (3, "sharded"), (1, "alone")]
+)
 def test_ranks_agree_with_one_process(ranks, scenario):
     done = launch(ranks, "tests.mpi.ranks", scenario)
     assert done.returncode == 0, done.stderr
@@ -31,27 +33,24 @@ def test_ranks_agree_with_one_process(ranks, scenario):
 
 def test_the_command_writes_once_and_resumes_a_killed_job(tmp_path):
     assert launch(2, "tests.mpi.ranks", "killed", tmp_path / "progress.npz").returncode != 0
-    options = [
-        "--method",
-        "value-iteration",
-        "--checkpoint",
-        tmp_path / "progress.npz",
-        "--out",
-        tmp_path / "out.csv",
-        "--json",
-    ]
+    files = ["--checkpoint", tmp_path / "progress.npz", "--out", tmp_path / "out.csv"]
+    options = ["--method", "value-iteration", "--json", *files]
     summary = json.loads(launch(3, "fastrl", "solve", "car-rental", "--mpi", *options).stdout)
-    assert summary["iterations"] < 30 and summary["last"]["value"] == pytest.approx(636.9896)
+    assert summary["iterations"] < 30
+    assert summary["last"]["value"] == pytest.approx(636.9896)
     assert pd.read_csv(tmp_path / "out.csv")["action"].tolist() == np.ravel(TEXTBOOK["fig_4_2"]["policy"]).tolist()
 
 
 def test_an_error_ends_every_rank_with_one_message():
     done = launch(3, "tests.mpi.ranks", "one_fails")
-    assert done.returncode != 0 and done.stderr.count("OSError: the disk of one rank is full") == 1
+    assert done.returncode != 0
+    assert done.stderr.count("OSError: the disk of one rank is full") == 1
+    done = launch(2, "tests.mpi.ranks", "one_fails_before_solving")
+    assert done.returncode != 0
+    assert done.stderr.count("OSError: one rank cannot read its data") == 1
     done = launch(2, "fastrl", "solve", "car-rental", "--mpi", "--capacity", "-1")
-    assert done.returncode == 2 and done.stderr.splitlines() == [
-        "fastrl: capacity must be a whole number of at least 1, not -1"
-    ]
+    assert done.returncode == 2
+    assert done.stderr.splitlines() == ["fastrl: capacity must be a whole number of at least 1, not -1"]
 
 
 def test_dask_gives_the_same_bits():

@@ -1,31 +1,47 @@
-"""Which calls of a step function are compared with the interpreter's."""
+"""Comparing a few calls of a compiled step function with the interpreter's."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastrl.experiments.rehearsal import CALLS
+from fastrl.compilation.user_code.rehearsal import CALLS, in_python, rehearse_function
+from fastrl.models.function.wrapping import StepFunction
 
 
-def calls_to_rehearse(shape: tuple[int, ...], n_actions: int, n_events: int) -> list[tuple[int, int, int]]:
+def rehearse(step: StepFunction, name_call: Callable[[int, int, int], str]) -> None:
+    """Raise `ModelError` if compiling has changed what `step` means."""
+    calls = []
+    for numbers in _calls_to_rehearse(step.shape, len(step.actions), len(step.events)):
+        arguments = step.arguments(*numbers)
+        calls.append((f"{name_call(*numbers)}: step", arguments, _as_python(arguments)))
+    rehearse_function(step.snapshot, calls)
+
+
+def what_python_does(step: StepFunction, state: int, action: int, event: int) -> str:
+    """One call's result or error in the interpreter, in words."""
+    return in_python(step.snapshot, *_as_python(step.arguments(state, action, event)))
+
+
+def _calls_to_rehearse(shape: tuple[int, ...], n_actions: int, n_events: int) -> list[tuple[int, ...]]:
     """States, actions and events: all if they are few, and otherwise the extremes and a spread of others."""
-    sizes = math.prod(shape), n_actions, n_events
-    if math.prod(sizes) <= 2 * CALLS:
-        return list(itertools.product(*map(range, sizes)))  # type: ignore[arg-type]
-    last = sizes[0] - 1
+    n_states = math.prod(shape)
+    if n_states * n_actions * n_events <= 2 * CALLS:
+        return list(itertools.product(range(n_states), range(n_actions), range(n_events)))
+    last = n_states - 1
     axis_ends = [(size - 1) * math.prod(shape[axis + 1 :]) for axis, size in enumerate(shape)]
     corners = [0, last, *axis_ends, *(last - end for end in axis_ends)]
     extremes = itertools.product(corners, (0, n_actions - 1), (0, n_events - 1))
-    spread = map(tuple, np.random.default_rng(0).integers(sizes, size=(CALLS, 3)).tolist())
-    return list(dict.fromkeys([*extremes, *spread]))
+    spread = np.random.default_rng(0).integers((n_states, n_actions, n_events), size=(CALLS, 3))
+    return list(dict.fromkeys([*extremes, *map(tuple, spread.tolist())]))
 
 
-def as_python(argument: Any) -> Any:
+def _as_python(argument: Any) -> Any:
     """Whole numbers become Python's, which do not overflow. Floats stay NumPy's, whose 0 ** -1 is inf."""
     if isinstance(argument, tuple):
-        return tuple(map(as_python, argument))
+        return tuple(map(_as_python, argument))
     return argument.item() if isinstance(argument, np.integer | np.bool_) else argument

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -10,22 +9,26 @@ from typing import Any, Self
 import numpy as np
 
 from fastrl.core.arrays import UNIT, Bools, Floats, Ints
-from fastrl.core.errors import ModelError
-from fastrl.core.memory import Sharing, require_memory
+from fastrl.core.devices import count_ranks
+from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import ALL, MAX_INDEX
 from fastrl.linalg.rounding import Rounding
-from fastrl.models.factors import NEGLIGIBLE, read_factors
 from fastrl.models.labelled_axes import post_reward_arrays
 from fastrl.models.labels import Grid, as_labels, read_amounts
-from fastrl.models.model import Model, check_discount, require_room, require_table
-from fastrl.models.pairs import list_pairs
-from fastrl.models.post_decision.decisions import Bonus, TableErrors, read_bonus, tabulate
+from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
+from fastrl.models.post_decision.decisions import tabulate
+from fastrl.models.post_decision.expansion import expand
+from fastrl.models.post_decision.factors import NEGLIGIBLE, Factor, read_factors
 from fastrl.models.post_decision.operator import PostDecisionOperator
-from fastrl.models.reward_sums import add_terms
-from fastrl.models.rows import checked_rows, read_matrix
+from fastrl.models.post_decision.post_rewards import read_post_rewards
+from fastrl.models.post_decision.saved import KIND, read_dynamics, write_dynamics
+from fastrl.models.post_decision.tables import PostDecisionDynamics, PostRewards, TableErrors
+from fastrl.models.saved_state import SavedState
 from fastrl.models.sparse.model import SparseMDP
-from fastrl.models.structure import Pairs
+
+# The rough peak of memory while a model is expanded.
+_EXPANDED_ENTRY_BYTES = 40
+_EXPANDED_PAIR_BYTES = 120
 
 
 class PostDecisionMDP(Model):
@@ -56,7 +59,9 @@ class PostDecisionMDP(Model):
     <PostDecisionMDP: 3 states, 3 actions, discount=0.9>
     """
 
+    saved_kind = KIND
     state_labels: Grid
+    dynamics: PostDecisionDynamics
 
     def __init__(
         self,
@@ -72,24 +77,34 @@ class PostDecisionMDP(Model):
         action_labels: Iterable[Hashable] | None = None,
         start: Any = None,
     ) -> None:
-        self.discount, self.minimize = check_discount(discount), bool(minimize)
-        self.state_labels = Grid(shape)
-        require_room(self.n_states)
-        self.start = None if start is None else self.distribution(start)
+        check_discount(discount)
+        grid = Grid(shape)
+        require_room(grid.size)
         amounts, names = read_amounts(actions, "actions")
-        self.action_labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
-        self.factors = read_factors(chance, self.shape, normalize)
-        require_memory(8 * math.prod(self.post_shape) // Sharing.ranks, f"the post-decision grid {self.post_shape}")
-        self.decisions, errors, terms = tabulate(self, decide, amounts, self.shape, self.post_shape)
-        post_reward = post_reward_arrays(post_reward, chance, self.state_labels, self.post_shape)
-        self.bonus, bonus_errors, bonus_terms = read_bonus(self, post_reward, self.post_shape)
-        self.table_errors = TableErrors(*errors, *bonus_errors)
-        terms += bonus_terms
-        self.rounding = Rounding.of_sums(
-            sum(factor.terms + 2 for factor in self.factors) + len(terms),
-            spill=2 * NEGLIGIBLE * sum(factor.n_columns for factor in self.factors if factor.dense is not None),
-            absolute=2 * (len(terms) + 2) * UNIT * _cancellation(terms),
+        labels = as_labels(names if action_labels is None else action_labels, len(amounts), "action")
+        super().__init__(grid, labels, discount, minimize=minimize, start=start)
+
+        factors = read_factors(chance, grid.shape, normalize)
+        post_shape = tuple(factor.n_rows for factor in factors)
+        require_memory(8 * math.prod(post_shape) // count_ranks(), f"the post-decision grid {post_shape}")
+        decisions = tabulate(self, decide, amounts, grid.shape, post_shape)
+        post_reward = post_reward_arrays(post_reward, chance, grid, post_shape)
+        post_rewards = read_post_rewards(post_reward, post_shape, self.sign)
+        self.dynamics = PostDecisionDynamics(
+            decisions=decisions.tables,
+            post_rewards=post_rewards.tables,
+            factors=factors,
+            table_errors=TableErrors(*decisions.errors, *post_rewards.errors),
+            rounding=_rounding(factors, decisions.terms + post_rewards.terms),
         )
+
+    @classmethod
+    def from_saved_state(cls, outline: Model, saved: SavedState) -> PostDecisionMDP:
+        """For `fastrl.load`, which has read the labels and criterion into `outline`."""
+        return cls._assemble(outline, dynamics=read_dynamics(outline, saved))
+
+    def saved_state(self) -> SavedState:
+        return write_dynamics(self.dynamics)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,85 +112,89 @@ class PostDecisionMDP(Model):
 
     @property
     def post_shape(self) -> tuple[int, ...]:
-        return tuple(factor.n_rows for factor in self.factors)
+        return self.dynamics.post_shape
 
-    def less_constant(self, constant: float) -> Self:
-        """The constant may lie in any of the four tables that add up to a reward, so each is centred."""
-        tables = [self.decisions.outer_reward, self.decisions.inner_reward, *self.bonus]
-        best_by_state = [tables[0].max(axis=1), tables[1].max(axis=0), *self.bonus]
-        shifts = [float(np.median(best[np.isfinite(best)])) for best in best_by_state]
-        largest = int(np.argmax(np.abs(shifts)))
-        shifts[largest] = 0.0
-        others = sum(map(abs, shifts))
-        shifts[largest] = constant - sum(shifts)
-        tables = [table - shift for table, shift in zip(tables, shifts, strict=True)]
-        added = self.rounding.relative * (others + _cancellation(tables))
-        return self._variant(
-            decisions=self.decisions._replace(outer_reward=tables[0], inner_reward=tables[1]),
-            bonus=Bonus(*tables[2:]),
-            rounding=self.rounding._replace(absolute=self.rounding.absolute + added),
-        )
+    @property
+    def rounding(self) -> Rounding:
+        return self.dynamics.rounding
 
     def operator(self, team: Team) -> PostDecisionOperator:
-        return PostDecisionOperator(self.decisions, self.bonus, self.factors, self.discount, self.rounding, team)
+        return PostDecisionOperator(self.dynamics, self.discount, team)
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
-        after, states = self.operator(Team()).post_values(values), np.arange(self.n_states)
+        post_values = self.operator(Team()).post_values(values)
+        states = np.arange(self.n_states)
         table = np.empty((self.n_states, self.n_actions))
         for action in range(self.n_actions):
-            index, reward = self.decisions.of(states, action)
-            table[:, action] = reward + after[index]
+            post_states, rewards = self.dynamics.decisions.of(states, action)
+            table[:, action] = rewards + post_values[post_states]
         return table
 
     def offers(self, states: Ints, actions: Ints) -> Bools:
-        offered: Bools = self.decisions.of(states, actions)[1] > -np.inf
-        return offered
+        _, rewards = self.dynamics.decisions.of(states, actions)
+        return rewards > -np.inf
+
+    def less_constant(self, constant: float) -> Self:
+        """The constant may lie in any of the four tables that add up to a reward.
+
+        So three are centred on a typical best entry, and the one that is furthest from 0 takes the rest.
+        """
+        decisions = self.dynamics.decisions
+        best_entries = [
+            decisions.outer_reward.max(axis=1),
+            decisions.inner_reward.max(axis=0),
+            *self.dynamics.post_rewards,
+        ]
+        shifts = [float(np.median(best[np.isfinite(best)])) for best in best_entries]
+        furthest = int(np.argmax(np.abs(shifts)))
+        shifts[furthest] = 0.0
+        size_of_others = sum(map(abs, shifts))
+        shifts[furthest] = constant - sum(shifts)
+
+        tables = [table - shift for table, shift in zip(self.dynamics.reward_tables, shifts, strict=True)]
+        outer_reward, inner_reward, *post_rewards = tables
+        added_error = self.rounding.relative * (size_of_others + _cancellation(tables))
+        shifted = self.dynamics._replace(
+            decisions=decisions._replace(outer_reward=outer_reward, inner_reward=inner_reward),
+            post_rewards=PostRewards(*post_rewards),
+            rounding=self.rounding._replace(absolute=self.rounding.absolute + added_error),
+        )
+        return self._variant(dynamics=shifted)
 
     def sharpest_form(self, error_bound: float) -> Model:
         return self.to_sparse() if self.rounding.absolute > error_bound else self
 
+    def sampler(self) -> Sampler:
+        from fastrl.models.post_decision.sampler import post_decision_sampler  # solving needs none
+
+        return post_decision_sampler(self.dynamics)
+
     def expanded_bytes(self) -> int:
-        entries = math.prod(factor.to_scipy().nnz for factor in self.factors)
-        return int(40 * entries + 120 * self.n_states * self.n_actions)
+        entries = math.prod(factor.to_scipy().nnz for factor in self.dynamics.factors)
+        pairs = self.n_states * self.n_actions
+        return int(_EXPANDED_ENTRY_BYTES * entries + _EXPANDED_PAIR_BYTES * pairs)
 
     def to_sparse(self) -> SparseMDP:
         """Expand a small model. Pairs that reach the same post-decision state share one row."""
-        from scipy import sparse
+        return expand(self, self.dynamics)
 
-        require_memory(self.expanded_bytes(), "expanding this model", "solve it as it is")
-        if max(self.n_states * self.n_actions, math.prod(self.post_shape)) > MAX_INDEX:
-            raise ModelError(f"this model is too large to expand: the limit is {MAX_INDEX:,} pairs")
-        states, actions = np.divmod(np.arange(self.n_states * self.n_actions), self.n_actions)
-        index, rewards = self.decisions.of(states, actions)
-        offered = rewards > -np.inf
-        states, actions, index = states[offered], actions[offered], index[offered]
-        rewards, errors = self._pair_rewards(states, actions, index)
-        team = Team()
-        first, rewards, actions, _ = list_pairs(self, self.sign * rewards, states, actions, team)
-        product = functools.reduce(functools.partial(sparse.kron, format="csr"), (f.to_scipy() for f in self.factors))
-        rows, facts = checked_rows(read_matrix(product, "chance")[0], ALL, self.n_states, False, str, team)
-        # Multiplying by each further factor rounds a probability as much as two more terms in its row would.
-        multiplied = sum(factor.terms > 1 for factor in self.factors) - 1
-        if facts.longest > 1:
-            facts = facts._replace(longest=facts.longest + 2 * multiplied)
-        pairs = Pairs(first, rewards, index.astype(np.uint32), rows)
-        return SparseMDP._assemble(self, pairs, actions, facts).with_reward_errors(errors)
 
-    def _pair_rewards(self, states: Ints, actions: Ints, post_states: Ints) -> tuple[Floats, Floats]:
-        """The whole reward of each pair, and a bound on its error."""
-        outer, inner = np.divmod(states, self.decisions.inner_index.shape[1])
-        places: list[Any] = [(outer, actions), (actions, inner), *np.divmod(post_states, len(self.bonus.inner))]
-        tables = [self.decisions.outer_reward, self.decisions.inner_reward, *self.bonus]
-        rewards, errors = add_terms([table[at] for table, at in zip(tables, places, strict=True)], states.shape)
-        for table, at in zip(self.table_errors, places, strict=True):
-            if table.any():
-                errors = errors + table[at]
-        return rewards, errors
+def _rounding(factors: Sequence[Factor], terms: Sequence[Floats]) -> Rounding:
+    """Of an action value: a sum along each axis in turn, and then the terms of the reward."""
+    dense_columns = sum(factor.n_columns for factor in factors if factor.dense is not None)
+    return Rounding.of_sums(
+        sum(factor.terms + 2 for factor in factors) + len(terms),
+        spill=2 * NEGLIGIBLE * dense_columns,
+        absolute=2 * (len(terms) + 2) * UNIT * _cancellation(terms),
+    )
 
 
 def _cancellation(terms: Sequence[Floats]) -> float:
     """The most by which terms of opposite sign can cancel: their rounding is not small beside their sum."""
+    if len(terms) < 2:
+        return 0.0
     finite = [term[np.isfinite(term)] for term in terms]
-    gains, losses = sum(term.max(initial=0.0) for term in finite), -sum(term.min(initial=0.0) for term in finite)
-    return float(min(gains, losses)) if len(terms) > 1 else 0.0
+    gains = sum(term.max(initial=0.0) for term in finite)
+    losses = -sum(term.min(initial=0.0) for term in finite)
+    return float(min(gains, losses))

@@ -1,306 +1,197 @@
-"""Bellman backups of a post-decision model."""
+"""The Bellman operator of a post-decision model. A backup has two steps:
+
+w(x) = post_reward(x) + discount * E[v(next) | x]      for every post-decision state x
+(Tv)(s) = max over a of  reward(s, a) + w(post(s, a))
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.compilation.jit import inline, kernel
-from fastrl.core.arrays import Floats, Ints, index_type
+from fastrl.compilation.jit import kernel
+from fastrl.core.arrays import Floats, Ints, index_type, unsigned
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.linalg.csr import Rows, expectation
-from fastrl.linalg.rounding import Rounding, improves
 from fastrl.linalg.space import Space
-from fastrl.models.factors import Factor
 from fastrl.models.operator import NO_RESIDUAL, BellmanOperator, PolicyOperator, Residual, accumulate, policy_type
-from fastrl.models.post_decision.decisions import Bonus, Decisions
-from fastrl.models.post_decision.expectation import Expectation, buffer_sizes, plan_stages
-from fastrl.models.sparse.operator import look_up
+from fastrl.models.post_decision.expectation import AxisByAxis, Expectation, buffer_sizes
+from fastrl.models.post_decision.factors import Factor
+from fastrl.models.post_decision.maximisation import Maximisation
+from fastrl.models.post_decision.single_precision import SinglePrecisionBackup
+from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics, PostRewards
+from fastrl.models.sparse.backups import LOOK_UP_WORK, policy_backup_from_products
 
-_TILE = 1024  # states that meet every action while they are in the first-level cache
-_SHORTEST_RUN = 12  # on average; shorter runs are slower than reading the tables
-_STILL, _SLIDING, _SCATTERED = 0, 1, 2
+_SOLVE_BYTES = 66  # per state: the vectors of a solve and its solution, besides the expectation's
+_MANY_POST_STATES = 4  # for each state; beyond this a policy reaches few of them
 
-
-class Runs(NamedTuple):
-    """Stretches of a tile over which an action earns one reward and its post-decision state stands
-    still or slides along with the state, so that the maximum vectorises. Unavailable ones are left out."""
-
-    first: Ints  # by tile * actions + action
-    table: Ints  # rows of (start, stop, kind), within the tile
+# Work, in rough nanoseconds.
+_STATE_WORK = 4  # to store a best value and add it to the residual
+_ACTION_WORK = 0.3  # for a pair in the vectorised maximum
+_POLICY_TABLE_WORK = 5.0  # to find a state's post-decision state and reward
+_LONE_ROW_PENALTY = 3  # a row that is multiplied alone costs this many that are multiplied together
 
 
 class PostDecisionOperator(BellmanOperator):
-    """A policy is each state's action id."""
+    """A policy is each state's action id.
 
-    def __init__(
-        self,
-        decisions: Decisions,
-        bonus: Bonus,
-        factors: Sequence[Factor],
-        discount: float,
-        rounding: Rounding,
-        team: Team,
-    ) -> None:
-        self.decisions, self.bonus, self.discount, self.rounding, self.team = decisions, bonus, discount, rounding, team
-        (n_outer, self._n_actions), n_inner = decisions.outer_index.shape, decisions.inner_index.shape[1]
-        self.n_states, self._n_post = n_outer * n_inner, len(bonus.outer) * len(bonus.inner)
-        share = self.n_states / math.prod(factor.n_columns for factor in factors)
-        scratch = 8 * share * sum(buffer_sizes(plan_stages(factors), math.prod(factor.n_rows for factor in factors)))
-        require_memory(66 * self.n_states + scratch, f"solving {self.n_states:,} states")
-        self.space = Space(self.n_states)
-        self._factors = factors
-        self._expect = self._new_expectation()
-        self._runs = _find_runs(decisions)
-        self._n_tiles = n_outer * math.ceil(n_inner / _TILE)
-        self._choice_work = self.n_states * (4 + 0.3 * self._n_actions)
-        self.work = self._expect.work + self._n_post + self._choice_work
-        # A policy reaches few of the post-decision states if there are many. Then only theirs are computed.
-        self._picked = self._expect.lone_rows if self._n_post > 4 * self.n_states else None
-        share = 1.0 if self._picked is None else 3 * self.n_states / self._n_post
-        self.policy_work = share * self._expect.work + 2.0 * self.n_states
-        self._fixed: tuple[Ints, Floats] | None = None
+    A back end that holds only some of the states gives their tables in `dynamics`, and overrides
+    `_new_expectation` and `_over_all_states`.
+    """
 
-    def _new_expectation(self, exact: Expectation | None = None) -> Expectation:
-        return Expectation(self._factors, self.team, exact)
+    def __init__(self, dynamics: PostDecisionDynamics, discount: float, team: Team) -> None:
+        self._decisions = dynamics.decisions
+        self._post_rewards = dynamics.post_rewards
+        self._factors = dynamics.factors
+        self.discount = discount
+        self.rounding = dynamics.rounding
+        self.team = team
+        self._size = self._decisions.n_outer * self._decisions.n_inner  # the states held here
+        self._n_post_states = len(self._post_rewards.outer) * len(self._post_rewards.inner)
+        self.n_states = self._size
+        self.space = Space(self._size)
+        self._require_memory()
 
-    def _agree(self, change: Residual) -> Residual:
-        """The change over all states, where these are only some."""
-        return change
+        self._expectation = self._new_expectation()
+        self._maximisation = Maximisation(self._decisions)
+        self._choice_work = self._size * (_STATE_WORK + _ACTION_WORK * self._decisions.n_actions)
+        self.work = self._expectation.work + self._n_post_states + self._choice_work
 
-    def _merged(self, pieces: list[Any]) -> Residual:
-        return self._agree(Residual.merge(pieces))
+        # Where it can, a policy that reaches few post-decision states multiplies only their rows.
+        self._lone_factor: Factor | None = None
+        if self._n_post_states > _MANY_POST_STATES * self._size:
+            self._lone_factor = self._expectation.last_axis_factor
+        share = 1.0 if self._lone_factor is None else _LONE_ROW_PENALTY * self._size / self._n_post_states
+        self.policy_work = share * self._expectation.work + LOOK_UP_WORK * self._size
+
+    def _require_memory(self) -> None:
+        share = self._size / math.prod(factor.n_columns for factor in self._factors)
+        buffer_bytes = 8 * share * sum(buffer_sizes(self._factors))
+        require_memory(_SOLVE_BYTES * self._size + buffer_bytes, f"solving {self._size:,} states")
+
+    def _new_expectation(self) -> Expectation:
+        return AxisByAxis(self._factors, self.team)
+
+    def _over_all_states(self, residual: Residual) -> Residual:
+        """The residual of all the states, given that of the states held here."""
+        return residual
 
     def first_policy(self) -> Ints:
-        return np.zeros(self.n_states, policy_type(self._n_actions))
+        return np.zeros(self._size, policy_type(self._decisions.n_actions))
 
     def post_values(self, values: Floats) -> Floats:
-        """The value of each post-decision state, its own reward included."""
-        after = self._expect(values)
-        self.team.map(_settle, len(after), len(after), self.bonus, self.discount, after)
-        return after
+        """The value of each post-decision state, its own reward included, until the next backup."""
+        post_values = self._expectation(values)
+        size = len(post_values)
+        self.team.map(_discount_and_add_rewards, size, size, self._post_rewards, self.discount, post_values)
+        return post_values
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        def choose(start: int, stop: int, after: Floats) -> tuple[float, float, float, int]:
-            best, choice = np.empty(_TILE), np.empty(_TILE)
-            return _choose(start, stop, self.decisions, self._runs, after, values, out, policy, best, choice)
-
-        return self._merged(self.team.map(choose, self._n_tiles, self._choice_work, self.post_values(values)))
+        arguments = self.post_values(values), values, out, policy
+        pieces = self.team.map(self._maximisation, self._maximisation.n_tiles, self._choice_work, *arguments)
+        return self._over_all_states(Residual.merge(pieces))
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
-        size = self.n_states
-        index, rewards = self._fixed = self._fixed or (np.empty(size, index_type(self._n_post)), np.empty(size))
-        self.team.map(_fix, size, 5.0 * size, self.decisions, self.bonus, policy, index, rewards)
-        if self._picked is not None:
-            model = (
-                self._picked,
-                next(f.n_columns for f in self._factors if f.rows is not None),
-                index,
-                rewards,
-                self.discount,
-            )
-            return lambda values, out: self._merged(self.team.map(_follow, size, self.policy_work, *model, values, out))
-        return lambda values, out: self._merged(
-            self.team.map(look_up, size, 2.0 * size, index, rewards, self.discount, self._expect(values), values, out)
-        )
+        size = self._size
+        post_states, rewards = self._policy_tables
+        arguments = self._decisions, self._post_rewards, policy, post_states, rewards
+        self.team.map(_tabulate_policy, size, _POLICY_TABLE_WORK * size, *arguments)
+        by_state = post_states, rewards, self.discount
+        factor = self._lone_factor
 
-    def approximate(self, chain: PolicyOperator) -> PolicyOperator:
-        """After one exact backup, each change is discount * P times the one before. Only the changes
-        are carried on, less a constant and in single precision, so the error is small beside them."""
-        if not self._expect.is_dense or self._expect.work < SERIAL_WORK or self._fixed is None:
-            return chain
-        (expect, steps), index, size = self._rough, self._fixed[0], self.n_states
-        level = scale = 0.0  # the last change was level + scale * steps
+        def backup(values: Floats, out: Floats) -> Residual:
+            if factor is None:
+                vectors = self._expectation(values), values, out
+                pieces = self.team.map(policy_backup_from_products, size, LOOK_UP_WORK * size, *by_state, *vectors)
+            else:
+                chance = factor.rows, factor.n_columns
+                pieces = self.team.map(_lone_rows_backup, size, self.policy_work, *chance, *by_state, values, out)
+            return self._over_all_states(Residual.merge(pieces))
 
-        def rough(values: Floats, out: Floats) -> Residual:
-            nonlocal level, scale
-            if scale == 0:
-                change = chain(values, out)
-                level, scale = change.least, change.span
-                self.team.map(_start_steps, size, size, values, out, level, scale, steps)
-                return change
-            expected = expect(steps)
-            centre = np.float32(self._agree(Residual(float(expected[index[size // 2]]), 0.0)).least)
-            level, scale = self.discount * (level + scale * float(centre)), self.discount * scale
-            arguments = index, expected, centre, level, scale, steps, values, out
-            least, greatest, *_ = self._merged(self.team.map(_next_steps, size, 2.0 * size, *arguments))
-            return Residual(level + scale * least, level + scale * greatest)
-
-        return rough
+        return backup
 
     @cached_property
-    def _rough(self) -> tuple[Expectation, Floats]:
-        return self._new_expectation(self._expect), np.empty(self.n_states, np.float32)
+    def _policy_tables(self) -> tuple[Ints, Floats]:
+        """By state, the latest policy's post-decision state and whole reward."""
+        return np.empty(self._size, index_type(self._n_post_states)), np.empty(self._size)
 
+    def approximate(self, exact: PolicyOperator) -> PolicyOperator:
+        if not self._expectation.is_dense or self._expectation.work < SERIAL_WORK:
+            return exact
+        expectation, changes = self._single_precision_parts
+        post_states, _ = self._policy_tables
+        return SinglePrecisionBackup(
+            exact, expectation, changes, post_states, self.discount, self.team, self._over_all_states
+        )
 
-def _find_runs(decisions: Decisions) -> Runs:
-    n_actions, n_inner = decisions.inner_index.shape
-    groups = n_actions * math.ceil(n_inner / _TILE)
-    room = groups * (min(n_inner, _TILE) // _SHORTEST_RUN + 2)
-    runs = Runs(np.zeros(groups + 1, np.int64), np.empty((room, 3), np.uint16))
-    _fill_runs(decisions.inner_index, decisions.inner_reward, runs)
-    return runs
-
-
-@kernel
-def _fill_runs(index: Ints, reward: Floats, runs: Runs) -> None:
-    count = group = 0
-    for first in range(0, index.shape[1], _TILE):
-        last = min(first + _TILE, index.shape[1])
-        for action in range(len(index)):
-            posts, rewards, start = index[action], reward[action], first
-            while start < last:
-                stop = start + 1
-                step = _STILL if stop < last and posts[stop] == posts[start] else _SLIDING
-                while stop < last and rewards[stop] == rewards[start]:
-                    if rewards[stop] > -np.inf and posts[stop] != posts[stop - 1] + step:
-                        break
-                    stop += 1
-                if rewards[start] > -np.inf:
-                    if count - runs.first[group] > (last - first) // _SHORTEST_RUN + 1:
-                        count = runs.first[group]
-                        start, stop, step = first + runs.table[count, 0], last, _SCATTERED
-                        while rewards[stop - 1] == -np.inf:
-                            stop -= 1
-                    runs.table[count, 0], runs.table[count, 1], runs.table[count, 2] = start - first, stop - first, step
-                    count += 1
-                    if step == _SCATTERED:
-                        break
-                start = stop
-            group += 1
-            runs.first[group] = count
+    @cached_property
+    def _single_precision_parts(self) -> tuple[Expectation, Floats]:
+        return self._expectation.in_single_precision(), np.empty(self._size, np.float32)
 
 
 @kernel
-def _settle(start: int, stop: int, bonus: Bonus, discount: float, after: Floats) -> None:
+def _discount_and_add_rewards(
+    start: int, stop: int, post_rewards: PostRewards, discount: float, post_values: Floats
+) -> None:
+    """In place, a stretch with one outer index at a time, so that the loop vectorises."""
     while start < stop:
-        outer, inner = divmod(start, len(bonus.inner))
-        length, reward = min(stop - start, len(bonus.inner) - inner), bonus.outer[outer]
-        target, rewards = after[start:], bonus.inner[inner:]
+        outer, inner = divmod(start, len(post_rewards.inner))
+        length = min(stop - start, len(post_rewards.inner) - inner)
+        outer_reward = post_rewards.outer[outer]
+        stretch = post_values[start:]
+        inner_rewards = post_rewards.inner[inner:]
         for offset in range(length):
-            target[offset] = (reward + rewards[offset]) + discount * target[offset]
+            stretch[offset] = (outer_reward + inner_rewards[offset]) + discount * stretch[offset]
         start += length
 
 
-@inline
-def _offer(best: Floats, choice: Floats, at: int, value: float, action: int) -> None:
-    """Adding 0.0 keeps LLVM from making these masked stores, which take twice as long."""
-    held, chosen, label = best[at], choice[at], float(action)
-    best[at], choice[at] = (value if value > held else held) + 0.0, (label if value > held else chosen) + 0.0
-
-
 @kernel
-def _choose(
+def _tabulate_policy(
     start: int,
     stop: int,
-    tables: Decisions,
-    runs: Runs,
-    after: Floats,
-    values: Floats,
-    out: Floats,
+    decisions: Decisions,
+    post_rewards: PostRewards,
     policy: Ints,
-    best: Floats,
-    choice: Floats,
-) -> tuple[float, float, float, int]:
-    n_actions, n_inner = tables.inner_index.shape
-    change, switched = NO_RESIDUAL, 0
-    for piece in range(start, stop):
-        outer, tile = divmod(piece, (n_inner + _TILE - 1) // _TILE)
-        first, bases, base_rewards = np.uint64(tile * _TILE), tables.outer_index[outer], tables.outer_reward[outer]
-        length = np.uint64(min(_TILE, n_inner - tile * _TILE))
-        for at in range(length):
-            best[at], choice[at] = -np.inf, 0
-        for action in range(n_actions):
-            base, base_reward = np.uint64(bases[action]), base_rewards[action]
-            if base_reward == -np.inf:
-                continue
-            posts, rewards = tables.inner_index[action], tables.inner_reward[action]
-            for run in range(runs.first[tile * n_actions + action], runs.first[tile * n_actions + action + 1]):
-                begin, end, kind = np.uint64(runs.table[run, 0]), np.uint64(runs.table[run, 1]), runs.table[run, 2]
-                post, reward = base + np.uint64(posts[first + begin]), base_reward + rewards[first + begin]
-                if kind == _SLIDING:
-                    for at in range(begin, end):
-                        _offer(best, choice, at, reward + after[post + (at - begin)], action)
-                elif kind == _STILL:
-                    value = reward + after[post]
-                    for at in range(begin, end):
-                        _offer(best, choice, at, value, action)
-                else:
-                    for at in range(begin, end):
-                        value = (base_reward + rewards[first + at]) + after[base + np.uint64(posts[first + at])]
-                        _offer(best, choice, at, value, action)
-        for at in range(length):
-            state, inner = np.uint64(outer * n_inner) + first + at, first + at
-            kept = policy[state]
-            if choice[at] != kept:
-                held = base_rewards[kept] + tables.inner_reward[kept, inner]
-                if improves(best[at], held + after[bases[kept] + tables.inner_index[kept, inner]]):
-                    policy[state] = choice[at]
-                    switched += 1
-            out[state] = best[at]
-            change = accumulate(change, values[state], best[at])
-    return change[0], change[1], change[2], switched
-
-
-@kernel
-def _fix(start: int, stop: int, tables: Decisions, bonus: Bonus, policy: Ints, index: Ints, rewards: Floats) -> None:
-    n_inner, width = tables.inner_index.shape[1], np.uint64(len(bonus.inner))
+    post_states: Ints,
+    rewards: Floats,
+) -> None:
+    n_inner = decisions.inner_index.shape[1]
+    width = unsigned(len(post_rewards.inner))
     outer, inner = divmod(start, n_inner)
     for state in range(start, stop):
         action = policy[state]
-        index[state] = post = np.uint64(tables.outer_index[outer, action] + tables.inner_index[action, inner])
-        reward = tables.outer_reward[outer, action] + tables.inner_reward[action, inner]
-        rewards[state] = reward + (bonus.outer[post // width] + bonus.inner[post % width])
-        outer, inner = (outer + 1, 0) if inner + 1 == n_inner else (outer, inner + 1)
+        post_state = unsigned(decisions.outer_index[outer, action] + decisions.inner_index[action, inner])
+        post_states[state] = post_state
+        reward = decisions.outer_reward[outer, action] + decisions.inner_reward[action, inner]
+        post_reward = post_rewards.outer[post_state // width] + post_rewards.inner[post_state % width]
+        rewards[state] = reward + post_reward
+        inner += 1
+        if inner == n_inner:
+            outer += 1
+            inner = 0
 
 
 @kernel
-def _follow(
+def _lone_rows_backup(
     start: int,
     stop: int,
     rows: Rows,
-    width: int,
-    index: Ints,
+    n_columns: int,
+    post_states: Ints,
     rewards: Floats,
     discount: float,
     values: Floats,
     out: Floats,
 ) -> tuple[float, float]:
-    change, height = NO_RESIDUAL, len(rows.starts) - 1
+    """A policy's backup, where the only chance is these `rows` on the last axis."""
+    residual = NO_RESIDUAL
+    n_rows = len(rows.starts) - 1
     for state in range(start, stop):
-        outer, row = divmod(index[state], height)
-        out[state] = rewards[state] + discount * expectation(rows, row, values[outer * width :])
-        change = accumulate(change, values[state], out[state])
-    return change[0], change[1]
-
-
-@kernel
-def _start_steps(start: int, stop: int, values: Floats, out: Floats, level: float, scale: float, steps: Floats) -> None:
-    for state in range(np.uint64(start), np.uint64(stop)):
-        steps[state] = (out[state] - values[state] - level) / scale
-
-
-@kernel
-def _next_steps(
-    start: int,
-    stop: int,
-    index: Ints,
-    expected: Floats,
-    centre: float,
-    level: float,
-    scale: float,
-    steps: Floats,
-    values: Floats,
-    out: Floats,
-) -> tuple[float, float]:
-    least = greatest = expected[index[start]] - centre
-    for state in range(np.uint64(start), np.uint64(stop)):
-        step = expected[index[state]] - centre
-        steps[state], out[state] = step, values[state] + (level + scale * step)
-        least, greatest = min(least, step), max(greatest, step)
+        line, row = divmod(post_states[state], n_rows)
+        out[state] = rewards[state] + discount * expectation(rows, row, values[line * n_columns :])
+        residual = accumulate(residual, values[state], out[state])
+    least, greatest, _ = residual
     return least, greatest

@@ -1,8 +1,9 @@
-"""Skipping the actions that provably cannot be best (Hastings's test).
+"""Action elimination: skipping the actions that provably cannot be best (Hastings's test).
 
 If no value has risen by more than x since an action's value was computed, that has risen by at most
-discount * x. So each pair keeps a ceiling, and its row is read only when the ceiling reaches the
-best action so far. The backup that results is the full one, within the same rounding allowance.
+discount * x. So each pair keeps an upper bound, and is a candidate, whose row is read, only when the
+bound beats the action in use. The backup that results is the full one, within the same rounding
+allowance.
 """
 
 from __future__ import annotations
@@ -10,90 +11,142 @@ from __future__ import annotations
 import numpy as np
 
 from fastrl.compilation.jit import kernel
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import expectation, look_ahead
 from fastrl.linalg.rounding import Rounding, improves
 from fastrl.models.operator import NO_RESIDUAL, Residual, accumulate
-from fastrl.models.structure import Pairs
+from fastrl.models.structure import Pairs, Structure
 
-_BATCH = 2048  # rows listed before any is read, so that they can be fetched ahead
+_BATCH = 2048  # candidates listed before any row is read, so that the rows can be fetched ahead
+_FEWEST_ACTIONS = 3  # for a state, on average; the row of the action in use is always read
+_FEWEST_ENTRIES = 6  # for a row, on average
+_COMPARE_WORK = 2.0  # rough nanoseconds to compare a state's value with the one before
 
 
-class PrunedBackup:
-    """A pair's value is at most its entry in `_ceilings` plus `_drift`. They start as those of all-zero values."""
+def elimination_pays(structure: Structure) -> bool:
+    """It does where reading a row costs far more than keeping its bound."""
+    if structure.facts.consecutive or len(structure.row):  # such rows are cheap to read
+        return False
+    has_many_actions = structure.n_pairs >= _FEWEST_ACTIONS * structure.n_states
+    has_long_rows = len(structure.rows.columns) >= _FEWEST_ENTRIES * structure.n_pairs
+    return has_many_actions and has_long_rows
+
+
+class EliminatingBackup:
+    """A greedy backup that remembers the calls before it.
+
+    Invariant: under `_last_values`, a pair's value is at most its entry in `_upper_bounds` plus
+    `_drift`. Raising the one number `_drift` so raises every bound. They start from values of 0.
+    """
 
     def __init__(self, pairs: Pairs, discount: float, rounding: Rounding, team: Team, work: float) -> None:
-        self.pairs, self.discount, self.rounding, self.team, self.work = pairs, discount, rounding, team, work
-        self._ceilings, self._seen = pairs.rewards.copy(), np.zeros(len(pairs.first) - 1)
-        self._drift = self._magnitude = 0.0
-        self._room = _BATCH + int(np.diff(pairs.first).max())
+        self._pairs = pairs
+        self._discount = discount
+        self._rounding = rounding
+        self._team = team
+        self._work = work
+        self._last_values = np.zeros(len(pairs.first) - 1)
+        self._upper_bounds = pairs.rewards.copy()
+        self._drift = 0.0
+        self._magnitude = 0.0  # the largest |value| so far
+        self._most_candidates = _BATCH + int(np.diff(pairs.first).max())  # a batch ends on a whole state
 
     def __call__(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        _, rise, magnitude, _ = Residual.merge(
-            self.team.map(_remember, len(values), 2.0 * len(values), values, self._seen)
-        )
-        self._magnitude = max(self._magnitude, magnitude)
-        self._drift += self.discount * rise + 2 * self.rounding.allowance(self._magnitude + abs(self._drift))
-        model = self.pairs, self.discount, self._ceilings, self._drift
+        self._raise_bounds(values)
+        model = self._pairs, self._discount, self._upper_bounds, self._drift
 
-        def improve(start: int, stop: int) -> tuple[float, float, float, int]:
-            (rivals, owners), worth = np.empty((2, self._room), np.uint32), np.empty(self._room)
-            return _improve(start, stop, *model, values, out, policy, rivals, owners, worth)
+        def backup(start: int, stop: int) -> tuple[float, float, float, int]:
+            candidates, their_states = np.empty((2, self._most_candidates), np.uint32)
+            their_values = np.empty(self._most_candidates)
+            return _backup(start, stop, *model, values, out, policy, candidates, their_states, their_values)
 
-        return Residual.merge(self.team.map(improve, len(values), self.work))
+        return Residual.merge(self._team.map(backup, len(values), self._work))
+
+    def _raise_bounds(self, values: Floats) -> None:
+        """Restore the invariant for these values."""
+        size = len(values)
+        pieces = self._team.map(_compare_and_keep, size, _COMPARE_WORK * size, values, self._last_values)
+        change = Residual.merge(pieces)
+        self._magnitude = max(self._magnitude, change.magnitude)
+        rounding = 2 * self._rounding.allowance(self._magnitude + abs(self._drift))
+        self._drift += self._discount * change.greatest + rounding
 
 
 @kernel
-def _remember(start: int, stop: int, values: Floats, seen: Floats) -> tuple[float, float, float, int]:
+def _compare_and_keep(start: int, stop: int, values: Floats, last_values: Floats) -> tuple[float, float, float, int]:
+    """Copy `values` over `last_values`, and return how they differed, as a `Residual`'s fields."""
     change = NO_RESIDUAL
-    for state in range(np.uint64(start), np.uint64(stop)):
-        change, seen[state] = accumulate(change, seen[state], values[state]), values[state]
-    return change[0], change[1], change[2], 0
+    for state in range(unsigned(start), unsigned(stop)):
+        change = accumulate(change, last_values[state], values[state])
+        last_values[state] = values[state]
+    least, greatest, magnitude = change
+    return least, greatest, magnitude, 0
 
 
 @kernel
-def _improve(
+def _backup(
     start: int,
     stop: int,
     pairs: Pairs,
     discount: float,
-    ceilings: Floats,
+    upper_bounds: Floats,
     drift: float,
     values: Floats,
     out: Floats,
     policy: Ints,
-    rivals: Ints,
-    owners: Ints,
-    worth: Floats,
+    candidates: Ints,
+    candidate_states: Ints,
+    candidate_values: Floats,
 ) -> tuple[float, float, float, int]:
-    change, switched = NO_RESIDUAL, 0
+    """The last three arguments are scratch space for one batch."""
+    residual = NO_RESIDUAL
+    switched = 0
+
+    # The value of each action in use is the one to beat.
     for state in range(start, stop):
         look_ahead(pairs.rows, policy, state, stop)
-        out[state] = pairs.rewards[policy[state]] + discount * expectation(pairs.rows, policy[state], values)
+        in_use = policy[state]
+        out[state] = pairs.rewards[in_use] + discount * expectation(pairs.rows, in_use, values)
+
     while start < stop:
-        count, end = 0, start
+        # List the candidates of the states from `start` to `end`.
+        count = 0
+        end = start
         while end < stop and count < _BATCH:
-            held, kept = out[end], policy[end]
+            value_in_use = out[end]
+            in_use = policy[end]
             for pair in range(pairs.first[end], pairs.first[end + 1]):
-                rivals[np.uint32(count)], owners[np.uint32(count)] = pair, end
-                count += (ceilings[pair] + drift > held) & (pair != kept)
-            ceilings[kept] = held - drift
+                # To avoid a branch, every pair is written, and only a candidate is counted.
+                candidates[np.uint32(count)] = pair
+                candidate_states[np.uint32(count)] = end
+                count += (upper_bounds[pair] + drift > value_in_use) & (pair != in_use)
+            upper_bounds[in_use] = value_in_use - drift
             end += 1
-        for at in range(count):
-            look_ahead(pairs.rows, rivals, at, count)
-            worth[at] = pairs.rewards[rivals[at]] + discount * expectation(pairs.rows, rivals[at], values)
-            ceilings[rivals[at]] = worth[at] - drift
-        at = 0
+
+        # Read their rows, which also makes their bounds tight.
+        for index in range(count):
+            look_ahead(pairs.rows, candidates, index, count)
+            pair_read = candidates[index]
+            value = pairs.rewards[pair_read] + discount * expectation(pairs.rows, pair_read, values)
+            candidate_values[index] = value
+            upper_bounds[pair_read] = value - drift
+
+        # Take the best in each state.
+        index = 0
         for state in range(start, end):
-            best, choice = out[state], policy[state]
-            while at < count and owners[at] == state:
-                choice = rivals[at] if worth[at] > best else choice
-                best, at = max(best, worth[at]), at + 1
+            best = out[state]
+            best_pair = policy[state]
+            while index < count and candidate_states[index] == state:
+                best_pair = candidates[index] if candidate_values[index] > best else best_pair
+                best = max(best, candidate_values[index])
+                index += 1
             if improves(best, out[state]):
-                policy[state] = choice
+                policy[state] = best_pair
                 switched += 1
             out[state] = best
-            change = accumulate(change, values[state], best)
+            residual = accumulate(residual, values[state], best)
         start = end
-    return change[0], change[1], change[2], switched
+
+    least, greatest, magnitude = residual
+    return least, greatest, magnitude, switched

@@ -11,25 +11,31 @@ from fastrl.core.arrays import Bools, Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import ALL, MAX_INDEX, take_rows
+from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, take_rows
 from fastrl.models.labelled_matrices import PairArrays, pair_arrays
 from fastrl.models.labels import as_labels
-from fastrl.models.model import Model, check_discount, require_table
+from fastrl.models.model import ExplicitModel, Model, Sampler, check_discount, require_table
 from fastrl.models.outcomes import Outcomes, outcome_form
-from fastrl.models.pairs import list_pairs, require_pair_for_each_state
 from fastrl.models.readers.arrays import pair_form
 from fastrl.models.readers.gymnasium import read_environment
 from fastrl.models.readers.reachable import explore
 from fastrl.models.readers.tables import model_from_table
-from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
+from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import checked_rows, read_matrix, row_fault
+from fastrl.models.saved_state import SavedState
 from fastrl.models.sparse.operator import SparseOperator
-from fastrl.models.sparse.shared_rows import share_rows
-from fastrl.models.structure import Pairs, RowFacts, Structure
+from fastrl.models.sparse.pairs import SortedPairs, list_pairs, require_pair_for_each_state
+from fastrl.models.sparse.saved import KIND, read_dynamics, write_dynamics
+from fastrl.models.sparse.shared_rows import positions, share_rows
+from fastrl.models.structure import Structure
+
+_ENTRY_BYTES = 12  # a probability and its column
 
 
-class SparseMDP(Model):
+class SparseMDP(ExplicitModel):
     """An MDP with one row of transition probabilities per available (state, action) pair.
+
+        v(s) = max over the pairs i of state s of  R[i] + discount * sum over t of P[i, t] v(t)
 
     Args:
         P: Any scipy.sparse or dense matrix of shape (pairs, states). Repeated successors add up.
@@ -37,6 +43,7 @@ class SparseMDP(Model):
             marks the action as unavailable.
         states, actions: The state and action of each pair, in any order: ids, or labels that are text.
         discount: In [0, 1].
+        minimize: Whether `R` holds costs.
         normalize: Divide each row by its sum. That is right for rounded probabilities and for counts,
             and wrong for rates and for chances of survival. Rows within 1e-5 of 1 always are divided.
         state_labels, action_labels: Names for the ids, used in results and errors.
@@ -49,10 +56,8 @@ class SparseMDP(Model):
     <SparseMDP: 2 states, 2 actions, discount=0.95>
     """
 
-    structure: Structure
-    pair_rewards: Floats  # to maximise
+    saved_kind = KIND
     outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
-    reward_errors: RewardErrors = EXACT  # where the rewards are sums
 
     def __init__(
         self,
@@ -68,42 +73,52 @@ class SparseMDP(Model):
         action_labels: Iterable[Hashable] | None = None,
         start: Any = None,
     ) -> None:
-        self.discount, self.minimize = check_discount(discount), bool(minimize)
+        check_discount(discount)
         P, R, states, actions, state_labels, action_labels = pair_arrays(
             PairArrays(P, R, states, actions, state_labels, action_labels)
         )
         given, n_states = read_matrix(P, "P")
-        rewards, states, actions = as_floats(R, "R"), as_integers(states, "states"), as_integers(actions, "actions")
-        n_pairs = len(given.starts) - 1
-        if n_pairs == 0 or n_states == 0:
-            raise ModelError(f"P has shape ({n_pairs}, {n_states}), but a model needs a state and an action")
-        for name, array in ("R", rewards), ("states", states), ("actions", actions):
-            if array.shape != (n_pairs,):
-                raise ModelError(f"{name} has shape {array.shape}, but needs one entry for each of P's {n_pairs} rows")
-        n_actions = max(int(actions.max()), 0) + 1
-        if n_actions > MAX_INDEX:
-            raise ModelError(f"action {n_actions - 1} is out of range; action ids must be below {MAX_INDEX:,}")
-        self.state_labels = as_labels(state_labels, n_states, "state")
-        self.action_labels = as_labels(action_labels, n_actions, "action", or_more=True)
+        rewards = as_floats(R, "R")
+        states = as_integers(states, "states")
+        actions = as_integers(actions, "actions")
+        _check_shapes(len(given.starts) - 1, n_states, R=rewards, states=states, actions=actions)
+        n_actions = _count_actions(actions)
+        super().__init__(
+            as_labels(state_labels, n_states, "state"),
+            as_labels(action_labels, n_actions, "action", or_more=True),
+            discount,
+            minimize=minimize,
+        )
         require_pair_for_each_state(self, states)
-        self.start = None if start is None else self.distribution(start)
+        if start is not None:
+            self.start = self.distribution(start)
 
         team = Team()
-        first, self.pair_rewards, pair_actions, source = list_pairs(self, rewards, states, actions, team)
-        row, chosen = ALL, source
-        if shared := share_rows(given, source, team):
-            leaders, row = shared
-            chosen = source[leaders] if len(source) else leaders
+        pairs = list_pairs(self, rewards, states, actions, team)
+        self.pair_rewards = pairs.rewards
+        self.structure = self._checked_structure(given, pairs, states, actions, normalize, team)
 
-        def place(index: int) -> str:
-            pair = chosen[index] if len(chosen) else index
-            return self.place(states[pair], actions[pair])
+    def _checked_structure(
+        self, given: Rows, pairs: SortedPairs, states: Ints, actions: Ints, normalize: bool, team: Team
+    ) -> Structure:
+        """Check and copy the rows that the pairs use. `states` and `actions` are in the user's order."""
+        row_of_pair: Ints = ALL
+        chosen = pairs.source  # the rows of `given` to copy
+        shared = share_rows(given, pairs.source, team)
+        if shared is not None:
+            row_of_pair = shared.row_of_pair
+            chosen = positions(pairs.source, shared.first_users)
 
-        def explain(pair: int) -> str:
-            return row_fault(given, pair, self.state_labels, peers=np.flatnonzero(actions == actions[pair]))
+        def name_row(index: int) -> str:
+            row = chosen[index] if len(chosen) else index
+            return self.place(states[row], actions[row])
 
-        rows, facts = checked_rows(given, chosen, n_states, normalize, place, team, explain)
-        self.structure = Structure(first, pair_actions, row, rows, facts)
+        def explain(row: int) -> str:
+            same_action = np.flatnonzero(actions == actions[row])
+            return row_fault(given, row, self.state_labels, peers=same_action)
+
+        rows, facts = checked_rows(given, chosen, self.n_states, normalize, name_row, team, explain)
+        return Structure(pairs.first, pairs.actions, row_of_pair, rows, facts)
 
     @classmethod
     def from_arrays(cls, P: Any, R: Any, discount: float, *, layout: str | None = None, **options: Any) -> SparseMDP:
@@ -114,8 +129,14 @@ class SparseMDP(Model):
                 The matrices may be sparse, dense, or DataFrames, which are read by their labels.
             R: By state (S,), by pair (S, A), or by transition in the same form as P. The first two
                 may also be mappings, pandas objects or functions of the labels.
+            discount: In [0, 1].
             layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
-            options: As for `SparseMDP`.
+            options: `minimize`, `normalize`, `state_labels`, `action_labels` and `start`, as for
+                `SparseMDP`.
+
+        >>> stay, swap = np.eye(2), np.array([[0, 1], [1, 0]])
+        >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
+        <SparseMDP: 2 states, 2 actions, discount=0.9>
         """
         matrix, rewards, states, actions, by_entry = pair_form(P, R, layout, options)
         if by_entry:
@@ -137,26 +158,44 @@ class SparseMDP(Model):
     ) -> SparseMDP:
         """Build a model from five arrays with an entry per transition, in any order.
 
-        States in `terminal` (ids, or a mask) stay where they are with reward 0, and need no transitions. Solvers
-        use each pair's expected reward, and simulations each transition's own. `options` are as for `SparseMDP`.
+        Solvers use each pair's expected reward, and simulations each transition's own.
+
+        Args:
+            terminal: Ids, or a mask, of the states that stay where they are with reward 0. They
+                need no transitions.
+            options: `minimize`, `normalize`, `state_labels`, `action_labels` and `start`, as for
+                `SparseMDP`.
+
+        >>> toss = SparseMDP.from_outcomes([0, 0], [0, 0], [0, 1], [0.5, 0.5], [0, 4], 1, terminal=[1])
+        >>> toss.to_arrays()[1]
+        array([2., 0.])
         """
-        return cls._from_entries(
-            *outcome_form(states, actions, next_states, probabilities, rewards, terminal), discount, **options
-        )
+        entries = outcome_form(states, actions, next_states, probabilities, rewards, terminal)
+        return cls._from_entries(*entries, discount, **options)
 
     @classmethod
     def from_table(
         cls, table: Any, discount: float, *, rewards: Any = None, terminal: Any = (), **options: Any
     ) -> SparseMDP:
-        """Build a model from a DataFrame with columns state, action, next_state, probability, and reward or cost.
+        """Build a model from a DataFrame with a row per transition.
 
-        A column `done`, `terminated` or `terminal` marks the transitions that end the episode.
+        Its columns are state, action, next_state, probability, and reward or cost. A column `done`,
+        `terminated` or `terminal` marks the transitions that end the episode.
 
         Args:
             rewards: Instead of the last column, a second table with state, action, and reward or cost.
             terminal: The states that end the process, and so need no rows.
-            options: `normalize` and `start`, as for `SparseMDP`. `state_labels` and `action_labels` list the
-                table's labels in the order wanted, and confirm that any which look alike are distinct.
+            options: `normalize` and `start`, as for `SparseMDP`. `state_labels` and `action_labels`
+                list the table's labels in the order wanted, and confirm that any which look alike
+                are distinct.
+
+        >>> import pandas
+        >>> table = pandas.DataFrame(
+        ...     [("open", "sell", "sold", 1.0, 5.0), ("open", "wait", "open", 1.0, 1.0)],
+        ...     columns=["state", "action", "next_state", "probability", "reward"],
+        ... )
+        >>> SparseMDP.from_table(table, 0.9, terminal=["sold"]).n_states
+        2
         """
         return model_from_table(cls, table, rewards, terminal, discount, options)
 
@@ -180,13 +219,19 @@ class SparseMDP(Model):
             actions: `actions(state)` lists what can be done there.
             transitions: `transitions(state, action)` lists or yields (next state, probability, reward).
             start: A state, a list of equally likely states, or a mapping from states to probabilities.
-            terminal: The states that end the process, as a list or a function, or just one. They are not expanded.
+            terminal: The states that end the process, as a list or a function, or just one. They
+                are not expanded.
             max_states: Exploring stops with an error beyond this many.
             options: `minimize` and `normalize`, as for `SparseMDP`.
+
+        >>> def climb(height, action):
+        ...     return [(height + 1, 0.5, -1), (0, 0.5, -1)]
+        >>> SparseMDP.from_function(lambda height: ["up"], climb, 0, 1, terminal=[3]).n_states
+        4
         """
         check_discount(discount)
-        columns, found = explore(actions, transitions, start, terminal, max_states)
-        return cls.from_outcomes(*columns, discount, **dict(found, **options))
+        columns, found_options = explore(actions, transitions, start, terminal, max_states)
+        return cls.from_outcomes(*columns, discount, **(found_options | options))
 
     @classmethod
     def from_gymnasium(cls, env: Any, discount: float, *, start: Any = None) -> SparseMDP:
@@ -194,83 +239,95 @@ class SparseMDP(Model):
 
         Its states keep their numbers. Outcomes that terminate lead to one more, labelled "terminated".
         `start` replaces the environment's own, and is needed only where that cannot be known exactly.
+
+        >>> import gymnasium
+        >>> SparseMDP.from_gymnasium(gymnasium.make("FrozenLake-v1"), 0.99)
+        <SparseMDP: 17 states, 4 actions, discount=0.99>
         """
-        columns, found, limit = read_environment(env, start)
-        return cls.from_outcomes(*columns, discount, **found)._variant(max_episode_steps=limit)
+        columns, options, time_limit = read_environment(env, start)
+        return cls.from_outcomes(*columns, discount, **options)._variant(max_episode_steps=time_limit)
 
     @classmethod
     def _from_entries(
         cls, P: Any, rewards: Floats, states: Ints, actions: Ints, discount: float, **options: Any
     ) -> SparseMDP:
         """`rewards` has one for each entry of `read_matrix(P)`."""
-        given = read_matrix(P, "P")[0]
-        expected, errors, varied = expected_rewards(given.starts, given.weights, rewards)
-        model = cls(P, expected, states, actions, discount, **options)
-        if varied:
-            team, order = Team(), np.lexsort((actions, states))
-            order = order[np.isfinite(expected[order])].astype(np.uint32)
-            rows = checked_rows(given, order, model.n_states, True, str, team)[0]
-            outcomes = Outcomes(rows, take_rows(given._replace(weights=rewards), order, team).weights)
-            model = model._variant(outcomes=outcomes).with_reward_errors(errors[order])
-        return model
+        given, _ = read_matrix(P, "P")
+        means, errors, rewards_differ = expected_rewards(given.starts, given.weights, rewards)
+        model = cls(P, means, states, actions, discount, **options)
+        if not rewards_differ:
+            return model
+        team = Team()
+        order = np.lexsort((actions, states))
+        available = order[np.isfinite(means[order])].astype(np.uint32)  # the row of each of its pairs
+        rows, _ = checked_rows(given, available, model.n_states, True, str, team)
+        entry_rewards = take_rows(given._replace(weights=rewards), available, team).weights
+        model = model._variant(outcomes=Outcomes(rows, entry_rewards))
+        return model.with_reward_errors(errors[available])
 
     @classmethod
-    def _assemble(cls, like: Model, pairs: Pairs, actions: Ints, facts: RowFacts) -> SparseMDP:
-        """A model from parts that are already checked, with the labels and criterion of `like`."""
-        model = cls.__new__(cls)
-        model.state_labels, model.action_labels = like.state_labels, like.action_labels
-        model.discount, model.minimize = like.discount, like.minimize
-        model.start, model.max_episode_steps = like.start, like.max_episode_steps
-        model.structure = Structure(pairs.first, actions, pairs.row, pairs.rows, facts)
-        model.pair_rewards = pairs.rewards
-        return model.freeze()
+    def from_structure(cls, like: Model, structure: Structure, rewards: Floats) -> SparseMDP:
+        """For other kinds' `to_sparse`: checked pairs and rewards, with the labels and criterion of `like`."""
+        return cls._assemble(like, structure=structure, pair_rewards=rewards)
+
+    @classmethod
+    def from_saved_state(cls, outline: Model, saved: SavedState) -> SparseMDP:
+        """For `fastrl.load`, which has read the labels and criterion into `outline`."""
+        return cls._assemble(outline, **read_dynamics(outline, saved)._asdict())
+
+    def saved_state(self) -> SavedState:
+        return write_dynamics(self, self.outcomes)
 
     def with_reward_errors(self, by_pair: Floats) -> Self:
         """For builders: the same model, whose rewards are known only to within these errors."""
-        return self._variant(reward_errors=RewardErrors.of(self.pairs.rewards, by_pair))
-
-    def less_constant(self, constant: float) -> Self:
-        return self._variant(pair_rewards=self.pair_rewards - constant)
-
-    @property
-    def pairs(self) -> Pairs:
-        return self.structure.with_rewards(self.pair_rewards)
-
-    @property
-    def is_listed(self) -> bool:
-        return True
-
-    @property
-    def n_pairs(self) -> int:
-        return len(self.structure.actions)
+        return self._variant(reward_errors=RewardErrors.of(self.pair_rewards, by_pair))
 
     def to_arrays(self) -> tuple[Any, Floats, Ints, Ints]:
-        """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action."""
-        require_memory(12 * self.pairs.entries, "the transition matrix")
-        P = self.pairs.rows.to_scipy(self.n_states)
-        if len(self.pairs.row):
-            P = P[self.pairs.row]
-        return (
-            P,
-            self.sign * self.pairs.rewards,
-            self.pairs.states.astype(np.int64),
-            self.structure.actions.astype(np.int64),
-        )
+        """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action.
+
+        >>> P, R, states, actions = SparseMDP([[0, 1], [1, 0]], [7, 3], [1, 0], [0, 0], 0.9).to_arrays()
+        >>> R, states
+        (array([3., 7.]), array([0, 1]))
+        """
+        pairs = self.pairs
+        require_memory(_ENTRY_BYTES * pairs.entries, "the transition matrix")
+        P = pairs.rows.to_scipy(self.n_states)
+        if len(pairs.row):
+            P = P[pairs.row]
+        states = pairs.states.astype(np.int64)
+        actions = self.structure.actions.astype(np.int64)
+        return P, self.sign * pairs.rewards, states, actions
 
     def operator(self, team: Team) -> SparseOperator:
         return SparseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
+        by_pair = self.pair_rewards + self.discount * self.operator(Team()).expectations(values)
         table = np.full((self.n_states, self.n_actions), -np.inf)
-        table[self.pairs.states, self.structure.actions] = self.pairs.rewards + self.discount * self.operator(
-            Team()
-        ).expectations(values)
+        table[self.pairs.states, self.structure.actions] = by_pair
         return table
 
     def offers(self, states: Ints, actions: Ints) -> Bools:
-        offered: Bools = self.operator(Team()).find(states, actions) >= 0
-        return offered
+        return self.operator(Team()).find(states, actions) >= 0
 
-    def to_sparse(self) -> SparseMDP:
-        return self
+    def sampler(self) -> Sampler:
+        from fastrl.models.sparse.sampler import sparse_sampler  # solving needs no random numbers
+
+        return sparse_sampler(self, self.outcomes)
+
+
+def _check_shapes(n_pairs: int, n_states: int, **by_pair: Floats | Ints) -> None:
+    if n_pairs == 0 or n_states == 0:
+        raise ModelError(f"P has shape ({n_pairs}, {n_states}), but a model needs a state and an action")
+    for name, array in by_pair.items():
+        if array.shape != (n_pairs,):
+            wanted = f"one entry for each of P's {n_pairs} rows"
+            raise ModelError(f"{name} has shape {array.shape}, but needs {wanted}")
+
+
+def _count_actions(actions: Ints) -> int:
+    largest = max(int(actions.max()), 0)  # a negative id is reported later, with its state
+    if largest >= MAX_INDEX:
+        raise ModelError(f"action {largest} is out of range; action ids must be below {MAX_INDEX:,}")
+    return largest + 1

@@ -1,154 +1,203 @@
 """Finding the pairs that have the same row of probabilities.
 
 Where a decision leads to an intermediate state and chance acts from there, most rows repeat. Each
-distinct row is then checked, stored and multiplied once.
+distinct row is then checked, stored and multiplied once. Rows are compared bit for bit: `bits` is
+the user's matrix with its probabilities viewed as integers.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.compilation.jit import inline, kernel
-from fastrl.core.arrays import Ints
+from fastrl.core.arrays import Ints, unsigned
 from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.linalg.csr import Rows, listed, opaque_one
 
-_WORTHWHILE = 2.5  # pairs per distinct row
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_WORTHWHILE = 2.5  # pairs per distinct row, from which rows are shared
+_SAMPLE_FACTOR = 8  # times the square root of the number of pairs, so that repeats show in the sample
+_ROW_WORK = 10.0  # rough nanoseconds to look a row up, besides one for each entry
+_THREADED_WORK = 4 * SERIAL_WORK  # more than usual, since the threads' tables must then be merged
+_GROWTH = 8  # of a table that proves too small
+_VECTORISED_ROW = 24  # entries, from which two rows are compared in vectors
+_MIX = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, as in Fibonacci hashing
 
 
-def share_rows(given: Rows, chosen: Ints, team: Team) -> tuple[Ints, Ints] | None:
-    """The pair that first uses each distinct row, and each pair's distinct row; or None if too few repeat."""
-    size = len(chosen) or len(given.starts) - 1
-    bits = given._replace(weights=given.weights.view(np.uint64))
-    distinct = _estimate_distinct(bits, chosen, size)
-    if distinct * _WORTHWHILE > size:
+class SharedRows(NamedTuple):
+    first_users: Ints  # for each distinct row, the pair that first uses it
+    row_of_pair: Ints
+
+
+def share_rows(given: Rows, source: Ints, team: Team) -> SharedRows | None:
+    """None if too few rows repeat. `source` gives each pair's row of `given`, and may be ALL."""
+    n_pairs = len(source) or len(given.starts) - 1
+    bits = given._replace(weights=given.weights.view(unsigned))
+    n_distinct = _estimate_distinct(bits, source, n_pairs)
+    if n_distinct * _WORTHWHILE > n_pairs:
         return None
-    groups = np.empty(size, np.uint32)
-    work = 10.0 * size + len(given.columns)
-    count = min(size, team.threads if work > 4 * SERIAL_WORK else 1)
-    pieces = team.split(_group, size, count, bits, chosen, groups, distinct)
-    leaders = np.concatenate(pieces)
-    if count > 1:
-        merged = np.empty(len(leaders), np.uint32)
-        kept = _group(0, len(leaders), bits, chosen[leaders] if len(chosen) else leaders, merged, distinct)
-        firsts = np.cumsum([0, *map(len, pieces)])
-        for piece in range(1, count):
-            _renumber(groups[size * piece // count : size * (piece + 1) // count], merged[firsts[piece] :])
-        leaders = leaders[kept]
-    return leaders, groups
+
+    work = _ROW_WORK * n_pairs + len(given.columns)
+    n_pieces = min(n_pairs, team.threads) if work > _THREADED_WORK else 1
+    row_of_pair = np.empty(n_pairs, np.uint32)
+    pieces = team.split(_number_rows, n_pairs, n_pieces, bits, source, row_of_pair, n_distinct)
+    first_users = np.concatenate(pieces)
+    if n_pieces == 1:
+        return SharedRows(first_users, row_of_pair)
+
+    # Each piece has numbered its own rows. Number those together, and translate. The first
+    # piece's numbers do not change.
+    merged = np.empty(len(first_users), np.uint32)
+    kept = _number_rows(0, len(first_users), bits, positions(source, first_users), merged, n_distinct)
+    offsets = np.cumsum([0, *map(len, pieces)])
+    for piece in range(1, n_pieces):
+        own_pairs = slice(n_pairs * piece // n_pieces, n_pairs * (piece + 1) // n_pieces)
+        _renumber(row_of_pair[own_pairs], merged[offsets[piece] :])
+    return SharedRows(first_users[kept], row_of_pair)
 
 
-def _estimate_distinct(bits: Rows, chosen: Ints, size: int) -> int:
-    """Chao's estimate, from how many rows of a scattered sample are seen once and twice."""
-    count = 8 * math.isqrt(size)
-    if count >= size:
-        sample = np.arange(size, dtype=np.uint32)
-    else:  # one row from each stretch, at a pseudo-random place so that no period can hide
-        stretch, index = size // count, np.arange(count, dtype=np.uint64)
-        jitter = ((index * index * _MIX) >> np.uint64(40)) % np.uint64(stretch)
-        sample = (index * np.uint64(size) // np.uint64(count) + jitter).astype(np.uint32)
-    groups = np.empty(len(sample), np.uint32)
-    seen = len(_group(0, len(sample), bits, chosen[sample] if len(chosen) else sample, groups, len(sample)))
-    times = np.bincount(groups)
-    once, twice = np.count_nonzero(times == 1), np.count_nonzero(times == 2)
-    unseen = once * (once - 1) / (2 * twice + 2 + once * len(sample) / max(size - len(sample), 0.5))
-    return seen + int(unseen)
+def positions(source: Ints, pairs: Ints) -> Ints:
+    """Where these pairs stood in the user's arrays, given a `source` that may be ALL."""
+    return source[pairs] if len(source) else pairs
 
 
-def _group(start: int, stop: int, bits: Rows, chosen: Ints, groups: Ints, expected: int) -> Ints:
+def _estimate_distinct(bits: Rows, source: Ints, n_pairs: int) -> int:
+    """Chao's estimate, from how many rows of a sample are seen once and twice."""
+    sample = _scattered_sample(n_pairs)
+    size = len(sample)
+    numbers = np.empty(size, np.uint32)
+    n_seen = len(_number_rows(0, size, bits, positions(source, sample), numbers, size))
+    times_seen = np.bincount(numbers)
+    once = np.count_nonzero(times_seen == 1)
+    twice = np.count_nonzero(times_seen == 2)
+    without_replacement = once * size / max(n_pairs - size, 0.5)  # large if the sample is nearly all
+    n_unseen = once * (once - 1) / (2 * twice + 2 + without_replacement)
+    return n_seen + int(n_unseen)
+
+
+def _scattered_sample(n_pairs: int) -> Ints:
+    """One pair from each equal stretch, at a pseudo-random offset so that no period can hide."""
+    size = _SAMPLE_FACTOR * math.isqrt(n_pairs)
+    if size >= n_pairs:
+        return np.arange(n_pairs, dtype=np.uint32)
+    index = np.arange(size, dtype=np.uint64)
+    stretch_starts = index * np.uint64(n_pairs) // np.uint64(size)
+    offsets = ((index * index * _MIX) >> np.uint64(40)) % np.uint64(n_pairs // size)
+    return (stretch_starts + offsets).astype(np.uint32)
+
+
+def _number_rows(start: int, stop: int, bits: Rows, source: Ints, numbers: Ints, expected: int) -> Ints:
     """Number the distinct rows of a range in order of appearance, and return each one's first pair."""
     room = 2 * expected + 16
     while True:
-        slots = 1 << (2 * room).bit_length()
-        keys, members, leaders = np.zeros(slots, np.uint64), np.empty(slots, np.uint32), np.empty(room, np.uint32)
-        found = _fill(start, stop, bits, chosen, groups, keys, members, leaders, np.zeros(room, np.uint32))
+        n_slots = 1 << (2 * room).bit_length()  # a power of two, and less than half full
+        slot_keys = np.zeros(n_slots, np.uint64)
+        slot_numbers = np.empty(n_slots, np.uint32)
+        first_users = np.empty(room, np.uint32)
+        followers = np.zeros(room, np.uint32)
+        found = _fill_table(start, stop, bits, source, numbers, slot_keys, slot_numbers, first_users, followers)
         if found >= 0:
-            return leaders[:found]
-        room *= 8
+            return first_users[:found]
+        room *= _GROWTH
 
 
 @inline
-def _hash(bits: Rows, first: np.uint64, length: np.uint64, step: np.uint64) -> np.uint64:
-    key, entry = length + step * _MIX, first
+def _hash(bits: Rows, first: int, length: int, step: int) -> int:
+    """Of every `step`th entry of a row. It is never 0, which marks an empty slot."""
+    key = length + step * unsigned(_MIX)
+    entry = first
     while entry < first + length:
-        key = (key ^ (key >> np.uint64(29)) ^ bits.weights[entry]) * _MIX + np.uint64(bits.columns[entry])
+        key = (key ^ (key >> unsigned(29)) ^ bits.weights[entry]) * _MIX + unsigned(bits.columns[entry])
         entry += step
     key *= _MIX
-    return (key ^ (key >> np.uint64(32))) | np.uint64(1 << 63)
+    return (key ^ (key >> unsigned(32))) | unsigned(1 << 63)
 
 
 @inline
-def _difference(bits: Rows, entry: np.uint64, other: np.uint64) -> np.uint64:
-    return (bits.weights[entry] ^ bits.weights[other]) | np.uint64(bits.columns[entry] ^ bits.columns[other])
+def _difference(bits: Rows, entry: int, other: int) -> int:
+    """0 if two entries have the same probability and the same column."""
+    return (bits.weights[entry] ^ bits.weights[other]) | unsigned(bits.columns[entry] ^ bits.columns[other])
 
 
 @inline
-def _equal(bits: Rows, first: np.uint64, length: np.uint64, row: int) -> bool:
-    other = np.uint64(bits.starts[row])
-    if np.uint64(bits.starts[row + 1]) - other != length or (length and _difference(bits, first, other)):
+def _equal(bits: Rows, first: int, length: int, row: int) -> bool:
+    """Whether the `length` entries from `first` are those of `row`."""
+    other = unsigned(bits.starts[row])
+    if unsigned(bits.starts[row + 1]) - other != length:
         return False
-    difference, offset = np.uint64(0), np.uint64(0)
-    if length < 24:
+    if length and _difference(bits, first, other):
+        return False
+    difference = unsigned(0)
+    if length < _VECTORISED_ROW:
+        offset = unsigned(0)
         while offset < length:
             difference |= _difference(bits, first + offset, other + offset)
             offset += opaque_one(bits)
-    else:  # this one vectorises
-        for at in range(length):
-            difference |= _difference(bits, first + at, other + at)
+    else:
+        for index in range(length):
+            difference |= _difference(bits, first + index, other + index)
     return bool(difference == 0)
 
 
 @kernel
-def _fill(
+def _fill_table(
     start: int,
     stop: int,
     bits: Rows,
-    chosen: Ints,
-    groups: Ints,
-    keys: Ints,
-    members: Ints,
-    leaders: Ints,
-    follower: Ints,
+    source: Ints,
+    numbers: Ints,
+    slot_keys: Ints,
+    slot_numbers: Ints,
+    first_users: Ints,
+    followers: Ints,
 ) -> int:
-    """Returns the number of distinct rows, or -1 if `leaders` has no room for them.
+    """Write each pair's row number, by way of a hash table with linear probing.
 
-    Rows tend to recur in the same order, so the row that last followed the previous one is tried first.
+    Returns the number of distinct rows, or -1 if `first_users` has no room for them. Rows tend to
+    recur in the same order, so `followers` keeps the row that last followed each, to be tried first.
     """
-    mask, found, previous = np.uint64(len(keys) - 1), 0, np.uint32(0)
+    mask = unsigned(len(slot_keys) - 1)
+    found = 0
+    previous = np.uint32(0)
     for pair in range(start, stop):
-        row = listed(chosen, pair)
-        first = np.uint64(bits.starts[row])
-        length = np.uint64(bits.starts[row + 1]) - first
-        if found and _equal(bits, first, length, listed(chosen, leaders[follower[previous]])):
-            groups[pair] = previous = follower[previous]
+        row = listed(source, pair)
+        first = unsigned(bits.starts[row])
+        length = unsigned(bits.starts[row + 1]) - first
+        if found and _equal(bits, first, length, listed(source, first_users[followers[previous]])):
+            previous = followers[previous]
+            numbers[pair] = previous
             continue
-        step = (length >> np.uint64(1)) + np.uint64(length < 2)  # a few entries tell most rows apart
+
+        step = max(length >> unsigned(1), unsigned(1))  # two or three entries tell most rows apart
         key = _hash(bits, first, length, step)
         slot = key & mask
-        while keys[slot] != 0:
-            if keys[slot] == key:
-                if _equal(bits, first, length, listed(chosen, leaders[members[slot]])):
+        while slot_keys[slot] != 0:
+            if slot_keys[slot] == key:
+                if _equal(bits, first, length, listed(source, first_users[slot_numbers[slot]])):
                     break
-                if step > 1:  # they did not: hash them all
-                    step = np.uint64(1)
+                if step > 1:  # those entries did not: start again with a hash of them all
+                    step = unsigned(1)
                     key = _hash(bits, first, length, step)
                     slot = key & mask
                     continue
-            slot = (slot + np.uint64(1)) & mask
-        if keys[slot] == 0:
-            if found == len(leaders):
+            slot = (slot + unsigned(1)) & mask
+
+        if slot_keys[slot] == 0:  # a new row
+            if found == len(first_users):
                 return -1
-            keys[slot], members[slot], leaders[found] = key, found, pair
+            slot_keys[slot] = key
+            slot_numbers[slot] = found
+            first_users[found] = pair
             found += 1
-        follower[previous] = members[slot]
-        groups[pair] = previous = members[slot]
+        followers[previous] = slot_numbers[slot]
+        previous = slot_numbers[slot]
+        numbers[pair] = previous
     return found
 
 
 @kernel
-def _renumber(groups: Ints, numbers: Ints) -> None:
-    for pair in range(len(groups)):
-        groups[pair] = numbers[groups[pair]]
+def _renumber(numbers: Ints, new_numbers: Ints) -> None:
+    for pair in range(len(numbers)):
+        numbers[pair] = new_numbers[numbers[pair]]

@@ -4,7 +4,6 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 import fastrl
 from fastrl import ModelError, PostDecisionMDP, SparseMDP
@@ -58,30 +57,3 @@ def test_terms_that_cancel_only_as_typed_have_no_sign(tmp_path):
 def test_a_fair_mixture_of_actions_is_worth_nothing():
     model = SparseMDP(np.ones((6, 1)), [5, -1, -1, -1, -1, -1], [0] * 6, range(6), 1)
     assert fastrl.evaluate_policy(model, np.full((1, 6), 1 / 6)).upper[0] == 0
-
-
-def test_repeated_entries_are_not_added_up_in_a_narrow_type():
-    counts = sparse.coo_array((np.ones(401, np.int8), ([0] * 400 + [1], [0] * 300 + [1] * 101)))
-    P = SparseMDP(counts, [1, 0], [0, 1], [0, 0], 0.9, normalize=True).to_arrays()[0]
-    np.testing.assert_allclose(P.toarray(), [[0.75, 0.25], [0, 1]])
-
-
-def test_a_nested_list_of_post_rewards_is_never_guessed():
-    def build(shape, post_reward):
-        return PostDecisionMDP(shape, 1, lambda s, a: (s, 0.0), [None, None], 0.5, post_reward=post_reward)
-
-    with pytest.raises(ModelError, match="post_reward could be an array"):
-        build((2, 2), [[0, 0], [0, 10.0]])
-    assert fastrl.solve(build((2, 2), [np.zeros(2), np.array([0, 10.0])])).values == pytest.approx([0, 20, 0, 20])
-    assert fastrl.solve(build((2, 3), [[0, 0, 0], [0, 0, 10.0]])).values == pytest.approx([0] * 5 + [20], abs=1e-4)
-
-
-@pytest.mark.parametrize("name", ["minimize", "discount", "start", "gamma"])
-def test_a_model_cannot_be_assigned_to(name, tmp_path):
-    rental = fastrl.problems.car_rental(3, 1)
-    fastrl.save(rental, tmp_path / "rental.npz")
-    for model in rental, rental.to_sparse(), rental.with_discount(0.5), fastrl.load(tmp_path / "rental.npz"):
-        with pytest.raises(AttributeError, match="never changes"):
-            setattr(model, name, 1)
-    with pytest.raises(ValueError, match="read-only"):
-        betting([(1, 1)], 0.5).start[0] = 0.5

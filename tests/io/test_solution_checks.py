@@ -8,7 +8,8 @@ from tests.saved_files import edit_saved
 
 
 def saved(tmp_path, item):
-    fastrl.save(item, path := tmp_path / "saved.npz")
+    path = tmp_path / "saved.npz"
+    fastrl.save(item, path)
     return path
 
 

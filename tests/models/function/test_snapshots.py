@@ -11,9 +11,6 @@ import pytest
 
 import fastrl
 from fastrl import FunctionMDP, ModelError, learning
-from fastrl.core import pacing
-from fastrl.core.threads import PIECE_WORK, Team
-from tests.cases import run_python
 
 config = types.ModuleType("config")
 
@@ -52,39 +49,3 @@ def test_extreme_calls_are_compared_with_python():
     small = np.array([200], np.uint8)
     with pytest.raises(ModelError, match=r"state 9999, .* gives \(9999, 1.0, 144\) in Python, but gives .*400"):
         FunctionMDP(10_000, 1, 1, lambda s, a, e: (s, 1.0, small[0] + small[0] if s == 9999 else 0), 0.9)
-
-
-def test_stretches_shrink_to_what_the_work_costs(monkeypatch):
-    clock = types.SimpleNamespace(now=0)
-    monkeypatch.setattr(pacing, "time", types.SimpleNamespace(thread_time_ns=lambda: clock.now))
-    cost = PIECE_WORK / 100
-
-    def work(start, stop):
-        clock.now += cost * (stop - start)
-        return range(start, stop)
-
-    pace = pacing.Pace(8.0)
-    for pieces in pace.measure(Team(1), work, 5000), pace.map(Team(1), work, 5000):
-        assert [item for piece in pieces for item in piece] == list(range(5000))
-        assert max(map(len, pieces)) <= 100
-
-
-def test_ctrl_c_abandons_the_work_that_is_left():
-    code = """
-import os, signal, threading
-from fastrl.core.pacing import Pace
-from fastrl.core.threads import Team
-signal.signal(signal.SIGINT, signal.default_int_handler)
-heard, calls = threading.Event(), []
-def work(start, stop):
-    calls.append(threading.current_thread())
-    os.kill(os.getpid(), signal.SIGINT)
-    heard.wait()
-try:
-    Pace(1e9).map(Team(1), work, 100)
-except KeyboardInterrupt:
-    heard.set()
-    calls[0].join()
-    print(len(calls))
-"""
-    assert run_python(code) == "1"

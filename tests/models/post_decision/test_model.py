@@ -12,8 +12,10 @@ from tests.stock import post_decision_pair, stochastic
 def test_against_the_model_written_out(seed):
     model, listed = post_decision_pair(seed)
     assert_proved(fastrl.solve(model), dense_optimum(listed), slack=1e-13)
-    (P, R, *pairs), (expected_P, expected_R, *expected_pairs) = model.to_sparse().to_arrays(), listed.to_arrays()
-    assert abs(P - expected_P).max() < 1e-15 and np.array_equal(pairs, expected_pairs)
+    P, R, *pairs = model.to_sparse().to_arrays()
+    expected_P, expected_R, *expected_pairs = listed.to_arrays()
+    assert abs(P - expected_P).max() < 1e-15
+    assert np.array_equal(pairs, expected_pairs)
     np.testing.assert_allclose(R, expected_R, atol=1e-14)
 
 
@@ -22,13 +24,13 @@ def test_a_large_grid_against_plain_numpy(form):
     """Several bands, tiles and threads, and a factor that spans two axes."""
     rng = np.random.default_rng(0)
     first = np.triu(np.tril(rng.random((170, 170)), 9), -9)
-    first, second = first / first.sum(axis=1, keepdims=True), stochastic(rng, 1300, 1200)
+    first /= first.sum(axis=1, keepdims=True)
+    second = stochastic(rng, 1300, 1200)
 
     def decide(state, move):
         x, y, z = state
-        return (np.minimum(x + move, 169), np.minimum(30 * y + z + 50 * move, 1299)), np.where(
-            y >= move, -move, -np.inf
-        )
+        post_state = np.minimum(x + move, 169), np.minimum(30 * y + z + 50 * move, 1299)
+        return post_state, np.where(y >= move, -move, -np.inf)
 
     model = PostDecisionMDP((170, 40, 30), 4, decide, [form(first), form(second)], 0.9)
     values = rng.normal(size=model.n_states)
@@ -65,3 +67,13 @@ def test_faults_are_named(change, message):
     given = {"shape": (3, 2), "actions": 2, "decide": lambda s, a: (s, a), "chance": [None, None], "discount": 0.9}
     with pytest.raises(ModelError, match=message):
         PostDecisionMDP(**given | change)
+
+
+def test_a_nested_list_of_post_rewards_is_never_guessed():
+    def build(shape, post_reward):
+        return PostDecisionMDP(shape, 1, lambda s, a: (s, 0.0), [None, None], 0.5, post_reward=post_reward)
+
+    with pytest.raises(ModelError, match="post_reward could be an array"):
+        build((2, 2), [[0, 0], [0, 10.0]])
+    assert fastrl.solve(build((2, 2), [np.zeros(2), np.array([0, 10.0])])).values == pytest.approx([0, 20, 0, 20])
+    assert fastrl.solve(build((2, 3), [[0, 0, 0], [0, 0, 10.0]])).values == pytest.approx([0] * 5 + [20], abs=1e-4)

@@ -9,7 +9,10 @@ from fastrl import ModelError, SparseMDP
 from tests.cases import HARD, assert_proved, hard_model, hard_names
 
 # Puterman's two-state example, whose values at discount 0.95 are known in closed form.
-P, R, STATES, ACTIONS = np.array([[0.5, 0.5], [0, 1], [0, 1]]), np.array([5.0, 10, -1]), [0, 0, 1], [0, 1, 0]
+P = np.array([[0.5, 0.5], [0, 1], [0, 1]])
+R = np.array([5.0, 10, -1])
+STATES = [0, 0, 1]
+ACTIONS = [0, 1, 0]
 VALUES = [(5 - 5.5 * 0.95) / ((1 - 0.5 * 0.95) * 0.05), -20]
 MESSAGES = {
     "invalid_discount": r"discount must be in \[0, 1\], not 1.2",
@@ -50,10 +53,12 @@ def test_order_gaps_unavailable_actions_and_costs():
 
 
 def test_the_callers_arrays_are_neither_changed_nor_kept():
-    matrix, rewards = sparse.csr_array(P * 1.000001), R.copy()
+    matrix = sparse.csr_array(P * 1.000001)
+    rewards = R.copy()
     model = SparseMDP(matrix, rewards, STATES, ACTIONS, 0.95)
     assert (matrix.toarray() == P * 1.000001).all()
-    matrix.indices[:], matrix.indptr[:], matrix.data[:], rewards[:] = 10**9, 10**9, np.nan, np.nan
+    matrix.indices[:] = matrix.indptr[:] = 10**9
+    matrix.data[:] = rewards[:] = np.nan
     assert_proved(fastrl.solve(pickle.loads(pickle.dumps(model))), VALUES, slack=1e-14)
 
 
@@ -119,26 +124,13 @@ def test_a_damaged_matrix_cannot_crash(form, part):
         SparseMDP(matrix, R, STATES, ACTIONS, 0.9)
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-@pytest.mark.parametrize("width", [1, 3, 60])
-def test_equal_rows_are_stored_once_and_near_twins_are_not_merged(shuffle, width):
-    rng = np.random.default_rng(width)
-    distinct = np.zeros((400, 500))
-    for index, row in enumerate(distinct):
-        row[index // 2 + 1 : index // 2 + 1 + width] = 1 / width
-        row[min(2, width - 1) + index // 2 + 1] += (index % 2) * 1e-13
-    chosen, pairs = rng.integers(400, size=100_000), rng.permutation(100_000) if shuffle else np.arange(100_000)
-    given = sparse.csr_array(distinct)[chosen]
-    model = SparseMDP(given, np.ones(100_000), *np.divmod(pairs, 200), 0.9)
-    assert len(model.pairs.rows.starts) - 1 == 400
-    expected = sparse.csr_array(distinct / distinct.sum(axis=1, keepdims=True))[chosen[np.argsort(pairs)]]
-    assert abs(model.to_arrays()[0] - expected).max() < 1e-15
-
-
 def test_every_layout_gives_the_same_model():
     rng = np.random.default_rng(0)
-    sas, by_transition = rng.dirichlet(np.ones(4), (4, 3)), rng.normal(size=(4, 3, 4))
-    by_pair, ass, ass_rewards = (sas * by_transition).sum(axis=2), sas.swapaxes(0, 1), by_transition.swapaxes(0, 1)
+    sas = rng.dirichlet(np.ones(4), (4, 3))
+    by_transition = rng.normal(size=(4, 3, 4))
+    by_pair = (sas * by_transition).sum(axis=2)
+    ass = sas.swapaxes(0, 1)
+    ass_rewards = by_transition.swapaxes(0, 1)
     listed = [sparse.csr_matrix(matrix) for matrix in ass]
     for given in [
         (sas, by_pair),
@@ -155,15 +147,15 @@ def test_every_layout_gives_the_same_model():
         matrix, rewards, _, _ = SparseMDP.from_arrays(*given, 0.9).to_arrays()
         np.testing.assert_allclose(matrix.toarray(), sas.reshape(12, 4))
         np.testing.assert_allclose(rewards, by_pair.ravel())
-    assert (
-        SparseMDP.from_arrays(listed, [1, 2, 3, 4], 0.9).to_arrays()[1].tolist() == np.repeat([1, 2, 3, 4], 3).tolist()
-    )
+    _, rewards, _, _ = SparseMDP.from_arrays(listed, [1, 2, 3, 4], 0.9).to_arrays()
+    assert rewards.tolist() == np.repeat([1, 2, 3, 4], 3).tolist()
     with pytest.raises(ModelError, match="R has shape"):
         SparseMDP.from_arrays(sas, by_pair[:2], 0.9)
 
 
 def test_a_cube_needs_its_layout():
-    cube, rewards = np.array([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]]), [[5, 10], [-1, -np.inf]]
+    cube = np.array([[[0.5, 0.5], [0, 1]], [[0, 1], [0.5, 0.5]]])
+    rewards = [[5, 10], [-1, -np.inf]]
     with pytest.raises(ModelError, match="layout="):
         SparseMDP.from_arrays(cube, rewards, 0.95)
     assert_proved(fastrl.solve(SparseMDP.from_arrays(cube, rewards, 0.95, layout="SAS")), VALUES, slack=1e-14)
@@ -173,3 +165,9 @@ def test_sparse_input_stays_sparse():
     size = 500_000  # dense, each matrix would take 2 TB
     model = SparseMDP.from_arrays([sparse.eye_array(size)] * 2, [sparse.eye_array(size)] * 2, 0.5)
     assert fastrl.solve(model).values[-1] == pytest.approx(2)
+
+
+def test_repeated_entries_are_not_added_up_in_a_narrow_type():
+    counts = sparse.coo_array((np.ones(401, np.int8), ([0] * 400 + [1], [0] * 300 + [1] * 101)))
+    P = SparseMDP(counts, [1, 0], [0, 1], [0, 0], 0.9, normalize=True).to_arrays()[0]
+    np.testing.assert_allclose(P.toarray(), [[0.75, 0.25], [0, 1]])
