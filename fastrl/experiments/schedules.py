@@ -11,45 +11,67 @@ from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import real_number
 from fastrl.core.errors import ModelError
 
-_CONSTANT, _AVERAGE, _POWER, _EXPONENTIAL, _LINEAR = range(5)
+# The kinds of `Rate`. The two that are cheap to compute come first.
+CONSTANT, SAMPLE_AVERAGE, _POWER, _EXPONENTIAL, _LINEAR = range(5)
+
 _CLOCKS = ("time", "visits", "episode")
+_BY_TIME, _BY_VISITS, _BY_EPISODE = range(len(_CLOCKS))
 
 
 @compiled
 class Rate(NamedTuple):
-    """A schedule as kernels see it."""
+    """A number or a schedule, as kernels see it."""
 
     kind: int
-    clock: int
+    clock: int  # what it counts
     start: float
-    end: float = 0.0
-    pace: float = 0.0
-    scale: float = 1.0
+    end: float = 0.0  # the floor, or where a straight line stops
+    pace: float = 0.0  # the power, or the factor per count
+    scale: float = 1.0  # the unit of the count
 
     def counts_visits(self) -> bool:
-        return self.clock == 1
+        return self.clock == _BY_VISITS
 
     def at(self, time: float, visits: float, episode: float) -> float:
         """All three count from 1."""
-        if rarely(self.kind > _AVERAGE):
-            return _scheduled(self, (time if self.clock == 0 else visits if self.clock == 1 else episode) - 1.0)
-        return self.start if self.kind == _CONSTANT else 1 / visits
+        if rarely(self.kind > SAMPLE_AVERAGE):
+            if self.clock == _BY_TIME:
+                count = time
+            elif self.clock == _BY_VISITS:
+                count = visits
+            else:
+                count = episode
+            return _scheduled(self, count - 1.0)
+        return self.start if self.kind == CONSTANT else 1 / visits
 
 
 @cold
 def _scheduled(rate: Rate, elapsed: float) -> float:
     if rate.kind == _LINEAR:
         return rate.start + (rate.end - rate.start) * min(elapsed / rate.scale, 1.0)
-    fall = math.pow(1 + elapsed / rate.scale, -rate.pace) if rate.kind == _POWER else math.pow(rate.pace, elapsed)
-    return max(rate.end, rate.start * fall)
+    if rate.kind == _POWER:
+        return max(rate.end, rate.start * math.pow(1 + elapsed / rate.scale, -rate.pace))
+    return max(rate.end, rate.start * math.pow(rate.pace, elapsed))
+
+
+class _Curve(NamedTuple):
+    """The fields of a `Rate` that each schedule fills in its own way."""
+
+    kind: int
+    end: float
+    pace: float = 0.0
+    scale: float = 1.0
 
 
 @dataclass(frozen=True)
 class Decay:
-    """start / (1 + (n - 1) / scale) ** power, but at least `floor`. n counts `by` "time", "visits" or "episode".
+    """The schedule start / (1 + (n - 1) / scale) ** power, but at least `floor`.
 
-    As a step size it meets the Robbins-Monro conditions for a power in (0.5, 1]. 1/√n and constants
-    do not, because their squares sum to infinity.
+    n counts from 1, `by` "time", "visits" or "episode". As a step size it meets the Robbins-Monro
+    conditions for a power in (0.5, 1]. 1/√n and constants do not: their squares sum to infinity.
+
+    >>> Decay(power=0.7, by="visits")  # 1 / n^0.7 at the n-th visit
+    Decay(start=1.0, power=0.7, scale=1.0, floor=0.0, by='visits')
     """
 
     start: float = 1.0
@@ -58,34 +80,48 @@ class Decay:
     floor: float = 0.0
     by: str = "time"
 
-    def _shape(self) -> tuple[int, float, float, float]:
-        return _POWER, self.floor, real_number(self.power, "power", 0), real_number(self.scale, "scale", 0, above=True)
+    def _curve(self) -> _Curve:
+        power = real_number(self.power, "power", 0)
+        scale = real_number(self.scale, "scale", 0, above=True)
+        return _Curve(_POWER, self.floor, power, scale)
 
 
 @dataclass(frozen=True)
 class Exponential:
-    """start * rate ** (n - 1), but at least `floor`."""
+    """The schedule start * rate ** (n - 1), but at least `floor`.
+
+    n counts from 1, `by` "time", "visits" or "episode".
+
+    >>> Exponential(1.0, 0.99, floor=0.05, by="episode")  # 1% less in each episode, down to 0.05
+    Exponential(start=1.0, rate=0.99, floor=0.05, by='episode')
+    """
 
     start: float
     rate: float
     floor: float = 0.0
     by: str = "time"
 
-    def _shape(self) -> tuple[int, float, float, float]:
-        return _EXPONENTIAL, self.floor, real_number(self.rate, "rate", 0, 1, above=True), 1.0
+    def _curve(self) -> _Curve:
+        return _Curve(_EXPONENTIAL, self.floor, pace=real_number(self.rate, "rate", 0, 1, above=True))
 
 
 @dataclass(frozen=True)
 class Linear:
-    """From `start` to `end` in a straight line `over` that many counts, and then `end`."""
+    """The schedule start + (end - start) * min((n - 1) / over, 1).
+
+    n counts from 1, `by` "time", "visits" or "episode".
+
+    >>> Linear(1.0, 0.1, over=1000)  # down to 0.1 in the first 1,000 steps, and then 0.1
+    Linear(start=1.0, end=0.1, over=1000, by='time')
+    """
 
     start: float
     end: float
     over: float
     by: str = "time"
 
-    def _shape(self) -> tuple[int, float, float, float]:
-        return _LINEAR, self.end, 0.0, real_number(self.over, "over", 0, above=True)
+    def _curve(self) -> _Curve:
+        return _Curve(_LINEAR, self.end, scale=real_number(self.over, "over", 0, above=True))
 
 
 Schedule: TypeAlias = float | Decay | Exponential | Linear
@@ -96,14 +132,17 @@ def as_rate(
 ) -> Rate:
     """Check a number or a schedule that must stay in [0, most], and start above 0 with `above`."""
     if not isinstance(given, Decay | Exponential | Linear):
-        return Rate(_CONSTANT, 0, real_number(given, name, 0, most, above=above))
+        return Rate(CONSTANT, _BY_TIME, real_number(given, name, 0, most, above=above))
     if given.by not in clocks:
         raise ModelError(f"a schedule for {name} can go by {' or '.join(map(repr, clocks))}, not by {given.by!r}")
-    kind, end, pace, scale = given._shape()
-    start, end = real_number(given.start, name, 0, most, above=above), real_number(end, f"the last {name}", 0, most)
-    return Rate(kind, _CLOCKS.index(given.by), start, end, pace, scale)
+    curve = given._curve()
+    start = real_number(given.start, name, 0, most, above=above)
+    end = real_number(curve.end, f"the last {name}", 0, most)
+    return Rate(curve.kind, _CLOCKS.index(given.by), start, end, curve.pace, curve.scale)
 
 
 def as_step_size(given: Any, clocks: tuple[str, ...] = _CLOCKS) -> Rate:
     """None means sample averages."""
-    return Rate(_AVERAGE, 1, 1.0) if given is None else as_rate(given, "step_size", above=True, clocks=clocks)
+    if given is None:
+        return Rate(SAMPLE_AVERAGE, _BY_VISITS, 1.0)
+    return as_rate(given, "step_size", above=True, clocks=clocks)

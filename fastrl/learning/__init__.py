@@ -2,12 +2,20 @@
 
 from fastrl.experiments.schedules import Decay, Exponential, Linear
 from fastrl.learning.features import Aggregation, TileCoding
-from fastrl.learning.methods.dyna import dyna_q, dyna_q_plus, prioritized_sweeping
-from fastrl.learning.methods.least_squares import lstd, semi_gradient_dp
-from fastrl.learning.methods.monte_carlo import mc_control, mc_prediction
+from fastrl.learning.methods.actor_critic import actor_critic
+from fastrl.learning.methods.double_q_learning import double_q_learning
+from fastrl.learning.methods.dyna import dyna_q, dyna_q_plus
+from fastrl.learning.methods.expected_sarsa import expected_sarsa
+from fastrl.learning.methods.lstd import lstd
+from fastrl.learning.methods.mc_control import mc_control
+from fastrl.learning.methods.mc_prediction import mc_prediction
 from fastrl.learning.methods.n_step import n_step_sarsa, n_step_td
-from fastrl.learning.methods.policy_gradient import actor_critic, reinforce
-from fastrl.learning.methods.temporal_difference import double_q_learning, expected_sarsa, q_learning, sarsa, td
+from fastrl.learning.methods.prioritized_sweeping import prioritized_sweeping
+from fastrl.learning.methods.q_learning import q_learning
+from fastrl.learning.methods.reinforce import reinforce
+from fastrl.learning.methods.sarsa import sarsa
+from fastrl.learning.methods.semi_gradient_dp import semi_gradient_dp
+from fastrl.learning.methods.td import td
 from fastrl.learning.methods.traces import sarsa_lambda, td_lambda
 from fastrl.learning.results import Fit
 from fastrl.learning.rollouts import Rollouts, simulate

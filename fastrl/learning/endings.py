@@ -13,9 +13,10 @@ _ROUNDING = 1e-15  # of an expectation of numbers below 1
 
 
 def ending_states(model: Model) -> Bools:
-    """The states in which every action stays put and pays nothing. It holds nothing larger than a vector by state.
+    """The states in which every action stays put and pays nothing.
 
-    Each state is given a random mark. An action stays put if the expected mark after it is the mark before.
+    Each state is given a random mark. An action stays put if the expected mark after it is the mark
+    before. So the test needs only backups, and holds nothing larger than a vector by state.
     """
     model = model.with_discount(1)
     operator = model.recomputing(Team()) if isinstance(model, FunctionMDP) else model.operator(Team())
@@ -31,6 +32,7 @@ def ending_states(model: Model) -> Bools:
     operator.greedy_backup(marks, backup, greedy)
     ending &= np.abs(backup - marks) < _ROUNDING
 
+    # Try each action in the states that are left. Where it is not offered, the greedy one stands in.
     fallback = operator.action_ids(greedy)
     for action in range(model.n_actions):
         if not ending.any():
@@ -39,9 +41,9 @@ def ending_states(model: Model) -> Bools:
         if not (offered & ending).any():
             continue
         policy = operator.encode(np.where(offered, action, fallback))
-        follow = operator.policy_operator(policy)
-        follow(zeros, backup)
+        policy_backup = operator.policy_operator(policy)
+        policy_backup(zeros, backup)
         ending &= backup == 0
-        follow(marks, backup)
+        policy_backup(marks, backup)
         ending &= np.abs(backup - marks) < _ROUNDING
     return ending

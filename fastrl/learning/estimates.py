@@ -1,165 +1,192 @@
-"""What a learner adjusts: a table, or weights on features. Update rules see only these methods, and serve both.
-
-`see(state, point, slot)` returns a handle by which the state can be referred to, for as long as
-that slot is not used again, and `recall(state, slot)` returns it again. State values are action values with one column.
-"""
+"""The two kinds of `Estimates`, a table and weights on features, and the updates that serve both."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.experiments.random import Stream, greatest, random_argmax
-from fastrl.experiments.schedules import Rate, as_step_size
+from fastrl.experiments.schedules import SAMPLE_AVERAGE, Rate
+from fastrl.learning.encoders import Encoder
+from fastrl.learning.protocols import Clock, Estimates, FeatureHandle, Scores, Step, Transition
 
-SAMPLE_AVERAGE = as_step_size(None).kind
-
-
-class Scores(NamedTuple):
-    """Without reference counting, numba returns a view only inside a tuple."""
-
-    by_action: Floats
+# In place of a table that an option leaves out. Unlike None, it needs no loop compiled for it alone.
+UNUSED = np.empty((0, 0))
+STATE_VALUE = unsigned(0)  # the one column of state values
+BEST_VALUE, BEST_ACTION = range(2)  # the columns of `Table.known_best`
+UNDECIDED = -1.0  # the `BEST_ACTION` of a state that has not been updated
 
 
 @compiled
 class Table(NamedTuple):
+    """A value for each state and action. A state is its own `FeatureHandle`, so slots are ignored."""
+
     weights: Floats  # -inf where an action is unavailable
     visits: Floats
     step_size: Rate
-    # By state, its best value and a best action (-1 until needed), for a learner that calls `changed`
-    # after each update. One scan a step then does for three. Otherwise empty.
-    ranks: Floats
+    # By state, or `UNUSED`. With it, the scan in `refresh_best` does for `best` and `greedy` too.
+    known_best: Floats
 
-    def best(self, seen: int) -> float:
-        return self.ranks[seen, 0] if len(self.ranks) else greatest(self.weights[seen])
-
-    def greedy(self, seen: int, rng: Stream) -> int:
-        if rarely(len(self.ranks) == 0 or self.ranks[seen, 1] < 0):
-            return random_argmax(self.weights[seen], rng)
-        return signed(self.ranks[seen, 1])
-
-    def changed(self, seen: int, rng: Stream) -> None:
-        if len(self.ranks):
-            choice = unsigned(random_argmax(self.weights[seen], rng))
-            self.ranks[seen, 0], self.ranks[seen, 1] = self.weights[seen, choice], signed(choice)
-
-    def see(self, state: int, point: Floats, slot: int) -> int:
+    def encode(self, state: int, point: Floats, slot: int) -> FeatureHandle:
         return unsigned(state)
 
-    def recall(self, state: int, slot: int) -> int:
+    def recall(self, state: int, slot: int) -> FeatureHandle:
         return unsigned(state)
 
     def spare_slot(self) -> int:
         return 0
 
-    def scores(self, seen: int) -> Scores:
-        return Scores(self.weights[seen])
+    def value(self, state: int, action: int) -> float:
+        return self.weights[state, action]
 
-    def value(self, seen: int, action: int) -> float:
-        return self.weights[seen, action]
+    def scores(self, state: int) -> Scores:
+        return Scores(self.weights[state])
 
-    def terms(self, seen: int) -> int:
+    def best(self, state: int) -> float:
+        if len(self.known_best):
+            return self.known_best[state, BEST_VALUE]
+        return greatest(self.weights[state])
+
+    def greedy(self, state: int, rng: Stream) -> int:
+        if rarely(len(self.known_best) == 0 or self.known_best[state, BEST_ACTION] < 0):
+            return random_argmax(self.weights[state], rng)
+        return signed(self.known_best[state, BEST_ACTION])
+
+    def refresh_best(self, state: int, rng: Stream) -> None:
+        if len(self.known_best):
+            action = unsigned(random_argmax(self.weights[state], rng))
+            self.known_best[state, BEST_VALUE] = self.weights[state, action]
+            self.known_best[state, BEST_ACTION] = signed(action)
+
+    def n_active(self, state: int) -> int:
         return 1
 
-    def term(self, seen: int, term: int) -> tuple[int, float]:
-        return unsigned(seen), 1.0
+    def active(self, state: int, term: int) -> tuple[int, float]:
+        return unsigned(state), 1.0
+
+
+class FeatureSlots(NamedTuple):
+    """The features of the states that a learner has in mind. The arrays have a row for each slot."""
+
+    encoder: Encoder
+    states: Ints
+    n_active: Ints
+    indices: Ints  # of the active features
+    amounts: Floats
 
 
 @compiled
 class LinearValues(NamedTuple):
+    """A weight for each feature and action. A `FeatureHandle` is the slot that the state is in."""
+
     weights: Floats
     visits: Floats
     step_size: Rate
-    encoder: Any
-    barred: Floats  # by state and action, 0 or -inf; empty if all actions are available
-    states: Ints  # by slot, as are the next three
-    counts: Ints
-    indices: Ints
-    amounts: Floats
-    scratch: Floats
+    slots: FeatureSlots
+    mask: Floats  # by state and action: 0, or -inf where unavailable. `UNUSED` if all are available.
+    scratch: Floats  # by action
 
-    def best(self, seen: int) -> float:
-        return greatest(self.scores(seen).by_action)
-
-    def greedy(self, seen: int, rng: Stream) -> int:
-        return random_argmax(self.scores(seen).by_action, rng)
-
-    def changed(self, seen: int, rng: Stream) -> None:
-        pass
-
-    def see(self, state: int, point: Floats, slot: int) -> int:
-        self.states[slot], self.counts[slot] = (
-            state,
-            self.encoder.encode(state, point, self.indices[slot], self.amounts[slot]),
-        )
+    def encode(self, state: int, point: Floats, slot: int) -> FeatureHandle:
+        slots = self.slots
+        slots.states[slot] = state
+        slots.n_active[slot] = slots.encoder.encode(state, point, slots.indices[slot], slots.amounts[slot])
         return unsigned(slot)
 
-    def recall(self, state: int, slot: int) -> int:
+    def recall(self, state: int, slot: int) -> FeatureHandle:
         return unsigned(slot)
 
     def spare_slot(self) -> int:
-        return len(self.states) - 1
+        return len(self.slots.states) - 1
 
-    def scores(self, seen: int) -> Scores:
-        for action in range(len(self.scratch)):
-            self.scratch[action] = self.value(seen, action) + (
-                self.barred[self.states[seen], action] if len(self.barred) else 0.0
-            )
-        return Scores(self.scratch)
-
-    def value(self, seen: int, action: int) -> float:
+    def value(self, slot: int, action: int) -> float:
+        slots = self.slots
         total = 0.0
-        for term in range(self.counts[seen]):
-            total += self.amounts[seen, term] * self.weights[self.indices[seen, term], action]
+        for term in range(slots.n_active[slot]):
+            total += slots.amounts[slot, term] * self.weights[slots.indices[slot, term], action]
         return total
 
-    def terms(self, seen: int) -> int:
-        return self.counts[seen]
+    def scores(self, slot: int) -> Scores:
+        for action in range(len(self.scratch)):
+            mask = self.mask[self.slots.states[slot], action] if len(self.mask) else 0.0
+            self.scratch[action] = self.value(slot, action) + mask
+        return Scores(self.scratch)
 
-    def term(self, seen: int, term: int) -> tuple[int, float]:
-        return self.indices[seen, term], self.amounts[seen, term]
+    def best(self, slot: int) -> float:
+        return greatest(self.scores(slot).by_action)
+
+    def greedy(self, slot: int, rng: Stream) -> int:
+        return random_argmax(self.scores(slot).by_action, rng)
+
+    def refresh_best(self, slot: int, rng: Stream) -> None:
+        """An update changes many states' values, so no best is remembered."""
+
+    def n_active(self, slot: int) -> int:
+        return self.slots.n_active[slot]
+
+    def active(self, slot: int, term: int) -> tuple[int, float]:
+        return self.slots.indices[slot, term], self.slots.amounts[slot, term]
 
 
 @inline
-def add(estimates: Any, seen: int, action: int, amount: float) -> None:
+def encode_step(estimates: Estimates, step: Step) -> Transition:
+    """Each state is encoded once: slots 0 and 1 take turns to hold the state and the next state."""
+    slot = step.age % 2
+    features = estimates.recall(step.state, slot)
+    next_features = estimates.encode(step.next_state, step.next_point, 1 - slot)
+    return Transition(features, step.action, step.reward, step.next_state, next_features, step.ended, step.last)
+
+
+@inline
+def column_of(estimates: Estimates, action: int) -> int:
+    """Where an action's value is, for the learners that serve both state values and action values."""
+    return unsigned(action) if estimates.weights.shape[1] > 1 else STATE_VALUE
+
+
+@inline
+def update(
+    estimates: Estimates, features: FeatureHandle, action: int, error: float, clock: Clock, ratio: float
+) -> None:
+    """weights += step size × importance ratio × error × the gradient of this value."""
+    if rarely(estimates.step_size.counts_visits()):
+        for term in range(estimates.n_active(features)):
+            index, feature = estimates.active(features, term)
+            step_size = count_visit(estimates, index, action, feature, clock, ratio)
+            estimates.weights[index, action] += step_size * ratio * error * feature
+    else:
+        step_size = estimates.step_size.at(clock.time, 1.0, clock.episode)
+        add_gradient(estimates, features, action, step_size * ratio * error)
+
+
+@inline
+def add_gradient(estimates: Estimates, features: FeatureHandle, action: int, amount: float) -> None:
     """weights += amount × the gradient of this value."""
-    for term in range(estimates.terms(seen)):
-        index, feature = estimates.term(seen, term)
+    for term in range(estimates.n_active(features)):
+        index, feature = estimates.active(features, term)
         estimates.weights[index, action] += amount * feature
 
 
 @inline
-def count_visit(estimates: Any, index: int, action: int, feature: float, clock: tuple[int, int], ratio: float) -> float:
-    """Count a visit to one weight, and return its own step size.
+def count_visit(estimates: Estimates, index: int, action: int, feature: float, clock: Clock, ratio: float) -> float:
+    """Count a visit to one weight, and return that weight's own step size.
 
-    A sample average counts a visit by its importance ratio and its feature, which makes it a least-squares fit.
+    A sample average counts a visit as ratio × feature², which makes it a weighted least-squares fit.
     """
-    rate = estimates.step_size
-    if not rate.counts_visits():
-        return rate.at(clock[0], 1.0, clock[1])
-    estimates.visits[index, action] += ratio * feature * feature if rate.kind == SAMPLE_AVERAGE else 1.0
+    step_size = estimates.step_size
+    if not step_size.counts_visits():
+        return step_size.at(clock.time, 1.0, clock.episode)
+    is_average = step_size.kind == SAMPLE_AVERAGE
+    estimates.visits[index, action] += ratio * feature * feature if is_average else 1.0
     visits = estimates.visits[index, action]
-    return rate.at(clock[0], visits, clock[1]) if visits > 0 else 0.0
+    return step_size.at(clock.time, visits, clock.episode) if visits > 0 else 0.0
 
 
 @inline
-def take_back(estimates: Any, seen: int, action: int, share: float) -> None:
-    """Uncount this share of a visit from a sample average, so that later samples weigh more."""
-    for term in range(estimates.terms(seen)):
-        index, feature = estimates.term(seen, term)
+def uncount_visit(estimates: Estimates, features: FeatureHandle, action: int, share: float) -> None:
+    """Take this share of a visit back from a sample average, so that later samples weigh more."""
+    for term in range(estimates.n_active(features)):
+        index, feature = estimates.active(features, term)
         estimates.visits[index, action] -= share * feature * feature
-
-
-@inline
-def move_towards(estimates: Any, seen: int, action: int, target: float, clock: tuple[int, int], ratio: float) -> None:
-    """The update of nearly every learner: value += step size × ratio × (target - value)."""
-    error = target - estimates.value(seen, action)
-    if rarely(estimates.step_size.counts_visits()):
-        for term in range(estimates.terms(seen)):
-            index, feature = estimates.term(seen, term)
-            size = count_visit(estimates, index, action, feature, clock, ratio)
-            estimates.weights[index, action] += size * ratio * error * feature
-    else:
-        add(estimates, seen, action, estimates.step_size.at(clock[0], 1.0, clock[1]) * ratio * error)

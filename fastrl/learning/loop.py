@@ -1,160 +1,210 @@
-"""The one loop of experience, in which every learner runs.
-
-A learner is a `compiled` NamedTuple with `estimates`, on which its error is measured, and:
-
-    begin(state, point, clock, rng) -> action      at the start of an episode
-    learn(now, clock, rng) -> the next action      after each step; `now` is a `Step`
-
-`clock` is (step of the run, episode), both from 1.
-The loop keeps its place in a `Cursor`, so that it can return for Ctrl-C, or for more room, at any step.
-"""
+"""The one loop of experience, in which every learner runs."""
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, kernel
 from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.experiments.random import Generators, Stream, greatest
+from fastrl.learning.memory import Memory
+from fastrl.learning.protocols import Clock, CompiledEnvironment, Estimates, Learner, Step
 
-RETURN, DISCOUNTED_RETURN, LENGTH, CUT = range(4)
+EPISODE_COLUMNS = 4
+RETURN, DISCOUNTED_RETURN, LENGTH, TRUNCATED = range(EPISODE_COLUMNS)
 
-
-class Step(NamedTuple):
-    state: int
-    action: int
-    reward: float
-    after: int
-    point: Floats
-    ended: bool
-    last: bool  # ended, or out of time
-    age: int  # steps of the episode before this one
+_RESETS_PER_STEP = 16  # resetting this many numbers counts as one step of the budget
+_LEAST_DISCOUNT = 1e-200  # below it γ^t is taken as 0, before it becomes a slow subnormal number
 
 
 class Plan(NamedTuple):
-    key: int
+    """What is the same for all the runs of a block."""
+
+    key: int  # from the seed
     first_run: int
-    episodes: int
+    episodes: int  # a run stops after this many episodes or steps, whichever comes first
     steps: int
-    episode_steps: int
+    episode_steps: int  # the time limit of an episode
     discount: float
-    by_episode: bool  # what `every` counts
-    every: int
-    truth: Floats
-    blow_up: float  # weights beyond this × (1 + all rewards so far) have diverged
+    by_episode: bool  # whether `every` counts episodes, or steps
+    every: int  # between checkpoints
+    exact_values: Floats  # by state, and NaN where they do not count; empty if unknown
+    divergence: float  # a weight beyond this × (1 + the sum of |rewards| so far) has diverged
 
 
-class Memory(NamedTuple):
-    """All that a learner keeps within a run. `floats`, weights first, start as `fresh`, and `integers` as 0."""
+class LoopState(NamedTuple):
+    """Where the loop stopped, so that it can return at any step, for Ctrl-C or for more room."""
 
-    floats: Floats
-    fresh: Floats
-    integers: Ints
-    n_weights: int
-
-
-class Cursor(NamedTuple):
-    counts: Ints  # run, time, episode, age, state, action, checkpoint, episodes logged, time of the last checkpoint
-    sums: Floats  # the return, discounted, the discount so far, since the last checkpoint, of all |rewards|
+    run: int = 0  # within the block
+    episodes_logged: int = 0
+    # Within the run:
+    time: int = 0
+    episode: int = 0
+    checkpoint: int = 0
+    checkpoint_time: int = 0  # of the last one
+    recent_reward: float = 0.0  # the sum since then
+    absolute_reward: float = 0.0  # the sum of |rewards|
+    # Within the episode:
+    age: int = 0
+    state: int = 0
+    action: int = 0
+    episode_return: float = 0.0
+    discounted_return: float = 0.0
+    discount_so_far: float = 1.0  # γ^age
 
 
 class Log(NamedTuple):
-    """By run, except for `episodes`, which has a row for each in turn."""
+    """What a block of runs returns. The first axis is the run, except in `episodes`."""
 
-    episodes: Floats
-    counts: Ints
-    weights: Floats
-    errors: Floats
-    rewards: Floats
-    diverged: Ints  # the step at which, or 0
+    episodes: Floats  # a row for each episode of each run in turn
+    n_episodes: Ints
+    weights: Floats  # at the end of the run
+    errors: Floats  # by checkpoint
+    rewards: Floats  # by checkpoint: the mean per step since the one before
+    diverged: Ints  # the step at which the run was stopped, or 0
 
 
 @kernel
 def experience(
-    env: Any, learner: Any, generators: Generators, plan: Plan, memory: Memory, cursor: Cursor, log: Log, budget: int
-) -> None:
-    rng, counts, sums = Stream(generators, 0), cursor.counts, cursor.sums
-    run, time, episode, age, state, action = (
-        counts[0],
-        counts[1],
-        counts[2],
-        counts[3],
-        unsigned(counts[4]),
-        unsigned(counts[5]),
-    )
-    total, discounted, weight, recent, felt = sums[0], sums[1], sums[2], sums[3], sums[4]
-    while run < len(log.counts) and budget > 0 and counts[7] < len(log.episodes):
+    env: CompiledEnvironment,
+    learner: Learner,
+    generators: Generators,
+    plan: Plan,
+    memory: Memory,
+    log: Log,
+    resume: LoopState,
+    budget: int,
+) -> LoopState:
+    """Go on until the runs are done, about `budget` steps' work is spent, or the log is full."""
+    rng = Stream(generators, 0)
+    run = resume.run
+    episodes_logged = resume.episodes_logged
+    time = resume.time
+    episode = resume.episode
+    checkpoint = resume.checkpoint
+    checkpoint_time = resume.checkpoint_time
+    recent_reward = resume.recent_reward
+    absolute_reward = resume.absolute_reward
+    age = resume.age
+    state = unsigned(resume.state)
+    action = unsigned(resume.action)
+    episode_return = resume.episode_return
+    discounted_return = resume.discounted_return
+    discount_so_far = resume.discount_so_far
+
+    while run < len(log.n_episodes) and budget > 0 and episodes_logged < len(log.episodes):
         if time == 0:
             _start_run(env, rng, plan, memory, run)
-            counts[6], counts[8], recent, felt = 0, 0, 0.0, 0.0
-            budget = max(budget - len(memory.floats) // 16, 1)  # with no step left, the run would start again
+            checkpoint = checkpoint_time = 0
+            recent_reward = absolute_reward = 0.0
+            # One step must be left, or the next call would start this run again.
+            budget = max(budget - len(memory.floats) // _RESETS_PER_STEP, 1)
         if age == 0:
-            state, total, discounted, weight = env.reset(rng), 0.0, 0.0, 1.0
-            action = learner.begin(state, env.point, (time + 1, episode + 1), rng)
-        stop = min(plan.steps, time + budget, plan.steps if plan.by_episode else (counts[6] + 1) * plan.every)
-        budget, ended, last = budget + time, False, False
-        while time < stop and not last:
-            after, reward, ended = env.step(state, action, rng)
-            time, last = time + 1, ended or age + 1 == plan.episode_steps
-            now = Step(state, action, reward, after, env.point, ended, last or time == plan.steps, age)
-            state, action, age = after, learner.learn(now, (time, episode + 1), rng), age + 1
-            total, discounted, recent, felt = (
-                total + reward,
-                discounted + weight * reward,
-                recent + reward,
-                felt + abs(reward),
-            )
-            weight = weight * plan.discount if weight > 1e-200 else 0.0
-        budget -= time
-        if last:
-            row = log.episodes[counts[7]]
-            row[RETURN], row[DISCOUNTED_RETURN], row[LENGTH], row[CUT] = total, discounted, age, not ended
-            counts[7], episode, age = counts[7] + 1, episode + 1, 0
-        finished = episode == plan.episodes or time == plan.steps
-        if finished or (episode if plan.by_episode else time) == (counts[6] + 1) * plan.every:
-            log.rewards[run, counts[6]], log.errors[run, counts[6]] = (
-                recent / (time - counts[8]),
-                _error(learner.estimates, env.point, plan.truth),
-            )
-            counts[6], counts[8], recent, budget = counts[6] + 1, time, 0.0, budget - len(plan.truth)
-            if rarely(_blown_up(memory, plan.blow_up * (1 + felt))):
-                log.diverged[run], finished = time, True
-        if finished:
+            state = env.reset(rng)
+            action = learner.begin(state, env.point, Clock(time + 1, episode + 1), rng)
+            episode_return = discounted_return = 0.0
+            discount_so_far = 1.0
+
+        next_checkpoint = (checkpoint + 1) * plan.every
+        stop = min(plan.steps, time + budget)
+        if not plan.by_episode:
+            stop = min(stop, next_checkpoint)
+        started = time
+        ended = episode_is_over = False
+        while time < stop and not episode_is_over:
+            next_state, reward, ended = env.step(state, action, rng)
+            time += 1
+            episode_is_over = ended or age + 1 == plan.episode_steps
+            last = episode_is_over or time == plan.steps
+            step = Step(state, action, reward, next_state, env.point, ended, last, age)
+            action = learner.learn(step, Clock(time, episode + 1), rng)
+            state = next_state
+            age += 1
+            episode_return += reward
+            discounted_return += discount_so_far * reward
+            recent_reward += reward
+            absolute_reward += abs(reward)
+            discount_so_far = discount_so_far * plan.discount if discount_so_far > _LEAST_DISCOUNT else 0.0
+        budget -= time - started
+
+        if episode_is_over:
+            row = log.episodes[episodes_logged]
+            row[RETURN] = episode_return
+            row[DISCOUNTED_RETURN] = discounted_return
+            row[LENGTH] = age
+            row[TRUNCATED] = not ended
+            episodes_logged += 1
+            episode += 1
+            age = 0
+
+        run_is_over = episode == plan.episodes or time == plan.steps
+        progress = episode if plan.by_episode else time
+        if run_is_over or progress == next_checkpoint:
+            log.rewards[run, checkpoint] = recent_reward / (time - checkpoint_time)
+            log.errors[run, checkpoint] = _rms_error(learner.estimates, env.point, plan.exact_values)
+            budget -= len(plan.exact_values)
+            checkpoint += 1
+            checkpoint_time = time
+            recent_reward = 0.0
+            if rarely(_has_diverged(memory, plan.divergence * (1 + absolute_reward))):
+                log.diverged[run] = time
+                run_is_over = True
+
+        if run_is_over:
             for index in range(memory.n_weights):
                 log.weights[run, index] = memory.floats[index]
-            log.counts[run], run, time, episode, age = episode, run + 1, 0, 0, 0
-    counts[0], counts[1], counts[2], counts[3], counts[4], counts[5] = run, time, episode, age, state, action
-    sums[0], sums[1], sums[2], sums[3], sums[4] = total, discounted, weight, recent, felt
+            log.n_episodes[run] = episode
+            run += 1
+            time = episode = age = 0
+
+    return LoopState(
+        run,
+        episodes_logged,
+        time,
+        episode,
+        checkpoint,
+        checkpoint_time,
+        recent_reward,
+        absolute_reward,
+        age,
+        state,
+        action,
+        episode_return,
+        discounted_return,
+        discount_so_far,
+    )
 
 
 @cold
-def _start_run(env: Any, rng: Stream, plan: Plan, memory: Memory, run: int) -> None:
+def _start_run(env: CompiledEnvironment, rng: Stream, plan: Plan, memory: Memory, run: int) -> None:
     rng.seed(plan.key, plan.first_run + run, 0)
     for index in range(len(memory.floats)):
-        memory.floats[index] = memory.fresh[index]
+        memory.floats[index] = memory.initial[index]
     for index in range(len(memory.integers)):
         memory.integers[index] = 0
     env.rewind()
 
 
 @cold
-def _error(estimates: Any, point: Floats, truth: Floats) -> float:
-    """The root mean square over the states that count. The last slot is kept for this."""
-    total, count = 0.0, 0
-    for state in range(len(truth)):
-        if not math.isnan(truth[state]):
-            total += (
-                greatest(estimates.scores(estimates.see(state, point, estimates.spare_slot())).by_action) - truth[state]
-            ) ** 2
+def _rms_error(estimates: Estimates, point: Floats, exact_values: Floats) -> float:
+    """Of each state's best value, over the states that count."""
+    total = 0.0
+    count = 0
+    for state in range(len(exact_values)):
+        if not math.isnan(exact_values[state]):
+            features = estimates.encode(state, point, estimates.spare_slot())
+            total += (greatest(estimates.scores(features).by_action) - exact_values[state]) ** 2
             count += 1
     return math.sqrt(total / count) if count else math.nan
 
 
 @cold
-def _blown_up(memory: Memory, limit: float) -> bool:
+def _has_diverged(memory: Memory, limit: float) -> bool:
+    """Whether a weight is NaN or beyond the limit. Those of unavailable actions start at -inf."""
     count = 0
     for index in range(memory.n_weights):
-        count += (not abs(memory.floats[index]) < limit) & (memory.fresh[index] > -math.inf)
+        # Counted with no branch, so that the loop vectorises.
+        count += (not abs(memory.floats[index]) < limit) & (memory.initial[index] > -math.inf)
     return count > 0

@@ -5,69 +5,104 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats
 from fastrl.core.csv_output import write_csv
 from fastrl.core.errors import ModelError
-from fastrl.core.memory import require_memory
+from fastrl.core.threads import using_threads
 from fastrl.experiments.moments import mean_and_error
-from fastrl.learning.builder import Workshop
+from fastrl.learning.encoders import Features
+from fastrl.learning.environment import Environment
 from fastrl.planning.policy_evaluation import evaluate_policy
 
 if TYPE_CHECKING:
     import pandas
 
-STATE_VALUES, ACTION_VALUES, PREFERENCES = "state values", "action values", "preferences"
+# The kinds of weights.
+STATE_VALUES = "state values"
+ACTION_VALUES = "action values"
+PREFERENCES = "preferences"
 RECORD = "a record of steps"  # what `simulate` keeps in place of weights
+
+_CURVES_BY_EPISODE = ("returns", "lengths")
+_CURVES_BY_CHECKPOINT = ("rewards", "errors")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Fit:
-    """The first axis of every array but `checkpoints` is the run.
+    """The runs of a learner. The first axis of every array but `checkpoints` is the run.
 
     With `steps=`, runs finish different numbers of episodes, and the rest of each row is NaN.
+
+    Attributes:
+        returns, discounted_returns, lengths: By episode.
+        truncated: By episode, whether it ran out of time.
+        checkpoints: When the next two were measured, in the `unit` "episode" or "step".
+        rewards: By checkpoint, the mean per step since the one before.
+        errors: By checkpoint, the root mean square error against the exact values, over the states
+            that can be reached and do not end. None if there are none to compare with.
+        diverged: The step at which a run was stopped, or 0.
+
+    >>> from fastrl import learning, problems
+    >>> fit = learning.q_learning(problems.cliff_walking(), episodes=500, runs=10, step_size=0.5)
+    >>> fit
+    <Fit: q_learning, 10 runs of 500 episodes>
+    >>> fit.returns.shape, fit.q.shape
+    ((10, 500), (10, 48, 4))
+    >>> episodes, mean, standard_error = fit.curve("returns")
     """
 
     method: str
-    returns: Floats  # by episode, undiscounted
+    returns: Floats
     discounted_returns: Floats
     lengths: Floats
-    truncated: Bools  # by episode: whether it ran out of time
-    unit: str  # what `checkpoints` count: "episode" or "step"
+    truncated: Bools
+    unit: str
     checkpoints: Ints
-    rewards: Floats  # by checkpoint: the mean per step since the one before
-    errors: Floats | None  # by checkpoint: RMS against the exact values, over reachable states that do not end
-    diverged: Ints  # the step at which a run was stopped, or 0
+    rewards: Floats
+    errors: Floats | None
+    diverged: Ints
     kind: str
-    tables: list[Floats]
-    shop: Workshop
+    tables: list[Floats]  # the weights, to maximise, after the critic's if there is one
+    environment: Environment
+    features: Features | None
+    threads: int | None
 
     def __repr__(self) -> str:
-        cut = f", {self.truncated.sum():,} episodes cut short" * bool(self.truncated.any())
-        return f"<Fit: {self.method}, {len(self.returns):,} runs of {self.checkpoints[-1]:,} {self.unit}s{cut}>"
+        summary = f"{self.method}, {len(self.returns):,} runs of {self.checkpoints[-1]:,} {self.unit}s"
+        if self.truncated.any():
+            summary += f", {self.truncated.sum():,} episodes cut short"
+        return f"<Fit: {summary}>"
+
+    @property
+    def shop(self) -> Any:
+        """What `fastrl learn` reads of `environment`."""
+        task = SimpleNamespace(model=self.environment.model, environment=self.environment.compiled)
+        return SimpleNamespace(task=task)
 
     @property
     def weights(self) -> Floats:
         """By feature (or state), and by action unless they are state values."""
-        table = self.tables[-1] * (1.0 if self.kind == PREFERENCES else self.shop.task.sign)
-        return table[..., 0] if self.kind == STATE_VALUES else table
+        sign = 1.0 if self.kind == PREFERENCES else self.environment.sign
+        weights = sign * self.tables[-1]
+        return weights[..., 0] if self.kind == STATE_VALUES else weights
 
     @cached_property
     def q(self) -> Floats:
         """By state and action, infinitely bad where unavailable."""
         self._require(ACTION_VALUES)
-        return self.shop.task.sign * self._scores
+        return self.environment.sign * self._scores
 
     @cached_property
     def values(self) -> Floats:
         """By state: the estimates, the best action's, or the critic's."""
-        return self.shop.task.sign * (
-            self._scores.max(axis=2) if self.kind == ACTION_VALUES else self._by_state(self.tables[0])[..., 0]
-        )
+        if self.kind == ACTION_VALUES:
+            return self.environment.sign * self._scores.max(axis=2)
+        return self.environment.sign * self._by_state(self.tables[0])[..., 0]
 
     @cached_property
     def policy(self) -> Ints:
@@ -84,43 +119,59 @@ class Fit:
 
     @cached_property
     def policy_values(self) -> Floats:
-        """By state: the exact worth of each run's `policy`, or of its `probabilities`, with no time limit."""
-        if (model := self.shop.task.model) is None:
+        """By state: the exact value of each run's `policy` or `probabilities`, with no time limit."""
+        model = self.environment.model
+        if model is None:
             raise ModelError("a simulator cannot be solved, so its policies have no exact worth")
-        distinct, runs = np.unique(
-            self.probabilities if self.kind == PREFERENCES else self.policy, axis=0, return_inverse=True
-        )
-        return np.array([evaluate_policy(model, policy).values for policy in distinct])[runs.ravel()]
+        policies = self.probabilities if self.kind == PREFERENCES else self.policy
+        distinct, by_run = np.unique(policies, axis=0, return_inverse=True)
+        with using_threads(self.threads):
+            values = np.array([evaluate_policy(model, policy).values for policy in distinct])
+        return values[by_run.ravel()]
 
     def predict(self, points: Any) -> Floats:
         """What the weights give at these continuous states: by run, point and action."""
         points = np.atleast_2d(as_floats(points, "points"))
-        if points.shape[1:] != (self.shop.task.dimensions,) or not np.isfinite(points).all():
+        dimensions = self.environment.dimensions
+        are_points = dimensions > 0 and points.shape[1:] == (dimensions,) and np.isfinite(points).all()
+        if self.features is None or not are_points:
             raise ModelError("predict takes finite points of a simulator with continuous states")
-        return self._combined(self.tables[-1], points)
+        return self.features.values(self.tables[-1], points)
 
     def curve(self, name: str = "returns") -> tuple[Ints, Floats, Floats]:
-        """The episodes or checkpoints that every run reached, and the mean and standard error there."""
-        if name not in ("returns", "lengths", "rewards", "errors") or getattr(self, name) is None:
+        """The episodes or checkpoints that every run reached, and the mean and standard error there.
+
+        Args:
+            name: "returns" or "lengths" by episode, or "rewards" or "errors" by checkpoint.
+        """
+        if name not in _CURVES_BY_EPISODE + _CURVES_BY_CHECKPOINT or getattr(self, name) is None:
             raise ModelError(
                 f"there is no curve {name!r}; the curves are returns, lengths, rewards and, for a model, errors"
             )
-        table = getattr(self, name)[:, ~np.isnan(getattr(self, name)).any(axis=0)]
-        x = np.arange(1, table.shape[1] + 1) if name in ("returns", "lengths") else self.checkpoints[: table.shape[1]]
-        return x, *mean_and_error(table)
+        by_run = getattr(self, name)
+        by_run = by_run[:, ~np.isnan(by_run).any(axis=0)]
+        reached = by_run.shape[1]
+        when = np.arange(1, reached + 1) if name in _CURVES_BY_EPISODE else self.checkpoints[:reached]
+        mean, error = mean_and_error(by_run)
+        return when, mean, error
 
     def to_frame(self) -> pandas.DataFrame:
         """Means over runs with standard errors: a row per episode, or with `steps=` per checkpoint."""
         import pandas
 
-        names = {"returns": "return", "lengths": "length"} if self.unit == "episode" else {"rewards": "reward"}
-        columns: dict[str, Any] = {}
-        for curve, name in (names | ({} if self.errors is None else {"errors": "error"})).items():
-            x, mean, error = self.curve(curve)
-            columns |= {name: pandas.Series(mean, x), f"{name}_se": pandas.Series(error, x)}
+        curves = ["returns", "lengths"] if self.unit == "episode" else ["rewards"]
+        if self.errors is not None:
+            curves.append("errors")
+        columns = {}
+        for curve in curves:
+            when, mean, error = self.curve(curve)
+            singular = curve.removesuffix("s")
+            columns[singular] = pandas.Series(mean, when)
+            columns[f"{singular}_se"] = pandas.Series(error, when)
         return pandas.DataFrame(columns).rename_axis(self.unit).reset_index()
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_frame()`."""
         write_csv(self.to_frame(), path)
 
     def _require(self, *kinds: str) -> None:
@@ -129,34 +180,15 @@ class Fit:
 
     @cached_property
     def _scores(self) -> Floats:
-        table = self._by_state(self.tables[-1])
-        return np.where(self.shop.available, table, -np.inf) if self.shop.features else table
+        """Action values or preferences by state, to maximise, and -inf where unavailable."""
+        scores = self._by_state(self.tables[-1])
+        if self.features is None:
+            return scores
+        return np.where(self.environment.available, scores, -np.inf)
 
-    def _by_state(self, table: Floats) -> Floats:
-        if self.shop.task.dimensions:
+    def _by_state(self, weights: Floats) -> Floats:
+        if self.environment.dimensions:
             raise ModelError("continuous states have no table; use predict(points) or weights")
-        return self._combined(table, np.empty((self.shop.task.n_states, 0))) if self.shop.features else table
-
-    def _combined(self, table: Floats, points: Floats) -> Floats:
-        features = self.shop.features
-        assert features is not None
-        require_memory(8 * len(table) * len(points) * table.shape[2], "the values of every run in every state")
-        out = np.zeros((len(table), len(points), table.shape[2]))
-        _combine(
-            features.encoder,
-            points,
-            np.ascontiguousarray(table),
-            np.empty(features.most_active, np.uint64),
-            np.empty(features.most_active),
-            out,
-        )
-        return out
-
-
-@kernel
-def _combine(encoder: Any, points: Floats, weights: Floats, indices: Ints, amounts: Floats, out: Floats) -> None:
-    for state in range(len(points)):
-        for term in range(encoder.encode(state, points[state], indices, amounts)):
-            for run in range(len(out)):
-                for action in range(out.shape[2]):
-                    out[run, state, action] += amounts[term] * weights[run, indices[term], action]
+        if self.features is None:
+            return weights
+        return self.features.values(weights, np.empty((self.environment.n_states, 0)))

@@ -1,42 +1,49 @@
-"""Simulating a fixed policy."""
+"""Simulating a fixed policy. Each episode is one run of a learner that learns nothing."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Bools, Floats, Ints, unsigned, whole_number
+from fastrl.core.arrays import Bools, Floats, Ints, whole_number
 from fastrl.experiments.moments import mean_and_error
 from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import as_step_size
-from fastrl.learning.builder import EPISODE_STEPS, Workshop
-from fastrl.learning.estimates import Table
-from fastrl.learning.loop import Step
-from fastrl.learning.policies import Following
-from fastrl.learning.results import RECORD
-from fastrl.learning.task import Task
+from fastrl.learning.builder import Builder
+from fastrl.learning.environment import Environment
+from fastrl.learning.estimates import UNUSED, Table
+from fastrl.learning.experiment import DEFAULT_EPISODE_STEPS, Experiment, read_experiment
+from fastrl.learning.options import OPTION_NAMES, takes_options
+from fastrl.learning.policies import NO_ACTION, FixedPolicy, without_ratios
+from fastrl.learning.protocols import Clock, Step
+from fastrl.learning.results import RECORD, Fit
 from fastrl.learning.training import train
 
 _OPTIONS = ("seed", "start", "discount", "max_episode_steps", "threads", "executor")
 _NEGLIGIBLE = 1e-9  # a discount factor far below any simulation's standard error
 
+# The columns of the record. A continuous state takes one for each coordinate.
+_ACTION, _REWARD, _STATE = range(3)
+
 
 class Trajectory(NamedTuple):
-    states: Any  # one more than there are steps
+    """One whole episode."""
+
+    states: Ints | Floats  # one more than there are steps; a row each, where they are continuous
     actions: Ints
     rewards: Floats
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Rollouts:
-    """Arrays are by episode. `mean` and `standard_error` are of the discounted returns.
+    """What `simulate` returns. Arrays are by episode.
 
-    They estimate the policy's value, but for what it would have earned after the episodes that were `truncated`.
+    `mean` and `standard_error` are of the discounted returns. They estimate the policy's value, but
+    for what it would have earned after the episodes that were `truncated`.
     """
 
     mean: float
@@ -48,78 +55,101 @@ class Rollouts:
     trajectories: list[Trajectory]
 
     def __repr__(self) -> str:
-        cut = f", {self.truncated.sum():,} of {len(self.truncated):,} episodes cut short" * bool(self.truncated.any())
-        return f"Rollouts(mean={self.mean}, standard_error={self.standard_error}{cut})"
+        summary = f"mean={self.mean}, standard_error={self.standard_error}"
+        if self.truncated.any():
+            summary += f", {self.truncated.sum():,} of {len(self.truncated):,} episodes cut short"
+        return f"Rollouts({summary})"
 
 
 @compiled
-class _Walker(NamedTuple):
-    estimates: Table  # its "weights" are the record: a row of (action, reward, state...) per step, or none
-    actor: Following
+class _Recorder(NamedTuple):
+    estimates: Table  # empty
+    policy: FixedPolicy
+    record: Floats  # a row for each state of the episode, with the action and reward that led to it
 
-    def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
-        self.record(0, unsigned(0), 0.0, state, point)
-        return self.actor.act(self.estimates, state, state, clock, rng)
+    def begin(self, state: int, point: Floats, clock: Clock, rng: Stream) -> int:
+        self.write_row(0, NO_ACTION, 0.0, state, point)
+        return self.policy.act(self.estimates, state, state, clock, rng)
 
-    def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
-        self.record(now.age + 1, now.action, now.reward, now.after, now.point)
-        return self.actor.act(self.estimates, now.after, now.after, clock, rng)
+    def learn(self, step: Step, clock: Clock, rng: Stream) -> int:
+        self.write_row(step.age + 1, step.action, step.reward, step.next_state, step.next_point)
+        return self.policy.act(self.estimates, step.next_state, step.next_state, clock, rng)
 
-    def record(self, row: int, action: int, reward: float, state: int, point: Floats) -> None:
-        log = self.estimates.weights
-        if row < len(log):
-            log[row, 0], log[row, 1], log[row, 2] = action, reward, state
+    def write_row(self, row: int, action: int, reward: float, state: int, point: Floats) -> None:
+        if row < len(self.record):
+            self.record[row, _ACTION] = action
+            self.record[row, _REWARD] = reward
+            self.record[row, _STATE] = state
             for axis in range(len(point)):
-                log[row, 2 + axis] = point[axis]
+                self.record[row, _STATE + axis] = point[axis]
 
 
-def _recipe(actor: Following, rows: int, shop: Workshop) -> _Walker:
-    return _Walker(
-        Table(
-            shop.output(rows, 2 + max(shop.task.dimensions, 1)), np.empty((0, 0)), as_step_size(1.0), np.empty((0, 0))
-        ),
-        actor,
-    )
-
-
-def _time_limit(task: Task) -> int | None:
-    if task.discount == 1:
-        return None
-    steps = math.ceil(-math.log(_NEGLIGIBLE) / (1 - task.discount))
-    return steps if task.never_ends() else max(steps, EPISODE_STEPS)
-
-
+@takes_options(without=set(OPTION_NAMES) - set(_OPTIONS))
 def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories: int = 1, **options: Any) -> Rollouts:
-    """Follow `policy`, by default uniform, and keep the first few episodes whole.
+    """Follow a policy, and estimate its value by the mean of the returns R_1 + γ R_2 + γ² R_3 + ...
 
-    It takes the learners' `seed`, `start`, `discount`, `max_episode_steps`, `threads` and `executor`.
-    With a discount and no time limit, an episode that does not end goes on until its rewards no longer count.
+    With a discount and no time limit, an episode that does not end goes on until γ^t is below 1e-9.
+
+    Args:
+        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        policy: As for `evaluate_policy`. By default uniform.
+        episodes: How many to simulate.
+        trajectories: How many of the first episodes to keep whole.
+
+    >>> from fastrl import learning, problems, solve
+    >>> cliff = problems.cliff_walking()
+    >>> rollouts = learning.simulate(cliff, solve(cliff).policy, episodes=10)
+    >>> rollouts.mean, len(rollouts.trajectories[0].actions)
+    (-13.0, 13)
     """
     unknown = sorted(options.keys() - _OPTIONS)
     if unknown:
         raise TypeError(f"unknown option {unknown[0]!r}; simulate takes episodes, trajectories, {', '.join(_OPTIONS)}")
-    given: Any = options | {"episodes": 1, "runs": whole_number(episodes, "episodes")}
-    shop = Workshop(env, given, valued=False, time_limit=_time_limit)
-    actor, sign = shop.following(policy), shop.task.sign
-    fit = train("simulate", shop, partial(_recipe, actor, 0), RECORD, compared=False, bounded=False)
-    lengths, kept = fit.lengths[:, 0].astype(np.int64), []
-    if count := min(
-        whole_number(trajectories, "trajectories", 0), len(lengths)
-    ):  # the same runs again, now that their lengths are known
-        shop.settings = dataclasses.replace(shop.settings, runs=count)
-        shop.open()
-        logs = train(
-            "simulate",
-            shop,
-            partial(_recipe, actor, 1 + int(lengths[:count].max())),
-            RECORD,
-            compared=False,
-            bounded=False,
-        )
-        for log in (log[: length + 1] for log, length in zip(logs.tables[0], lengths, strict=False)):
-            states = log[:, 2:] if shop.task.dimensions else log[:, 2].astype(np.int64)
-            kept.append(Trajectory(states, log[1:, 0].astype(np.int64), sign * log[1:, 1]))
+    one_per_run: Any = options | {"episodes": 1, "runs": whole_number(episodes, "episodes")}
+    experiment = read_experiment(env, one_per_run, learns_values=False, default_time_limit=_time_limit)
+    n_kept = whole_number(trajectories, "trajectories", 0)
+    followed = without_ratios(experiment.environment.policy_rows(policy))
+
+    fit = _follow(experiment, followed, recorded_states=0)
+    lengths = fit.lengths[:, 0].astype(np.int64)
     mean, error = mean_and_error(fit.discounted_returns[:, 0])
     return Rollouts(
-        float(mean), float(error), fit.returns[:, 0], fit.discounted_returns[:, 0], lengths, fit.truncated[:, 0], kept
+        mean=float(mean),
+        standard_error=float(error),
+        returns=fit.returns[:, 0],
+        discounted_returns=fit.discounted_returns[:, 0],
+        lengths=lengths,
+        truncated=fit.truncated[:, 0],
+        trajectories=_replay(experiment, followed, lengths[:n_kept]),
     )
+
+
+def _time_limit(environment: Environment) -> int | None:
+    if environment.discount == 1:
+        return None
+    steps = math.ceil(-math.log(_NEGLIGIBLE) / (1 - environment.discount))
+    return steps if environment.never_ends() else max(steps, DEFAULT_EPISODE_STEPS)
+
+
+def _follow(experiment: Experiment, policy: FixedPolicy, recorded_states: int) -> Fit:
+    builder = Builder(experiment)
+    record = builder.layout.output(recorded_states, _STATE + max(experiment.environment.dimensions, 1))
+    no_estimates = Table(UNUSED, UNUSED, as_step_size(1.0), UNUSED)
+    recorder = _Recorder(no_estimates, policy, record)
+    return train("simulate", builder, recorder, RECORD, measures_errors=False, is_bounded=False)
+
+
+def _replay(experiment: Experiment, policy: FixedPolicy, lengths: Ints) -> list[Trajectory]:
+    """Do the first runs again, and record them, now that it is known how much room they need."""
+    if len(lengths) == 0:
+        return []
+    environment = experiment.environment
+    first_runs = dataclasses.replace(experiment, runs=len(lengths))
+    (records,) = _follow(first_runs, policy, recorded_states=1 + int(lengths.max())).tables
+    trajectories = []
+    for record, length in zip(records, lengths, strict=True):
+        rows = record[: length + 1]
+        states = rows[:, _STATE:] if environment.dimensions else rows[:, _STATE].astype(np.int64)
+        actions = rows[1:, _ACTION].astype(np.int64)
+        trajectories.append(Trajectory(states, actions, environment.sign * rows[1:, _REWARD]))
+    return trajectories

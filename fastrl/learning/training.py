@@ -1,196 +1,181 @@
-"""Running a learner many times."""
+"""Running a learner many times, and gathering the runs into a `Fit`."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
-import functools
-import itertools
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+import math
 
 import numpy as np
 
-from fastrl.compilation.jit import uncached
 from fastrl.compilation.user_code import explained
-from fastrl.core.arrays import Floats, whole_number
-from fastrl.core.errors import ConvergenceError, ModelError
+from fastrl.core.arrays import Floats
+from fastrl.core.errors import ConvergenceError
 from fastrl.core.memory import require_memory
-from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
-from fastrl.experiments.batches import Pulse, run_blocks
-from fastrl.experiments.random import new_generators, seed_key
-from fastrl.learning.builder import EPISODE_STEPS, NO_ENDING, Workshop
-from fastrl.learning.loop import CUT, DISCOUNTED_RETURN, LENGTH, RETURN, Cursor, Log, Memory, Plan, experience
-from fastrl.learning.results import PREFERENCES, RECORD, Fit
+from fastrl.experiments.batches import run_blocks
+from fastrl.experiments.random import seed_key
+from fastrl.learning.blocks import BlockRunner, Grow
+from fastrl.learning.builder import Builder
+from fastrl.learning.endless import require_an_end, require_finite_values
+from fastrl.learning.experiment import Experiment
+from fastrl.learning.loop import DISCOUNTED_RETURN, LENGTH, RETURN, TRUNCATED, Log, Plan
+from fastrl.learning.protocols import Learner
+from fastrl.learning.results import RECORD, Fit
+from fastrl.linalg.csr import Rows
 
-Recipe: TypeAlias = Callable[[Workshop], Any]
-Grow: TypeAlias = Callable[[Any, int], Any]
-_CALL_STEPS = 2**19
-_ENDLESS_ADVICE = (
-    "If episodes should end, check that they can. If the task goes on for ever, it needs a discount below 1: "
-    "max_episode_steps alone only interrupts it"
-)
+_CALL_STEPS = 2**19  # simple steps in one call of the loop, which Ctrl-C has to wait for
+_ACTIONS_PER_STEP = 8  # scanning this many actions counts as one more simple step
+_BLOCKS_PER_THREAD = 8  # runs differ in length, so each thread takes several blocks
+_MOST_BLOCK_BYTES = 2**26  # of one block's results
+_CHECKED_PER_EPISODE = 1000  # the states or weights that checkpoints look at per episode, by default
+_MOST_CHECKPOINTS = 100  # by default, in a run of `steps=`
+_DIVERGENCE = 1e6  # weights this many times what the rewards could explain have diverged
+_NEAR_OVERFLOW = 1e280  # in its place, where the rewards do not bound the weights
 
 
 def train(
     method: str,
-    shop: Workshop,
-    recipe: Recipe,
+    builder: Builder,
+    learner: Learner,
     kind: str,
+    *,
+    target: Rows | None = None,
     effort: int = 1,
-    compared: bool = True,
-    bounded: bool = True,
-    waits: bool = False,
+    measures_errors: bool = True,
+    is_bounded: bool = True,
+    waits_for_returns: bool = False,
     grow: Grow | None = None,
 ) -> Fit:
-    """Run the learner that `recipe` makes.
+    """Do all the runs of a learner that was made with `builder`.
 
     Args:
-        kind: What the weights are, as `Fit` reads them.
+        method: Its name, for messages.
+        kind: What its weights are, as `Fit` reads them.
+        target: The policy whose values it learns. By default, the optimal one.
         effort: Roughly the updates in one step.
-        compared: Whether to measure its errors against the exact values.
-        bounded: Whether the rewards bound the weights. If not, they diverge only by overflowing.
-        waits: Whether it learns from whole returns.
-        grow: For a learner whose memory grows: `grow(learner, steps)` returns it with room for that many more steps.
+        measures_errors: Whether to compare its estimates with the exact values.
+        is_bounded: Whether the rewards bound its weights. If not, they diverge only by overflowing.
+        waits_for_returns: Whether it learns only from whole returns.
+        grow: For a learner whose memory grows: `grow(learner, steps)` returns it with room for
+            that many more steps.
     """
-    settings, task = shop.settings, shop.task
-    runs, key = whole_number(settings.runs, "runs"), seed_key(whole_number(settings.seed, "seed", 0))
-    recipe(shop)
-    by_episode, length = settings.steps is None, min(shop.episodes, shop.steps)
-    cost = max(
-        shop.n_weights, task.n_states * compared
-    )  # of a checkpoint, which should be small beside the steps between two
-    every = (
-        whole_number(settings.every, "every")
-        if settings.every is not None
-        else -(-cost // 1000)
-        if by_episode
-        else max(length // 100, cost)
-    )
-    checkpoints, threads = -(-length // max(every, 1)), Team(settings.threads).threads
-    size = 8 * shop.n_weights + 16 * checkpoints + 64 * (length if by_episode else 1)
-    advice = "use fewer runs, or features="
+    experiment = builder.experiment
+    environment = experiment.environment
+    n_weights = builder.layout.n_weights
+    every = experiment.every or _default_every(experiment, n_weights, measures_errors)
+    n_checkpoints = len(range(0, experiment.length, every))
+    run_bytes = _bytes_per_run(experiment, n_weights, n_checkpoints)
+    threads = Team(experiment.threads).threads
+    # The blocks' results are held twice while they are joined.
     require_memory(
-        2 * runs * size + 16 * min(threads, runs) * sum(shop.used),
-        f"{runs:,} runs with {shop.n_weights:,} weights each",
-        advice,
+        2 * experiment.runs * run_bytes + min(threads, experiment.runs) * builder.layout.n_bytes,
+        f"{experiment.runs:,} runs with {n_weights:,} weights each",
+        "use fewer runs, or features=",
     )
-    start = 1 + float(np.abs(shop.initial).max())
-    blow_up = 1e6 * start / min(1.0, shop.features.largest if shop.features else 1.0) if bounded else 1e280
-    truth = task.exact_values(shop.target) if compared else np.empty(0)
-    if kind != RECORD and shop.discount == 1:
-        _require_finite_values(method, shop, kind, truth if compared else task.exact_values(shop.target))
+
+    may_be_infinite = environment.discount == 1 and kind != RECORD
+    exact_values: Floats = np.empty(0)
+    if measures_errors or may_be_infinite:
+        exact_values = environment.exact_values(target)
+    if may_be_infinite:
+        require_finite_values(method, experiment, kind, target, exact_values)
+
     plan = Plan(
-        key, 0, shop.episodes, shop.steps, shop.episode_steps, shop.discount, by_episode, max(every, 1), truth, blow_up
+        key=seed_key(experiment.seed),
+        first_run=0,
+        episodes=experiment.episodes,
+        steps=experiment.steps,
+        episode_steps=experiment.episode_steps,
+        discount=environment.discount,
+        by_episode=experiment.by_episode,
+        every=every,
+        exact_values=exact_values if measures_errors else np.empty(0),
+        divergence=_divergence_limit(experiment) if is_bounded else _NEAR_OVERFLOW,
     )
-    job = functools.partial(
-        _train_block, shop, recipe, grow, plan, checkpoints, max(1, _CALL_STEPS // effort // (1 + task.n_actions // 8))
-    )
-    lanes = max(1, min(-(-runs // (8 * threads)), 2**26 // size))
-    with explained("the simulator") if task.foreign else contextlib.nullcontext():
-        logs = list(run_blocks(job, runs, lanes, lanes * size, method, settings.threads, shop.executor))
-    log = Log(*map(np.concatenate, zip(*logs, strict=True)))
-    held = np.arange(log.counts.max()) < log.counts[:, None]
+    step_work = effort * (1 + environment.n_actions // _ACTIONS_PER_STEP)
+    budget = max(1, _CALL_STEPS // step_work)
+    runner = BlockRunner(environment, learner, builder.layout, plan, n_checkpoints, budget, grow)
+    log = _run_all(method, experiment, runner, threads, run_bytes)
 
-    def by_run(column: int) -> Floats:
-        table = np.full(held.shape, np.nan)
-        table[held] = log.episodes[:, column]
-        return table
-
-    tables = np.split(log.weights, np.cumsum([rows * columns for rows, columns in shop.layout])[:-1], axis=1)
-    fit = Fit(
-        method=method,
-        returns=task.sign * by_run(RETURN),
-        discounted_returns=task.sign * by_run(DISCOUNTED_RETURN),
-        lengths=by_run(LENGTH),
-        truncated=by_run(CUT) == 1,
-        unit="episode" if by_episode else "step",
-        checkpoints=np.minimum(plan.every * np.arange(1, checkpoints + 1), length),
-        rewards=task.sign * log.rewards,
-        errors=log.errors if len(truth) else None,
-        diverged=log.diverged,
-        kind=kind,
-        tables=[table.reshape(runs, *shape) for table, shape in zip(tables, shop.layout, strict=False)],
-        shop=shop,
-    )
-    if count := np.count_nonzero(log.diverged):
-        cause = (
-            "the steps may be too large for the size or number of the features, or for the traces; and off-policy "
-            "bootstrapping on features can diverge at any step size, as in Baird's counterexample"
-        )
-        raise ConvergenceError(
-            f"{method} diverged in {count:,} of {runs:,} runs, by step {log.diverged.max():,}; {cause}", fit
-        )
-    if kind != RECORD and shop.discount == 1:
-        _require_an_end(fit, waits)
+    fit = _gather(method, kind, builder, plan, log)
+    _require_no_divergence(fit)
+    if may_be_infinite:
+        require_an_end(fit, experiment, waits_for_returns)
     return fit
 
 
-def _require_finite_values(method: str, shop: Workshop, kind: str, truth: Floats) -> None:
-    """Undiscounted estimates of a model that pays for ever only grow, and favour whatever was updated most."""
-    if not shop.task.has_no_finite_start(truth):
-        return
-    # A single episode rests on no estimate of its own making, and a policy gradient needs only differences.
-    if shop.time_limited and (shop.episodes == 1 or kind == PREFERENCES):
-        return
-    cause = "the discount is 1, and rewards can go on for ever"
-    if shop.task.never_ends():
-        cause = f"the discount is 1, and {NO_ENDING}"
-    elif shop.target:
-        cause = "the discount is 1, and this policy may never end an episode"
-    raise ModelError(f"{method} has no finite values to learn: {cause}. {_ENDLESS_ADVICE}")
+def _default_every(experiment: Experiment, n_weights: int, measures_errors: bool) -> int:
+    """Far enough apart that a checkpoint costs little beside the steps between two."""
+    cost = max(n_weights, 1)
+    if measures_errors:
+        cost = max(cost, experiment.environment.n_states)
+    if experiment.by_episode:
+        return math.ceil(cost / _CHECKED_PER_EPISODE)
+    return max(experiment.steps // _MOST_CHECKPOINTS, cost)
 
 
-def _require_an_end(fit: Fit, waits: bool) -> None:
-    """The same, where only experience can tell. A short run may just have had no time to end an episode."""
-    shop = fit.shop
-    ended = ~fit.truncated & ~np.isnan(fit.lengths)
-    if ended.any() or (shop.time_limited and fit.kind == PREFERENCES):
-        return
-    steps = shop.steps if fit.unit == "step" else int(fit.lengths[0].sum())
-    had_no_return = waits and not shop.time_limited
-    seems_endless = shop.task.model is None and steps >= EPISODE_STEPS
-    if had_no_return or seems_endless:
-        cause = f"the discount is 1, and no episode ended in a run of {steps:,} steps, which may be too short"
-        raise ModelError(f"{fit.method} has no finite return to learn from: {cause}. {_ENDLESS_ADVICE}")
+def _bytes_per_run(experiment: Experiment, n_weights: int, n_checkpoints: int) -> int:
+    """A checkpoint has two numbers. An episode has four in the log, and four in the fit."""
+    n_episodes = experiment.episodes if experiment.by_episode else 1
+    return 8 * (n_weights + 2 * n_checkpoints + 8 * n_episodes)
 
 
-def _train_block(
-    shop: Workshop,
-    recipe: Recipe,
-    grow: Grow | None,
-    plan: Plan,
-    checkpoints: int,
-    budget: int,
-    runs: range,
-    pulse: Pulse,
-) -> Log:
-    memory = Memory(np.empty(shop.used[0]), np.empty(shop.used[0]), np.zeros(shop.used[1], np.int64), shop.n_weights)
-    (shop := copy.copy(shop)).open(memory)
-    count, plan = len(runs), plan._replace(first_run=runs.start)
-    curves, tallies = np.full((2, count, checkpoints), np.nan), np.zeros((2, count), np.int64)
-    room = count * plan.episodes if plan.by_episode else 1024 * count
-    log = Log(
-        np.empty((room + 1, 4)), tallies[0], np.empty((count, memory.n_weights)), curves[0], curves[1], tallies[1]
+def _divergence_limit(experiment: Experiment) -> float:
+    """Weights may start large, and small features need large weights."""
+    limit = _DIVERGENCE
+    if experiment.initial is not None:
+        limit *= 1 + float(np.abs(experiment.initial).max())
+    if experiment.features is not None:
+        limit /= min(1.0, experiment.features.largest)
+    return limit
+
+
+def _run_all(method: str, experiment: Experiment, runner: BlockRunner, threads: int, run_bytes: int) -> Log:
+    runs = experiment.runs
+    block_runs = math.ceil(runs / (_BLOCKS_PER_THREAD * threads))
+    block_runs = max(1, min(block_runs, _MOST_BLOCK_BYTES // run_bytes))
+    block_bytes = block_runs * run_bytes
+    with explained("the simulator") if experiment.environment.has_user_code else contextlib.nullcontext():
+        logs = list(run_blocks(runner, runs, block_runs, block_bytes, method, experiment.threads, experiment.executor))
+    return Log(*(np.concatenate(field) for field in zip(*logs, strict=True)))
+
+
+def _gather(method: str, kind: str, builder: Builder, plan: Plan, log: Log) -> Fit:
+    experiment = builder.experiment
+    sign = experiment.environment.sign
+    n_checkpoints = log.rewards.shape[1]
+    was_played = np.arange(log.n_episodes.max()) < log.n_episodes[:, None]
+
+    def by_run_and_episode(column: int) -> Floats:
+        table = np.full(was_played.shape, np.nan)
+        table[was_played] = log.episodes[:, column]
+        return table
+
+    return Fit(
+        method=method,
+        returns=sign * by_run_and_episode(RETURN),
+        discounted_returns=sign * by_run_and_episode(DISCOUNTED_RETURN),
+        lengths=by_run_and_episode(LENGTH),
+        truncated=by_run_and_episode(TRUNCATED) == 1,
+        unit="episode" if experiment.by_episode else "step",
+        checkpoints=np.minimum(plan.every * np.arange(1, n_checkpoints + 1), experiment.length),
+        rewards=sign * log.rewards,
+        errors=log.errors if len(plan.exact_values) else None,
+        diverged=log.diverged,
+        kind=kind,
+        tables=builder.layout.split_outputs(log.weights),
+        environment=experiment.environment,
+        features=experiment.features,
+        threads=experiment.threads,
     )
-    cursor, done = Cursor(np.zeros(9, np.int64), np.zeros(5)), 0.0
-    env = shop.task.environment()
-    learner = recipe(shop)
-    generators = new_generators(1)
-    loop = uncached(experience) if shop.task.foreign else experience
-    budgets: Iterator[int] = itertools.repeat(budget)
-    if shop.task.foreign:  # what a step of the user's code costs is known only by timing it
-        budgets = (stop - start for start, stop in Pace(0.0).stretches(0, sys.maxsize, budget))
-    while cursor.counts[0] < count:
-        if cursor.counts[7] == len(log.episodes):
-            require_memory(2 * log.episodes.nbytes, "the record of episodes", "use fewer runs or steps")
-            log = log._replace(episodes=np.concatenate([log.episodes, log.episodes]))
-        if grow:
-            learner = grow(learner, budget)
-        loop(env, learner, generators, plan, memory, cursor, log, next(budgets))
-        run, time, episode = cursor.counts[:3].tolist()
-        done, before = run + max(time / plan.steps, episode / plan.episodes), done
-        pulse(done - before)
-    return log._replace(episodes=log.episodes[: cursor.counts[7]])
+
+
+def _require_no_divergence(fit: Fit) -> None:
+    if not fit.diverged.any():
+        return
+    which = f"in {np.count_nonzero(fit.diverged):,} of {len(fit.diverged):,} runs, by step {fit.diverged.max():,}"
+    cause = (
+        "the steps may be too large for the size or number of the features, or for the traces; and off-policy "
+        "bootstrapping on features can diverge at any step size, as in Baird's counterexample"
+    )
+    raise ConvergenceError(f"{fit.method} diverged {which}; {cause}", fit)

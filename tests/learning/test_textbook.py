@@ -9,9 +9,8 @@ from tests.cases import TEXTBOOK
 
 
 def assert_near(by_run, known):
-    allowed = (
-        4 * np.sqrt(known["se"] ** 2 + known["sd_per_run"] ** 2 / len(by_run)) + 5e-5
-    )  # they are quoted to 4 decimals
+    standard_error = np.sqrt(known["se"] ** 2 + known["sd_per_run"] ** 2 / len(by_run))
+    allowed = 4 * standard_error + 5e-5  # they are quoted to 4 decimals
     assert by_run.mean() == pytest.approx(known["value"], abs=allowed)
 
 
@@ -27,20 +26,24 @@ def test_exact_values():
         assert fastrl.solve(problems.random_walk(size)).values[:-1] == pytest.approx(TEXTBOOK[name]["v"], abs=1e-6)
     for moves, steps in zip((4, 8, 9), TEXTBOOK["example_6_5_windy"]["shortest_path"].values(), strict=True):
         assert fastrl.solve(problems.windy_gridworld(moves))[3, 0].value == pytest.approx(-steps)
-    cliff, case = fastrl.solve(problems.cliff_walking()), TEXTBOOK["example_6_6_cliff_exact"]
+    maze = fastrl.solve(problems.dyna_maze())
+    assert maze[2, 0].value == pytest.approx(TEXTBOOK["example_8_1_maze_exact"]["v_star_start"])
+
+
+def test_exact_values_of_the_cliff():
+    known = TEXTBOOK["example_6_6_cliff_exact"]
+    cliff = fastrl.solve(problems.cliff_walking())
     best = cliff.optimal_actions()
-    soft = fastrl.evaluate_policy(cliff.model, 0.025 + 0.9 * best / best.sum(axis=1, keepdims=True))
-    assert [cliff[3, 0].value, soft[3, 0].value] == pytest.approx(
-        [case["v_star_start"], case["eps_greedy_on_q_star_return"]]
-    )
-    assert fastrl.solve(problems.dyna_maze())[2, 0].value == pytest.approx(
-        TEXTBOOK["example_8_1_maze_exact"]["v_star_start"]
-    )
-    case = TEXTBOOK["example_13_1_short_corridor"]
-    for p, value in (case["p_star"], "v_star"), (0.95, "v_at_0_95"), (0.05, "v_at_0_05"):
-        assert fastrl.evaluate_policy(problems.short_corridor(), [[1 - p, p]] * 4).values[0] == pytest.approx(
-            case[value]
-        )
+    epsilon_greedy = fastrl.evaluate_policy(cliff.model, 0.025 + 0.9 * best / best.sum(axis=1, keepdims=True))
+    assert cliff[3, 0].value == pytest.approx(known["v_star_start"])
+    assert epsilon_greedy[3, 0].value == pytest.approx(known["eps_greedy_on_q_star_return"])
+
+
+def test_exact_values_of_the_short_corridor():
+    known = TEXTBOOK["example_13_1_short_corridor"]
+    for p, name in (known["p_star"], "v_star"), (0.95, "v_at_0_95"), (0.05, "v_at_0_05"):
+        found = fastrl.evaluate_policy(problems.short_corridor(), [[1 - p, p]] * 4)
+        assert found.values[0] == pytest.approx(known[name])
 
 
 @pytest.mark.parametrize("name", ["sarsa", "q_learning"])
@@ -50,21 +53,17 @@ def test_cliff(name):
 
 
 def test_windy():
-    fit, known = (
-        learning.sarsa(problems.windy_gridworld(), episodes=500, runs=1000, step_size=0.5),
-        TEXTBOOK["example_6_5_windy_sarsa"],
-    )
-    assert_windows(fit.lengths, known["values"]["sarsa"])
+    known = TEXTBOOK["example_6_5_windy_sarsa"]["values"]["sarsa"]
+    fit = learning.sarsa(problems.windy_gridworld(), episodes=500, runs=1000, step_size=0.5)
+    assert_windows(fit.lengths, known)
     by_steps = learning.sarsa(problems.windy_gridworld(), steps=8000, runs=1000, step_size=0.5)
-    assert_near(np.isfinite(by_steps.lengths).sum(axis=1), known["values"]["sarsa"]["episodes_done_by_step_8000"])
+    assert_near(np.isfinite(by_steps.lengths).sum(axis=1), known["episodes_done_by_step_8000"])
 
 
 @pytest.mark.parametrize("n", [0, 5, 50])
 def test_dyna(n):
-    assert_windows(
-        learning.dyna_q(problems.dyna_maze(), planning_steps=n, episodes=50, runs=500).lengths,
-        TEXTBOOK["fig_8_2_dyna"]["values"][f"n={n}"],
-    )
+    fit = learning.dyna_q(problems.dyna_maze(), planning_steps=n, episodes=50, runs=500)
+    assert_windows(fit.lengths, TEXTBOOK["fig_8_2_dyna"]["values"][f"n={n}"])
 
 
 @pytest.mark.parametrize(
@@ -79,17 +78,19 @@ def test_random_walks():
     for name, windows in TEXTBOOK["example_6_2_td_vs_mc"]["values"].items():
         options = {"step_size": float(name.split("=")[1]), "episodes": 100, "runs": 2000, "initial": 0.5}
         walk = problems.random_walk()
-        fit = (
-            learning.td(walk, **options)
-            if name.startswith("td")
-            else learning.mc_prediction(walk, first_visit=False, **options)
-        )
+        if name.startswith("td"):
+            fit = learning.td(walk, **options)
+        else:
+            fit = learning.mc_prediction(walk, first_visit=False, **options)
         assert_windows(fit.errors, windows)
-    for n, by_step_size in TEXTBOOK["fig_7_2_n_step"]["values"].items():
+
+
+def test_n_step_td():
+    walk = problems.random_walk(19)
+    for n_name, by_step_size in TEXTBOOK["fig_7_2_n_step"]["values"].items():
+        n = int(n_name.removeprefix("n="))
         for name, known in by_step_size.items():
-            fit = learning.n_step_td(
-                problems.random_walk(19), n=int(n[2:]), step_size=float(name[6:]), episodes=10, runs=500
-            )
+            fit = learning.n_step_td(walk, n=n, step_size=float(name.removeprefix("alpha=")), episodes=10, runs=500)
             assert_near(fit.errors.mean(axis=1), known)
 
 
@@ -112,19 +113,20 @@ def test_baird_diverges_and_says_so():
     weights = learning.semi_gradient_dp(model, target, features, initial, 0.01, 1000)
     assert weights[-1] == pytest.approx(TEXTBOOK["fig_11_2_baird"]["w_after_1000_sweeps"])
     options = {"behavior": behavior, "features": features, "initial": initial, "step_size": 0.01}
-    mean, error = (
-        f(learning.td(model, target, steps=200, runs=4000, **options).weights, axis=0) for f in (np.mean, np.std)
-    )
-    assert (np.abs(mean - weights[199]) < 0.02 * weights[199] + 4 * error / np.sqrt(4000)).all()
+    sampled = learning.td(model, target, steps=200, runs=4000, **options).weights
+    standard_error = sampled.std(axis=0) / np.sqrt(4000)
+    assert (np.abs(sampled.mean(axis=0) - weights[199]) < 0.02 * weights[199] + 4 * standard_error).all()
     with pytest.raises(fastrl.ConvergenceError, match="diverged in 3 of 3 runs") as caught:
         learning.td(model, target, steps=10**6, runs=3, **options)
-    assert caught.value.solution.diverged.all() and np.isfinite(caught.value.solution.weights).all()
+    assert caught.value.solution.diverged.all()
+    assert np.isfinite(caught.value.solution.weights).all()
 
 
 @pytest.mark.parametrize("sampling", ["ordinary", "weighted"])
 def test_blackjack_off_policy(sampling):
     model = problems.blackjack()
-    cautious, start = [isinstance(s, tuple) and s[0] < 20 for s in model.state_labels], (13, 2, True)
+    cautious = [isinstance(state, tuple) and state[0] < 20 for state in model.state_labels]
+    start = (13, 2, True)
     fit = learning.mc_prediction(
         model,
         cautious,

@@ -1,1 +1,1 @@
-"""The families of learners."""
+"""The learners. `fastrl.learning.protocols` says how to add one."""

@@ -1,177 +1,140 @@
-"""Planning with a learned model, by expected updates over the outcomes seen (Sutton and Barto, chapter 8)."""
+"""Dyna-Q and Dyna-Q+ (Sutton and Barto, sections 8.2 and 8.3), with expected updates."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple, TypeAlias, Unpack
+from typing import Any, NamedTuple, Unpack
 
-import numpy as np
-
-from fastrl.compilation.jit import compiled, inline
+from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
 from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import Schedule
-from fastrl.learning.builder import Options, Workshop
-from fastrl.learning.estimates import Table, move_towards
-from fastrl.learning.loop import Step
-from fastrl.learning.methods.learned_model import NEXT_INTO_STATE, PAIR, LearnedModel, new_model, with_room
-from fastrl.learning.methods.temporal_difference import first_action
-from fastrl.learning.policies import Exploring
+from fastrl.learning.builder import Builder
+from fastrl.learning.estimates import (
+    encode_step,
+)
+from fastrl.learning.experiment import read_experiment
+from fastrl.learning.methods.learned_model import LearnedModel, new_model, new_planning_tables, update_pair, with_room
+from fastrl.learning.options import LearnerOptions, takes_options
+from fastrl.learning.policies import (
+    choose_first,
+    choose_next,
+)
+from fastrl.learning.protocols import BehaviorPolicy, Clock, Estimates, Step
 from fastrl.learning.results import ACTION_VALUES, Fit
 from fastrl.learning.training import train
-from fastrl.linalg.heap import Heap, pop, raise_key
 
-_BONUS = 1e-3  # beside rewards of about 1, it takes thousands of steps to make a pair worth another try
-_PREDECESSORS = 10  # a rough count for one state, by which to judge the work of a step
+# Beside rewards of about 1, it takes thousands of steps to make a pair worth another try.
+_DEFAULT_BONUS = 1e-3
 
-
-@inline
-def _update(planner: Any, state: int, action: int, target: float, clock: tuple[int, int]) -> None:
-    move_towards(planner.estimates, unsigned(state), unsigned(action), target, clock, 1.0)
-    planner.values[unsigned(state)] = planner.estimates.best(unsigned(state))
+_STATE, _ACTION = range(2)  # the columns of `Dyna.known`
 
 
 @compiled
-class _Dyna(NamedTuple):
-    estimates: Table
+class Dyna(NamedTuple):
+    estimates: Estimates
     values: Floats  # by state: its best action's
-    actor: Exploring
+    policy: BehaviorPolicy
     discount: float
     model: LearnedModel
     planning_steps: int
-    bonus: float
-    largest: Floats  # the largest |reward| so far, if the bonus is to shrink with small rewards; otherwise empty
-    tried: Floats  # by pair: when last
-    known: Ints  # the (state, action) to plan with. Row 0 holds their number.
+    bonus: float  # κ, or 0 for Dyna-Q
+    largest_reward: Floats  # in size, so far. Empty unless κ shrinks with small rewards.
+    last_tried: Floats  # by pair: the time, or 0
+    known: Ints  # a row for each pair to plan with
+    n_known: Ints  # one number
 
-    def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
-        return first_action(self, state, point, clock, rng)
+    def begin(self, state: int, point: Floats, clock: Clock, rng: Stream) -> int:
+        return choose_first(self.policy, self.estimates, state, point, clock, rng)
 
-    def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
-        pair = signed(now.state) * self.estimates.weights.shape[1] + signed(now.action)
-        if self.tried[pair] == 0:
-            self.meet(signed(now.state), signed(now.action))
-        self.model.record(pair, now)
-        self.tried[pair] = clock[0]
-        if len(self.largest):
-            self.largest[0] = max(self.largest[0], abs(now.reward))
-        if self.planning_steps:  # the model now holds this step, and its target has less noise than the step's own
+    def learn(self, step: Step, clock: Clock, rng: Stream) -> int:
+        q = self.estimates
+        state = signed(step.state)
+        action = signed(step.action)
+        pair = state * q.weights.shape[1] + action
+
+        # Model learning.
+        if self.last_tried[pair] == 0:
+            self.note_first_try(state, action)
+        self.model.record(pair, step)
+        self.last_tried[pair] = clock.time
+        if len(self.largest_reward):
+            self.largest_reward[0] = max(self.largest_reward[0], abs(step.reward))
+
+        # Direct learning. The model now holds this step, and its target has less noise than the
+        # step's own. With no planning the step's own is used, which makes this Q-learning.
+        if self.planning_steps:
             target = self.model.target(pair, self.values, self.discount)
         else:
-            target = now.reward + self.discount * (0.0 if now.ended else self.values[now.after])
-        _update(self, now.state, now.action, target, clock)
+            next_value = 0.0 if step.ended else self.values[step.next_state]
+            target = step.reward + self.discount * next_value
+        update_pair(q, self.values, state, action, target, clock)
+
+        # Planning.
         for _ in range(self.planning_steps):
-            drawn = unsigned(1 + rng.integers(self.known[0, 0]))
-            self.plan(self.known[drawn, 0], self.known[drawn, 1], clock)
-        return unsigned(0) if now.last else self.actor.act(self.estimates, now.after, now.after, clock, rng)
+            drawn = unsigned(rng.integers(self.n_known[0]))
+            self.plan(self.known[drawn, _STATE], self.known[drawn, _ACTION], clock)
+        return choose_next(self.policy, q, encode_step(q, step), clock, rng)
 
-    def meet(self, state: int, action: int) -> None:
-        """At a pair's first try. With a bonus, all of a state's actions are planned with from its first visit."""
-        width = self.estimates.weights.shape[1]
-        if not self.bonus:
-            self.add_known(state, action)
-            return
-        for other in range(width):
-            if self.tried[state * width + other]:
-                return
-        for other in range(width):
-            if self.estimates.value(state, other) > -math.inf:
-                self.add_known(state, other)
-
-    def add_known(self, state: int, action: int) -> None:
-        self.known[0, 0] += 1
-        self.known[self.known[0, 0], 0] = state
-        self.known[self.known[0, 0], 1] = action
-
-    def plan(self, state: int, action: int, clock: tuple[int, int]) -> None:
+    def plan(self, state: int, action: int, clock: Clock) -> None:
         pair = unsigned(state * self.estimates.weights.shape[1] + action)
         target = self.model.target(pair, self.values, self.discount)
         if self.bonus:
-            if self.tried[pair] == 0:  # it is imagined to stay put, for nothing
+            if self.last_tried[pair] == 0:  # it is imagined to stay put, for nothing
                 target = self.discount * self.values[state]
-            unit = self.largest[0] if len(self.largest) and 0 < self.largest[0] < 1 else 1.0
-            target += self.bonus * unit * math.sqrt(clock[0] - self.tried[pair])
-        _update(self, state, action, target, clock)
+            bonus = self.bonus
+            if len(self.largest_reward) and 0 < self.largest_reward[0] < 1:
+                bonus *= self.largest_reward[0]
+            target += bonus * math.sqrt(clock.time - self.last_tried[pair])
+        update_pair(self.estimates, self.values, state, action, target, clock)
+
+    def note_first_try(self, state: int, action: int) -> None:
+        """Dyna-Q plans with the pairs tried, and Dyna-Q+ with all those of visited states."""
+        if not self.bonus:
+            self.add_known(state, action)
+            return
+        n_actions = self.estimates.weights.shape[1]
+        for other in range(n_actions):
+            if self.last_tried[state * n_actions + other]:
+                return  # the state was visited before
+        for other in range(n_actions):
+            if self.estimates.weights[state, other] > -math.inf:
+                self.add_known(state, other)
+
+    def add_known(self, state: int, action: int) -> None:
+        row = self.n_known[0]
+        self.known[row, _STATE] = state
+        self.known[row, _ACTION] = action
+        self.n_known[0] = row + 1
 
 
-@compiled
-class _Sweeping(NamedTuple):
-    estimates: Table
-    values: Floats  # by state: its best action's
-    actor: Exploring
-    discount: float
-    model: LearnedModel
-    planning_steps: int
-    threshold: float
-    errors: Floats  # by pair: its target less its value
-    queue: Heap
-
-    def begin(self, state: int, point: Floats, clock: tuple[int, int], rng: Stream) -> int:
-        return first_action(self, state, point, clock, rng)
-
-    def learn(self, now: Step, clock: tuple[int, int], rng: Stream) -> int:
-        q = self.estimates
-        pair = signed(now.state) * q.weights.shape[1] + signed(now.action)
-        self.model.record(pair, now)
-        self.errors[pair] = self.model.target(pair, self.values, self.discount) - q.value(now.state, now.action)
-        self.consider(pair)
-        for _ in range(self.planning_steps):
-            if self.queue.states[0] == 0:
-                break
-            self.plan(signed(pop(self.queue)), clock)
-        return unsigned(0) if now.last else self.actor.act(q, now.after, now.after, clock, rng)
-
-    def plan(self, pair: int, clock: tuple[int, int]) -> None:
-        """Update a pair, and pass the change in its state's value on to the errors of the pairs that lead there."""
-        model = self.model
-        state, action = divmod(pair, self.estimates.weights.shape[1])
-        before = self.values[state]
-        target = model.target(pair, self.values, self.discount)
-        _update(self, state, action, target, clock)
-        self.errors[pair] = target - self.estimates.value(state, action)
-        change = self.discount * (self.values[state] - before)
-        row = model.first_into_state[state]
-        while row:
-            source = model.transitions[row, PAIR]
-            self.errors[source] += model.probability(row, source) * change
-            self.consider(source)
-            row = model.transitions[row, NEXT_INTO_STATE]
-
-    def consider(self, pair: int) -> None:
-        error = abs(self.errors[pair])
-        if self.threshold < error < math.inf:
-            raise_key(self.queue, pair, error)
+def _new_learner(
+    builder: Builder,
+    planning_steps: int,
+    bonus: float | None,
+    last_outcome: bool,
+    step_size: Schedule | None,
+    epsilon: Schedule,
+) -> Dyna:
+    layout = builder.layout
+    q, values = new_planning_tables(builder, step_size)
+    n_pairs = math.prod(q.weights.shape)
+    return Dyna(
+        estimates=q,
+        values=values,
+        policy=builder.epsilon_greedy(epsilon),
+        discount=builder.discount,
+        model=new_model(builder, last_outcome),
+        planning_steps=whole_number(planning_steps, "planning_steps", 0),
+        bonus=_DEFAULT_BONUS if bonus is None else real_number(bonus, "bonus", 0),
+        largest_reward=layout.floats(1 if bonus is None else 0),
+        last_tried=layout.floats(n_pairs),
+        known=layout.integers(n_pairs, 2),
+        n_known=layout.integers(1),
+    )
 
 
-_Shared: TypeAlias = tuple[Table, Floats, Exploring, float, LearnedModel, int]
-_Parts: TypeAlias = Callable[[Workshop], _Shared]
-
-
-def _parts(step_size: Any, epsilon: Schedule, planning_steps: int, last_outcome: bool, shop: Workshop) -> _Shared:
-    """The fields that both planners begin with."""
-    shop.require_table("planning with a learned model")
-    q = shop.action_values(step_size)
-    values = shop.floats(shop.task.n_states, fill=shop.last_fill.max(axis=1))
-    return q, values, shop.exploring(epsilon), shop.discount, new_model(shop, last_outcome), planning_steps
-
-
-def _dyna(parts: _Parts, bonus: float | None, shop: Workshop) -> _Dyna:
-    shared = parts(shop)
-    pairs = shop.n_weights
-    largest = shop.floats(1 if bonus is None else 0)
-    bonus = _BONUS if bonus is None else real_number(bonus, "bonus", 0)
-    return _Dyna(*shared, bonus, largest, shop.floats(pairs), shop.integers(pairs + 1, 2))
-
-
-def _sweeping(parts: _Parts, threshold: float, shop: Workshop) -> _Sweeping:
-    shared = parts(shop)
-    pairs = shop.n_weights
-    queue = Heap(shop.floats(pairs + 2, fill=np.inf), shop.integers(pairs + 2), shop.integers(pairs))
-    return _Sweeping(*shared, threshold, shop.floats(pairs), queue)
-
-
+@takes_options(without=["features"])
 def dyna_q(
     env: Any,
     *,
@@ -179,20 +142,31 @@ def dyna_q(
     last_outcome: bool = False,
     step_size: Schedule | None = 0.1,
     epsilon: Schedule = 0.1,
-    **options: Unpack[Options],
+    **options: Unpack[LearnerOptions],
 ) -> Fit:
-    """After each step, an expected update of the pair just tried and of remembered pairs, drawn uniformly.
+    """Learn a model (r, p), and after each step update the pair just tried and some remembered ones.
+
+        Q(s, a) += α [r(s, a) + γ Σ_s' p(s' | s, a) max_b Q(s', b) - Q(s, a)]
 
     Args:
-        planning_steps: How many are drawn. With 0 it is Q-learning.
-        last_outcome: Remember only each pair's last outcome, as the book does. That follows a maze that
-            changes, and is wrong wherever moves or rewards are random.
+        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        planning_steps: How many remembered pairs are drawn, uniformly. With 0 it is Q-learning.
+        last_outcome: Remember only each pair's last outcome, as the book does. That follows a maze
+            that changes, and is wrong wherever moves or rewards are random.
+        step_size: α, as a number or a schedule. None gives sample averages.
+        epsilon: ε, the probability of a random action, as a number or a schedule.
+
+    >>> from fastrl import learning, problems
+    >>> fit = learning.dyna_q(problems.dyna_maze(), planning_steps=50, episodes=10, runs=20)
+    >>> print(fit.lengths[:, -1].mean() < 25)  # the shortest way takes 14 steps
+    True
     """
-    planning_steps = whole_number(planning_steps, "planning_steps", 0)
-    recipe = partial(_dyna, partial(_parts, step_size, epsilon, planning_steps, last_outcome), 0.0)
-    return train("dyna_q", Workshop(env, options), recipe, ACTION_VALUES, 1 + planning_steps, grow=with_room)
+    builder = Builder(read_experiment(env, options))
+    learner = _new_learner(builder, planning_steps, 0.0, last_outcome, step_size, epsilon)
+    return train("dyna_q", builder, learner, ACTION_VALUES, effort=1 + learner.planning_steps, grow=with_room)
 
 
+@takes_options(without=["features"])
 def dyna_q_plus(
     env: Any,
     *,
@@ -201,35 +175,28 @@ def dyna_q_plus(
     last_outcome: bool = False,
     step_size: Schedule | None = 0.1,
     epsilon: Schedule = 0.1,
-    **options: Unpack[Options],
+    **options: Unpack[LearnerOptions],
 ) -> Fit:
-    """`dyna_q` that plans with an extra reward of `bonus` × √(steps since the pair was tried).
+    """`dyna_q` that plans with an extra reward for a pair that was last tried τ steps ago.
 
-    Its values include that reward. By default `bonus` is 0.001, times the largest |reward| seen if that is below 1.
+        Q(s, a) += α [r(s, a) + κ √τ + γ Σ_s' p(s' | s, a) max_b Q(s', b) - Q(s, a)]
+
+    Its values include that reward.
+
+    Args:
+        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        planning_steps: How many pairs are drawn after each step, uniformly from the visited states'.
+        bonus: κ. By default 0.001, times the largest |reward| seen if that is below 1.
+        last_outcome: Remember only each pair's last outcome, as for `dyna_q`.
+        step_size: α, as a number or a schedule. None gives sample averages.
+        epsilon: ε, the probability of a random action, as a number or a schedule.
+
+    >>> from fastrl import learning, problems
+    >>> fit = learning.dyna_q_plus(problems.dyna_maze(), planning_steps=50, episodes=30, runs=20)
+    >>> print(fit.lengths[:, -1].mean() < 25)  # the shortest way takes 14 steps
+    True
     """
-    planning_steps = whole_number(planning_steps, "planning_steps", 0)
-    parts = partial(_parts, step_size, epsilon, planning_steps, last_outcome)
-    recipe = partial(_dyna, parts, bonus)
-    shop = Workshop(env, options)
-    return train("dyna_q_plus", shop, recipe, ACTION_VALUES, 1 + planning_steps, bounded=False, grow=with_room)
-
-
-def prioritized_sweeping(
-    env: Any,
-    *,
-    planning_steps: int = 5,
-    threshold: float = 0.0,
-    last_outcome: bool = False,
-    step_size: Schedule | None = 0.5,
-    epsilon: Schedule = 0.1,
-    **options: Unpack[Options],
-) -> Fit:
-    """After each step, update the remembered pairs with the largest errors above `threshold`, working backwards.
-
-    `last_outcome` is as for `dyna_q`.
-    """
-    planning_steps = whole_number(planning_steps, "planning_steps")
-    parts = partial(_parts, step_size, epsilon, planning_steps, last_outcome)
-    recipe = partial(_sweeping, parts, real_number(threshold, "threshold", 0))
-    effort = _PREDECESSORS * planning_steps
-    return train("prioritized_sweeping", Workshop(env, options), recipe, ACTION_VALUES, effort, grow=with_room)
+    builder = Builder(read_experiment(env, options))
+    learner = _new_learner(builder, planning_steps, bonus, last_outcome, step_size, epsilon)
+    effort = 1 + learner.planning_steps
+    return train("dyna_q_plus", builder, learner, ACTION_VALUES, effort=effort, is_bounded=False, grow=with_room)
