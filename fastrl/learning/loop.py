@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, kernel
 from fastrl.core.arrays import Floats, Ints, unsigned
@@ -22,7 +24,7 @@ _LEAST_DISCOUNT = 1e-200  # below it γ^t is taken as 0, before it becomes a slo
 class Plan(NamedTuple):
     """What is the same for all the runs of a block."""
 
-    key: int  # from the seed
+    key: np.uint64  # from the seed
     first_run: int
     episodes: int  # a run stops after this many episodes or steps, whichever comes first
     steps: int
