@@ -80,3 +80,18 @@ def test_a_chain_too_tangled_to_eliminate():
     for _ in range(200):
         truth = truth @ P
     assert np.abs(fastrl.state_distribution(model, np.zeros(20_000)) - truth).sum() < 1e-9
+
+
+@pytest.mark.parametrize("discount", [0.9, 1.0])
+@pytest.mark.parametrize("branching", [1, 2, 6])
+def test_distributions_against_lapack(discount, branching):
+    model, weights = problems.garnet(400, 2, branching), np.tile([1.0, 0.0] if branching == 1 else [0.3, 0.7], (400, 1))
+    P, start = fastrl.markov_chain(model, weights).toarray(), np.eye(400)[7]
+    np.testing.assert_allclose(
+        P, (weights.ravel()[:, None] * model.to_arrays()[0].toarray()).reshape(400, 2, 400).sum(axis=1)
+    )
+    if discount < 1:
+        truth = np.linalg.solve((np.eye(400) - discount * P).T, (1 - discount) * start)
+    else:
+        truth = start @ np.linalg.matrix_power((np.eye(400) + P) / 2, 2**16)
+    np.testing.assert_allclose(fastrl.state_distribution(model, weights, 7, discount=discount), truth, atol=1e-9)

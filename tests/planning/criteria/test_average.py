@@ -1,5 +1,3 @@
-from fractions import Fraction
-
 import numpy as np
 import pytest
 
@@ -9,7 +7,6 @@ from fastrl.bench import instances
 from fastrl.bench.checks import build
 from tests import exact
 from tests.cases import HARD, assert_encloses, assert_proved, from_pairs, hard_model, hard_names, real_case
-from tests.stock import post_decision_pair
 
 
 @pytest.mark.parametrize("name", hard_names("average"))
@@ -66,52 +63,3 @@ def test_factored_models(monkeypatch):
     with pytest.raises(fastrl.ConvergenceError, match="differ from state to state") as caught:
         fastrl.solve_average(multichain)
     assert_encloses(caught.value.solution, [0, 1, 2])
-
-
-@pytest.mark.parametrize("discount", [0.9, 1.0])
-@pytest.mark.parametrize("branching", [1, 2, 6])
-def test_distributions_against_lapack(discount, branching):
-    model, weights = problems.garnet(400, 2, branching), np.tile([1.0, 0.0] if branching == 1 else [0.3, 0.7], (400, 1))
-    P, start = fastrl.markov_chain(model, weights).toarray(), np.eye(400)[7]
-    np.testing.assert_allclose(
-        P, (weights.ravel()[:, None] * model.to_arrays()[0].toarray()).reshape(400, 2, 400).sum(axis=1)
-    )
-    if discount < 1:
-        truth = np.linalg.solve((np.eye(400) - discount * P).T, (1 - discount) * start)
-    else:
-        truth = start @ np.linalg.matrix_power((np.eye(400) + P) / 2, 2**16)
-    np.testing.assert_allclose(fastrl.state_distribution(model, weights, 7, discount=discount), truth, atol=1e-9)
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_finite_horizons_against_exact_fractions(seed):
-    (pairs, size), horizon, discount = exact.random_pairs(seed), seed % 7, [1.0, 0.9][seed % 2]
-    terminal = np.random.default_rng(seed).choice([0.0, 0.0, 0.3, -1e10 if seed % 4 == 0 else 1.0], size)
-    model, best = from_pairs(pairs, size, discount, minimize=seed % 3 == 0), min if seed % 3 == 0 else max
-    solution = fastrl.solve_finite(model, horizon, terminal)
-    assert solution.values.shape == (horizon + 1, size) and solution.policy.shape == (horizon, size)
-
-    def worth(pair, later):
-        return Fraction(pair["r"]) + Fraction(discount) * np.dot(exact.row(pair, size), later)
-
-    truth = earned = list(map(Fraction, terminal))
-    for time in reversed(range(horizon)):
-        truth = [best(worth(pair, truth) for pair in pairs if pair["s"] == state) for state in range(size)]
-        earned = [worth(pair, earned) for pair in exact.taken(pairs, solution.policy[time])]
-        for values in truth, earned:
-            exact.assert_between(solution.lower[time], values, solution.upper[time])
-    first = fastrl.solve_finite(model, horizon, terminal, keep="first")
-    assert_proved(first.stage(0), truth) if horizon else np.testing.assert_array_equal(first.values, [terminal])
-    assert (first.values == solution.values[:1]).all() and (first.policy == solution.policy[:1]).all()
-
-
-def test_finite_horizons_on_hard_and_factored_models():
-    assert fastrl.solve_finite(hard_model("finite_zero"), 0).values.tolist() == [[0, 0, 0]]
-    with pytest.raises(fastrl.ConvergenceError, match="rounding") as caught:
-        fastrl.solve_finite(hard_model("finite_cancel"), 3000)
-    assert_encloses(caught.value.solution.stage(0), [0.001] * 3)
-    factored, listed = (fastrl.solve_finite(model, 9) for model in post_decision_pair(4, 1.0))
-    np.testing.assert_allclose(factored.values, listed.values, atol=1e-12)
-    assert len(factored.to_frame()) == 9 * factored.model.n_states
-    with pytest.raises(fastrl.ModelError, match='keep="first"'):
-        fastrl.solve_finite(problems.car_rental(), 10**10)

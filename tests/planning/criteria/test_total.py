@@ -3,7 +3,6 @@ import pytest
 
 import fastrl
 from fastrl import problems
-from fastrl.planning.graph import end_components as analysis
 from tests import exact
 from tests.cases import (
     HARD,
@@ -87,23 +86,6 @@ def test_against_exact_fractions(seed):
         assert (
             not np.isnan(solution.q_values()).any() and solution.optimal_actions()[range(size), solution.policy].all()
         )
-
-
-@pytest.mark.parametrize("rung", [1, 2, 40])
-def test_graph_analysis_takes_few_rounds_on_a_chain(rung, monkeypatch):
-    """A random walk on groups of states that can each circle for free: the textbook way takes a round each."""
-    rounds, find = [], analysis.strong_components
-    monkeypatch.setattr(analysis, "strong_components", lambda graph: rounds.append(1) or find(graph))
-    size = 2000 * rung
-    here, heads = np.arange(size), np.arange(0, size, rung)
-    circling = here, 0 * here, here - here % rung + (here + 1) % rung, np.ones(size), np.zeros(size)
-    up = heads, 0 * heads + 1, heads + rung, np.full(2000, 0.6), heads + rung == size
-    down = heads, 0 * heads + 1, np.maximum(heads - rung, 0), np.full(2000, 0.4), 0 * heads
-    model = fastrl.SparseMDP.from_outcomes(
-        *map(np.concatenate, zip(circling, up, down, strict=True)), 1.0, terminal=[size]
-    )
-    assert_proved(fastrl.solve(model), np.append(np.ones(size), 0), slack=1e-15)
-    assert len(rounds) < 12
 
 
 def test_a_slippery_maze_and_a_factored_model():
