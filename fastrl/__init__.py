@@ -19,7 +19,7 @@ from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.io.loading import load
 from fastrl.io.saving import save
 from fastrl.models.function.model import FunctionMDP
-from fastrl.models.labels import Grid
+from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.sparse.model import SparseMDP

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -90,7 +90,7 @@ def simulate(
         return _collect(experiment, blocks, runs, trace_run)
 
 
-_shows_simulate_options = shows_options(cast(type, simulate), without=("arms", "agent"))
+_shows_simulate_options = shows_options(simulate, without=("arms", "agent"))
 
 
 @_shows_simulate_options

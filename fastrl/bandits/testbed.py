@@ -47,9 +47,6 @@ class Ledger(NamedTuple):
     pulls: Ints  # by arm
 
 
-Block = Ledger  # as the GPU back end imports it
-
-
 class Played(NamedTuple):
     """The results of a block of runs."""
 

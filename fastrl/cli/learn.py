@@ -14,6 +14,7 @@ import typer
 from typer import Option
 
 import fastrl
+from fastrl.learning.environment import KnownModel
 from fastrl import ModelError, learning
 from fastrl.cli.options import Json, Out, Plot, Seed, Threads, check_destinations
 from fastrl.cli.printing import print_json, print_table, with_error
@@ -149,16 +150,15 @@ def _summarize(fit: Fit) -> dict[str, float]:
 
 
 def _optimal_value(fit: Fit) -> float:
-    model = fit.shop.task.model
+    model = fit.environment.model
     assert model is not None  # the command offers no simulators
     return float(_expected_at_start(fit, fastrl.solve(model).values))
 
 
 def _expected_at_start(fit: Fit, values: Floats) -> Floats:
     """Average the last axis, which is the state, over where episodes start."""
-    environment = fit.shop.task.environment()
-    probabilities = np.diff(environment.cumulative, prepend=0.0)
-    return (values[..., environment.starts] * probabilities).sum(axis=-1)
+    assert isinstance(fit.environment, KnownModel)  # the command offers no simulators
+    return fit.environment.mean_at_start(values)
 
 
 def _write_files(fits: dict[str, Fit], out: Path | None, plot: Path | None) -> None:

@@ -12,10 +12,6 @@ from fastrl.core.errors import ModelError
 _ALWAYS_FITS = 2**25  # bytes. Below this, looking up the limits takes longer than the work
 
 
-class Sharing:
-    ranks = 1  # the processes among which vectors by state may be split
-
-
 class _Room(NamedTuple):
     size: int
     limit: str  # what sets it, as the end of a sentence

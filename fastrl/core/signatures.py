@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def shows_options(settings: type, without: Collection[str] = ()) -> Callable[[F], F]:
+def shows_options(settings: Callable[..., Any], without: Collection[str] = ()) -> Callable[[F], F]:
     """Spell out a function's `**options` in its signature and docstring. The function itself is unchanged.
 
     Args:
-        settings: A dataclass of the options. Its docstring ends with an "Options:" section.
+        settings: A dataclass or a function that takes the options. Its docstring ends with an "Options:" section.
         without: The options that this function refuses or does not use.
     """
     parameters = inspect.signature(settings).parameters.values()

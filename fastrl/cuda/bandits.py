@@ -9,7 +9,7 @@ import numpy as np
 
 from fastrl.bandits.custom import CustomArms
 from fastrl.bandits.greedy import EpsilonGreedy, Greedy
-from fastrl.bandits.testbed import REGRET, Block, Experiment, Played, begin, take_step
+from fastrl.bandits.testbed import REGRET, Experiment, Ledger, Played, begin, take_step
 from fastrl.bandits.thompson import Thompson
 from fastrl.bandits.ucb import UCB
 from fastrl.core.arrays import Floats, unsigned
@@ -32,7 +32,7 @@ from fastrl.cuda.runtime import (
 _BATCH_BYTES = 2**30  # of the runs that are on the card together
 _CALL_WORK = 2**34  # pulls × arms between chances to stop
 _MOST_RECORDS = 256  # in one launch
-_STATISTICS = 3  # in a record: the rows of `Block.latest`
+_STATISTICS = 3  # in a record: the rows of `Ledger.latest`
 _MEAN, _SQUARES = range(2)  # the moments of each; the squares are of deviations from the mean
 _RECORD_BYTES = 96  # for a block: its six moments, with the temporaries that combine them
 _SUMMERS = 2 if SIMULATED else 16  # threads that share the sum of one statistic
@@ -100,7 +100,7 @@ def _pooled(by_block: Floats, runs_by_block: Floats, n_runs: int) -> tuple[Float
 def _play(
     arms: Any,
     agent: Any,
-    block: Block,
+    block: Ledger,
     key: int,
     first_run: int,
     n_runs: int,

@@ -26,7 +26,7 @@ class CardSpace(Space):
         self._maxima = self.xp.zeros((3, self._blocks))
         self.counters = self.xp.zeros(_COUNTERS, np.int64)  # for `add_count`; 0 between launches
 
-    def place(self, array: Array) -> Array:
+    def put(self, array: Array) -> Array:
         return to_card(array)
 
     def fetch(self, array: Array) -> Array:

@@ -14,10 +14,6 @@ import numpy as np
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
-from fastrl.experiments.choosing import greatest, pick, random_argmax, softmax
-
-__all__ = ["EDGES", "STATE_WORDS", "Generators", "Key", "Stream", "gamma_scale", "new_generators", "seed_key", "unit"]
-__all__ += ["greatest", "pick", "random_argmax", "softmax"]
 
 Key: TypeAlias = int | np.uint64  # from `seed_key`
 

@@ -16,19 +16,14 @@ import numpy as np
 from fastrl.compilation.user_code.instances import Instance
 from fastrl.compilation.user_code.interpreting import Interpreter, NudgingInterpreter
 from fastrl.compilation.user_code.rehearsal import (
-    CALLS,
     MOST_SECONDS,
     Inconclusive,
     Outcome,
-    in_python,
     outcome_of,
-    rehearse_function,
     require_agreement,
     shown,
 )
 from fastrl.experiments.python_stream import PythonStream, kernels_loaded, new_stream
-
-__all__ = ["CALLS", "Rehearsal", "in_python", "rehearse_function"]
 
 
 class Rehearsal:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastrl.core.errors import ModelError
-from fastrl.models.labels import Grid, Labels, as_labels
+from fastrl.models.labels.labels import Grid, Labels, as_labels
 
 
 def encode_labels(labels: Labels, key: str, arrays: dict[str, Any]) -> dict[str, Any]:

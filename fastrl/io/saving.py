@@ -69,7 +69,7 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
     model = item if isinstance(item, Model) else getattr(item, "model", None)
     if not isinstance(model, Model):
         raise ModelError(f"expected a model or a solution, not {type(item).__name__}")
-    if model.is_split or getattr(item, "is_split", False):
+    if model.is_split or (isinstance(item, Solution) and item.is_split):
         raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
     dynamics = model.saved_state()
     if dynamics is None and item is model:

@@ -177,4 +177,4 @@ def _refuse(model: Model, faulty: Bools, fault: str) -> None:
     """`faulty` is by state, or by time and state."""
     if faulty.any():
         state = int(faulty.argmax()) % model.n_states
-        raise ModelError(f"{model.place(state)}: {fault}")
+        raise ModelError(f"{model.describe(state)}: {fault}")

@@ -10,7 +10,7 @@ from fastrl.compilation.jit import compiled, kernel
 from fastrl.core.arrays import Floats, Ints, signed
 from fastrl.core.memory import require_memory
 from fastrl.linalg.csr import Rows
-from fastrl.models.labels import Labels
+from fastrl.models.labels.labels import Labels
 
 
 class Encoder(Protocol):

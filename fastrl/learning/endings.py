@@ -6,7 +6,6 @@ import numpy as np
 
 from fastrl.core.arrays import Bools
 from fastrl.core.threads import Team
-from fastrl.models.function.model import FunctionMDP
 from fastrl.models.model import Model
 
 _ROUNDING = 1e-15  # of an expectation of numbers below 1
@@ -19,7 +18,7 @@ def ending_states(model: Model) -> Bools:
     before. So the test needs only backups, and holds nothing larger than a vector by state.
     """
     model = model.with_discount(1)
-    operator = model.recomputing(Team()) if isinstance(model, FunctionMDP) else model.operator(Team())
+    operator = model.recomputing(Team())
     states = np.arange(model.n_states)
     zeros = np.zeros(model.n_states)
     marks = np.random.default_rng(0).random(model.n_states)

@@ -12,13 +12,13 @@ from fastrl.core.arrays import Bools, Floats, Ints, as_floats, whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
 from fastrl.learning.endings import ending_states
+from fastrl.learning.model_environment import ModelEnvironment
 from fastrl.learning.protocols import CompiledEnvironment
-from fastrl.learning.samplers import ModelEnvironment, sampler
 from fastrl.learning.simulators import Simulator
 from fastrl.linalg.csr import Rows
-from fastrl.models.by_label import is_labelled, read_by_pair
-from fastrl.models.function.model import FunctionMDP
-from fastrl.models.labels import Labels
+from fastrl.models.labels.by_label import read_by_pair
+from fastrl.models.labels.input_forms import is_labelled
+from fastrl.models.labels.labels import Labels
 from fastrl.models.model import Model, check_discount
 from fastrl.models.policy import Policy
 from fastrl.models.sparse.model import SparseMDP
@@ -134,14 +134,14 @@ class KnownModel(Environment):
         self.sign = model.sign
         self.max_episode_steps = getattr(model, "max_episode_steps", None)
         self.ending = ending_states(self.model)
-        self.has_user_code = isinstance(model, FunctionMDP)
+        self.has_user_code = model.runs_user_code
 
         weights = self.model.start if start is None else self.model.distribution(start)
         if weights is None or exploring_starts:
             weights = np.ones(self.n_states) if self.ending.all() else np.where(self.ending, 0.0, 1.0)
         self._starts = np.flatnonzero(weights)
         self._cumulative = np.cumsum(weights[self._starts]) / weights.sum()
-        self._sampler = sampler(self.model)
+        self._sampler = self.model.sampler()
 
     def compiled(self) -> CompiledEnvironment:
         return ModelEnvironment(self._sampler, self._starts, self._cumulative, self.ending, np.empty(0))

@@ -9,7 +9,8 @@ import numpy as np
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
-from fastrl.experiments.random import Stream, greatest, random_argmax
+from fastrl.experiments.choosing import greatest, random_argmax
+from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import SAMPLE_AVERAGE, Rate
 from fastrl.learning.encoders import Encoder
 from fastrl.learning.protocols import Clock, Estimates, FeatureHandle, Scores, Step, Transition

@@ -14,7 +14,7 @@ from fastrl.learning.environment import Environment, read_environment
 from fastrl.learning.features import read_features
 from fastrl.learning.initial import initial_values, initial_weights
 from fastrl.learning.options import LearnerOptions, read_settings
-from fastrl.models.labels import Labels
+from fastrl.models.labels.labels import Labels
 
 UNLIMITED = 2**62  # a count that is never reached, and that kernels can add to without overflow
 DEFAULT_EPISODE_STEPS = 100_000  # so that a run of `episodes=` stops even if its policy never ends one

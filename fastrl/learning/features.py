@@ -14,8 +14,11 @@ from fastrl.core.errors import ModelError
 from fastrl.learning.encoders import Features, RowLookup, Tiles
 from fastrl.learning.environment import Environment
 from fastrl.linalg.csr import Rows
-from fastrl.models.by_label import indexed_by_state, is_labelled, is_pandas, require_all, state_entries
-from fastrl.models.labels import Grid, Labels, as_labels
+from fastrl.models.labels.by_label import state_entries
+from fastrl.models.labels.frames import indexed_by_state
+from fastrl.models.labels.input_forms import is_labelled, is_pandas
+from fastrl.models.labels.keys import require_all
+from fastrl.models.labels.labels import Grid, Labels, as_labels
 from fastrl.models.rows import read_matrix
 
 

@@ -11,8 +11,11 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
 from fastrl.learning.environment import Environment
-from fastrl.models.by_label import by_pair, by_state, distinct_ids, is_grid_picture, is_labelled, is_pandas, require_all
-from fastrl.models.labels import Grid, Labels
+from fastrl.models.labels.by_label import by_pair, by_state
+from fastrl.models.labels.frames import is_grid_picture
+from fastrl.models.labels.input_forms import is_labelled, is_pandas
+from fastrl.models.labels.keys import distinct_ids, require_all
+from fastrl.models.labels.labels import Grid, Labels
 from fastrl.models.model import Model
 
 
@@ -37,7 +40,7 @@ def _values_by_label(given: Any, environment: Environment) -> Floats:
     values = np.array(read(model, given, "initial", missing=np.nan))
     values[environment.ending] = 0.0
     if not np.isfinite(values).all():
-        where = model.place(*np.argwhere(~np.isfinite(values))[0])
+        where = model.describe(*np.argwhere(~np.isfinite(values))[0])
         raise ModelError(f"initial has no finite number for {where}")
     return values
 

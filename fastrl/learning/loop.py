@@ -10,7 +10,8 @@ import numpy as np
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, kernel
 from fastrl.core.arrays import Floats, Ints, unsigned
-from fastrl.experiments.random import Generators, Stream, greatest
+from fastrl.experiments.choosing import greatest
+from fastrl.experiments.random import Generators, Stream
 from fastrl.learning.memory import Memory
 from fastrl.learning.protocols import Clock, CompiledEnvironment, Estimates, Learner, Step
 

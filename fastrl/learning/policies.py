@@ -11,13 +11,14 @@ from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, signed, unsigned
 from fastrl.core.errors import ModelError
-from fastrl.experiments.random import Stream, greatest
+from fastrl.experiments.choosing import greatest
+from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import Rate
 from fastrl.learning.environment import Environment
 from fastrl.learning.estimates import STATE_VALUE
 from fastrl.learning.protocols import BehaviorPolicy, Clock, Estimates, FeatureHandle, Transition
-from fastrl.learning.samplers import draw_entry
 from fastrl.linalg.csr import Rows
+from fastrl.models.sampling import draw_entry
 
 NO_ACTION = unsigned(0)  # what a learner returns after an episode's last step
 
@@ -158,7 +159,7 @@ def read_behavior(environment: Environment, behavior: Any, needed: Any) -> Rows:
     missed = never_taken & ~environment.ending[states]
     if missed.any():
         first = missed.argmax()
-        where = environment.labelled.place(states[first], actions[first])
+        where = environment.labelled.describe(states[first], actions[first])
         raise ModelError(
             f"{where}: the behavior policy never takes this action, so it does not cover the target policy"
         )

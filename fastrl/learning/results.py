@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,12 +76,6 @@ class Fit:
         if self.truncated.any():
             summary += f", {self.truncated.sum():,} episodes cut short"
         return f"<Fit: {summary}>"
-
-    @property
-    def shop(self) -> Any:
-        """What `fastrl learn` reads of `environment`."""
-        task = SimpleNamespace(model=self.environment.model, environment=self.environment.compiled)
-        return SimpleNamespace(task=task)
 
     @property
     def weights(self) -> Floats:

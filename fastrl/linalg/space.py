@@ -31,7 +31,7 @@ class Space:
         zeros: Floats = self.xp.zeros(self.size)
         return zeros
 
-    def place(self, array: Array) -> Array:
+    def put(self, array: Array) -> Array:
         """A private working copy of a whole array."""
         return array.copy()
 

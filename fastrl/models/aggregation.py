@@ -53,13 +53,13 @@ class AggregatedOperator(BellmanOperator):
         self._aggregation = aggregation
 
     def first_policy(self) -> Ints:
-        return self.space.place(np.zeros(self.n_states, np.int64))
+        return self.space.put(np.zeros(self.n_states, np.int64))
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         space = self.space
         aggregated, actions = self._aggregation(self._expectation(space.collect(values)))
-        out[:] = space.place(aggregated)
-        actions = space.place(actions)
+        out[:] = space.put(aggregated)
+        actions = space.put(actions)
         switched = int(space.sum((policy != actions).sum()))
         policy[:] = actions
         return Residual(

@@ -18,7 +18,7 @@ def reward_fault(model: Model, reward: float) -> str:
 
 def no_action(model: Model, state: int) -> ModelError:
     return ModelError(
-        f"{model.place(state)} has no action available; its rows may be missing or misnumbered "
+        f"{model.describe(state)} has no action available; its rows may be missing or misnumbered "
         "(ids count from 0), or all its actions marked unavailable; if it ends the process, "
         "give it one action that stays there and pays what it is worth a step: "
         "0 for a plain ending, and a large penalty for a state that must be avoided"

@@ -20,9 +20,9 @@ from fastrl.core.devices import count_ranks
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.models.by_label import by_state
-from fastrl.models.input_forms import is_labelled
-from fastrl.models.labels import Labels, as_labels
+from fastrl.models.labels.by_label import by_state
+from fastrl.models.labels.input_forms import is_labelled
+from fastrl.models.labels.labels import Labels, as_labels
 from fastrl.models.operator import BellmanOperator, ExplicitOperator
 from fastrl.models.reward_sums import EXACT, RewardErrors
 from fastrl.models.rows import ROW_SUM_SLACK
@@ -204,7 +204,7 @@ class Model(metaclass=_FrozenOnceBuilt):
         is_valid = weights >= 0  # NaN is not
         if not is_valid.all():
             state = int(is_valid.argmin())
-            raise ModelError(f"{self.place(state)}: {name} gives it the probability {weights[state]}")
+            raise ModelError(f"{self.describe(state)}: {name} gives it the probability {weights[state]}")
         total = weights.sum()
         if not abs(total - 1) <= ROW_SUM_SLACK:
             raise ModelError(f"{name} must be a state, or probabilities that sum to 1, but sums to {total:.10g}")
@@ -220,7 +220,7 @@ class Model(metaclass=_FrozenOnceBuilt):
             return by_state(self, {given: 1.0}, name, missing=0.0)
         return np.empty(0)
 
-    def place(self, state: int | np.integer[Any], action: int | np.integer[Any] | None = None) -> str:
+    def describe(self, state: int | np.integer[Any], action: int | np.integer[Any] | None = None) -> str:
         """A state or a pair in the user's labels, for messages."""
         where = f"state {self.state_labels[int(state)]!r}"
         if action is None:

@@ -115,7 +115,7 @@ class BellmanOperator(ABC):
 
     def encode(self, actions: Ints) -> Ints:
         """The policy that takes these available actions."""
-        return self.space.place(actions.astype(self.first_policy().dtype))
+        return self.space.put(actions.astype(self.first_policy().dtype))
 
 
 class ExplicitOperator(BellmanOperator):

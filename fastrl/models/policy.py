@@ -12,11 +12,12 @@ from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, take_rows
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.aggregation import AggregatedOperator
+from fastrl.models.labels.input_forms import is_sparse
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator, ExplicitOperator, PolicyOperator, Residual
 from fastrl.models.policy_labels import Choices, policy_array
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
-from fastrl.models.rows import checked_rows, is_sparse, read_matrix, row_fault
+from fastrl.models.rows import checked_rows, read_matrix, row_fault
 from fastrl.models.structure import RowFacts, Structure
 
 
@@ -43,7 +44,7 @@ class Policy:
             raise ModelError(f"the policy has shape {given.shape}, but must be {wanted}")
         offered = model.offers(self.states, self.actions)
         if not offered.all():
-            where = model.place(self.states[offered.argmin()], self.actions[offered.argmin()])
+            where = model.describe(self.states[offered.argmin()], self.actions[offered.argmin()])
             raise ModelError(f"{where}: the policy takes this action, but it is not available")
 
     def _read_ids(self, actions: Ints) -> None:
@@ -51,7 +52,7 @@ class Policy:
         if outside.any():
             state = int(outside.argmax())
             advice = f"an array holds ids, 0 to {self.model.n_actions - 1}; for labels give a mapping or a function"
-            raise ModelError(f"{self.model.place(state)}: the policy's action {actions[state]} is no id; {advice}")
+            raise ModelError(f"{self.model.describe(state)}: the policy's action {actions[state]} is no id; {advice}")
         self.states = np.arange(self.model.n_states)
         self.actions = actions
         self.weights = np.ones(self.model.n_states)
@@ -61,7 +62,7 @@ class Policy:
         view, width = read_matrix(given, "the policy")
 
         def describe(state: int) -> str:
-            return f"the policy in {self.model.place(state)}"
+            return f"the policy in {self.model.describe(state)}"
 
         def explain(state: int) -> str:
             """The columns are actions here, and the usual causes do not apply."""
@@ -158,7 +159,7 @@ class _FixedActions(BellmanOperator):
         self._policy_operator = full.policy_operator(full.encode(actions))
 
     def first_policy(self) -> Ints:
-        return self.space.place(self._actions)
+        return self.space.put(self._actions)
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         residual = self._policy_operator(values, out)

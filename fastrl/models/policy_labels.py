@@ -10,16 +10,16 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import keyed_like, pair_entries, state_entries
-from fastrl.models.input_forms import has_labels, is_frame, is_labelled, is_pandas, is_series
-from fastrl.models.label_keys import distinct_ids, require_all
-from fastrl.models.labelled_frames import (
+from fastrl.models.labels.by_label import keyed_like, pair_entries, state_entries
+from fastrl.models.labels.frames import (
     grid_cells,
     indexed_by_pair,
     indexed_by_state,
     is_grid_picture,
 )
-from fastrl.models.labels import as_python_objects, as_whole_number
+from fastrl.models.labels.input_forms import has_labels, is_frame, is_labelled, is_pandas, is_series
+from fastrl.models.labels.keys import distinct_ids, require_all
+from fastrl.models.labels.labels import as_python_objects, as_whole_number
 from fastrl.models.model import Model
 
 if TYPE_CHECKING:
@@ -228,7 +228,7 @@ def _action_ids(model: Model, entries: list[Any]) -> Ints:
 
 
 def _action_probabilities(model: Model, state: int, entry: Any) -> Floats:
-    name = f"the policy in {model.place(state)}"
+    name = f"the policy in {model.describe(state)}"
     if isinstance(entry, Mapping) or is_pandas(entry):
         actions = distinct_ids(model.action_labels, entry.keys(), name, "action")
         probabilities = np.zeros(model.n_actions)

@@ -14,8 +14,8 @@ from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import MAX_INDEX, Rows, blank_rows, listed, opaque_one, steady_length
-from fastrl.models.input_forms import is_sparse as is_sparse
-from fastrl.models.labels import Labels
+from fastrl.models.labels.input_forms import is_sparse
+from fastrl.models.labels.labels import Labels
 from fastrl.models.row_sums import negative_causes, row_sum_fault
 from fastrl.models.structure import RowFacts
 
@@ -91,7 +91,7 @@ def checked_rows(
     chosen: Ints,
     n_columns: int,
     normalize: bool,
-    place: Callable[[int], str],
+    name_row: Callable[[int], str],
     team: Team,
     explain: Callable[[int], str] | None = None,
 ) -> tuple[Rows, RowFacts]:
@@ -100,7 +100,7 @@ def checked_rows(
     Args:
         chosen: The rows to copy, or `ALL`.
         normalize: Accept any positive sum, and not only those within `ROW_SUM_SLACK` of 1.
-        place: For errors. `place(i)` names the ith chosen row in the user's labels.
+        name_row: For errors. `name_row(i)` names the ith chosen row in the user's labels.
         explain: For errors. `explain(row)` says what is wrong with that row of `given`.
     """
     rows = blank_rows(given, chosen)
@@ -116,7 +116,7 @@ def checked_rows(
         return rows, RowFacts(max(longest), all(consecutive))
     row = int(chosen[faulty]) if len(chosen) else faulty
     fault = explain(row) if explain else row_fault(given, row, Labels(n_columns))
-    raise ModelError(f"{place(faulty)}: {fault}")
+    raise ModelError(f"{name_row(faulty)}: {fault}")
 
 
 @kernel

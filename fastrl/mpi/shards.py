@@ -10,8 +10,8 @@ from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import Rows, take_rows
-from fastrl.models.input_forms import is_pandas
-from fastrl.models.labels import Labels
+from fastrl.models.labels.input_forms import is_pandas
+from fastrl.models.labels.labels import Labels
 from fastrl.models.model import ExplicitModel, Model
 from fastrl.models.rows import read_matrix
 from fastrl.models.sparse.model import SparseMDP

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.linalg.space import Array
 from fastrl.models.model import SOLUTION_BYTES
@@ -18,7 +17,6 @@ from fastrl.mpi.world import RANK, RANKS, WORLD, own_range
 from fastrl.planning.solution import Solution, StateResult
 
 _MESSAGE = 2**26  # entries in one message, well within MPI's 32-bit counts
-_NOT_WHOLE = "this is one rank's share of a solution; call gather() on every rank, and use rank 0's result"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,11 +51,6 @@ class Share(Solution):
         owner = int(np.searchsorted(self.edges, state, "right")) - 1
         result = self._result(state - self.states.start) if owner == RANK else None
         return WORLD.bcast(result, root=owner)
-
-    def _needs_all_states(self, *_: Any, **__: Any) -> NoReturn:
-        raise ModelError(_NOT_WHOLE)
-
-    to_frame = q_values = optimal_actions = _needs_all_states
 
 
 def gather_on_all(share: Array, edges: Ints) -> Array:

@@ -22,7 +22,7 @@ class RankSpace(Space):
         self.states = own_range(edges)
         super().__init__(len(self.states))
 
-    def place(self, array: Array) -> Array:
+    def put(self, array: Array) -> Array:
         return cast(Array, array[self.states.start : self.states.stop].copy())
 
     def collect(self, array: Array) -> Array:

@@ -81,4 +81,4 @@ class SparseOnRanks(BellmanOperator):
         return self._local.action_ids(policy)
 
     def encode(self, actions: Ints) -> Ints:
-        return self._local.encode(self.space.place(actions))
+        return self._local.encode(self.space.put(actions))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -50,6 +50,8 @@ class Solution:
     >>> solution.optimal_actions()[0]
     array([ True, False])
     """
+
+    is_split: ClassVar[bool] = False  # whether its arrays hold only one MPI rank's states
 
     model: Model
     values: Floats
@@ -104,10 +106,12 @@ class Solution:
 
     def to_frame(self) -> pandas.DataFrame:
         """A row per state, in state order: its label, `action`, `value`, `lower` and `upper`."""
+        self._require_whole()
         return state_frame(self.model, self.policy, {"value": self.values, "lower": self.lower, "upper": self.upper})
 
     def _action_values(self, values: Floats) -> Floats:
         """To maximise, from values in the user's sense, which may be infinite."""
+        self._require_whole()
         values = self.model.sign * values
         backup = self.model.sharpest_form(self.error_bound).action_values
         table = backup(np.where(np.isinf(values), 0.0, values))
@@ -116,6 +120,11 @@ class Solution:
             if is_infinite.any():
                 table[backup(_HUGE * is_infinite) > backup(np.zeros(len(values)))] = infinity
         return table
+
+    def _require_whole(self) -> None:
+        if self.is_split:
+            advice = "call gather() on every rank, and use rank 0's result"
+            raise ModelError(f"this is one rank's share of a solution; {advice}")
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.models.labels import Grid
+from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
 from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
@@ -134,7 +134,8 @@ def _draw_dots(panel: Axes, model: Model, by_state: Floats | Ints, title: str) -
 def _draw_map(panel: Axes, grid: Grid, by_state: Floats | Ints, title: str, **colours: Any) -> AxesImage:
     vertical, horizontal, *other_axes = map(plain, grid.axes)
     middle = [size // 2 for size in grid.shape[2:]]
-    plane = grid.spread(by_state.astype(float), np.nan)[:, :, *middle]
+    whole: Any = grid.spread(by_state.astype(float), np.nan)
+    plane = whole[:, :, *middle]
     if other_axes:
         title += " at " + ", ".join(f"{axis} = {at}" for axis, at in zip(other_axes, middle, strict=True))
     panel.set(title=title, ylabel=vertical, xlabel=horizontal)

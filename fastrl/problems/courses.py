@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from fastrl.core.errors import ModelError
-from fastrl.models.labels import Grid
+from fastrl.models.labels.labels import Grid
 from fastrl.models.sparse.model import SparseMDP
 from fastrl.problems.gridworld import MOVES, gridworld
 from fastrl.problems.regular import deterministic_model

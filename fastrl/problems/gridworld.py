@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastrl.core.arrays import Ints, real_number
 from fastrl.core.errors import ModelError
-from fastrl.models.labels import Grid
+from fastrl.models.labels.labels import Grid
 from fastrl.models.sparse.model import SparseMDP
 from fastrl.problems.maps import read_map
 from fastrl.problems.regular import regular_model, require_memory_to_build

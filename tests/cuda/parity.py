@@ -57,7 +57,7 @@ def test_backups_match(name):
         policy = operator.first_policy()
         greedy = space.zeros()
         fixed = space.zeros()
-        change = operator.greedy_backup(space.place(start), greedy, policy)
+        change = operator.greedy_backup(space.put(start), greedy, policy)
         followed = operator.policy_operator(policy)(greedy, fixed)
         vectors = space.fetch(greedy), space.fetch(fixed), operator.action_ids(space.fetch(policy))
         results.append(np.concatenate([change, followed[:2], [space.count_outside(fixed, -0.1, 0.2)], *vectors]))

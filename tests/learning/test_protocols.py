@@ -10,9 +10,9 @@ from fastrl.learning import protocols
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import LinearValues, Table, encode_step, update
 from fastrl.learning.experiment import read_experiment
+from fastrl.learning.model_environment import ModelEnvironment
 from fastrl.learning.policies import EpsilonGreedy, FixedPolicy, choose_first, choose_next
 from fastrl.learning.results import ACTION_VALUES
-from fastrl.learning.samplers import ModelEnvironment
 from fastrl.learning.training import train
 from tests.learning.tasks import LINE
 

@@ -33,7 +33,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 def _our_backup(model: Instance) -> Launch:
     operator = back_end("cuda").open_operator(build(model), Team())
-    values = operator.space.place(start_values(model))
+    values = operator.space.put(start_values(model))
     out = operator.space.zeros()
     policy = operator.first_policy()
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Unpack
 
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats
-from fastrl.experiments.random import Stream, random_argmax
+from fastrl.experiments.choosing import random_argmax
+from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import Schedule
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats, signed, unsigned
-from fastrl.experiments.random import Stream, pick, softmax
+from fastrl.experiments.choosing import pick, softmax
+from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import Schedule, as_step_size
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (

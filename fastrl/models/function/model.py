@@ -15,7 +15,7 @@ from fastrl.core.memory import available_memory
 from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
 from fastrl.models.function.operator import CALL_WORK, FunctionOperator
-from fastrl.models.labels import Grid, Labels, as_labels, read_amounts
+from fastrl.models.labels.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
 from fastrl.models.operator import BellmanOperator, policy_type
 from fastrl.models.sparse.model import SparseMDP

@@ -21,7 +21,7 @@ from fastrl.models.function.dynamics import Dynamics
 from fastrl.models.function.rehearsal import rehearse, what_python_does
 from fastrl.models.function.tabulation import Counts
 from fastrl.models.function.wrapping import StepFunction
-from fastrl.models.labels import Labels
+from fastrl.models.labels.labels import Labels
 from fastrl.models.model import Model
 from fastrl.models.row_sums import row_sum_fault
 from fastrl.models.rows import ROW_SUM_SLACK
@@ -116,14 +116,14 @@ class Survey:
         return _Measures(*np.max(by_stretch, axis=0).tolist())
 
     def _name_call(self, state: int, action: int, event: int) -> str:
-        return f"{self._model.place(state, action)}, event {self._event_labels[event]!r}"
+        return f"{self._model.describe(state, action)}, event {self._event_labels[event]!r}"
 
     def _explain(self, fault: _Fault) -> ModelError:
         state, action, event, verdict = fault
         if verdict == _NO_ACTION:
             return no_action(self._model, state)
         if verdict == _BAD_SUM:
-            return ModelError(f"{self._model.place(state, action)}: {self._sum_fault(state, action)}")
+            return ModelError(f"{self._model.describe(state, action)}: {self._sum_fault(state, action)}")
         return ModelError(f"{self._name_call(state, action, event)}: {self._call_fault(fault)}")
 
     def _sum_fault(self, state: int, action: int) -> str:

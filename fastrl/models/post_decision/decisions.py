@@ -119,7 +119,7 @@ def _post_indices(
     point = tuple(int(np.broadcast_to(coordinate, full_shape)[entry]) for coordinate in coordinates)
     mark = "cost of inf" if model.minimize else "reward of -inf"
     raise ModelError(
-        f"{model.place(state, action)}: the decision leads to {point}, off the grid {post_shape}; "
+        f"{model.describe(state, action)}: the decision leads to {point}, off the grid {post_shape}; "
         f"clip it, or give the action a {mark} there"
     )
 
@@ -131,7 +131,7 @@ def _settle_faulty_rewards(model: Model, tables: Decisions, offered: Groups) -> 
     if faulty_pair is not None:
         state, action = faulty_pair
         _, reward = tables.of(np.array(state), action)
-        raise ModelError(f"{model.place(state, action)}: {reward_fault(model, model.sign * float(reward))}")
+        raise ModelError(f"{model.describe(state, action)}: {reward_fault(model, model.sign * float(reward))}")
     tables.outer_reward[faulty.outer.T] = -np.inf
     tables.inner_reward[faulty.inner] = -np.inf
 

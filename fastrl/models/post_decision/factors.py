@@ -14,8 +14,8 @@ from fastrl.core.arrays import Floats, as_floats
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, Rows
-from fastrl.models.input_forms import is_sparse
-from fastrl.models.labelled_axes import chance_matrix
+from fastrl.models.labels.input_forms import is_sparse
+from fastrl.models.post_decision.labelled_axes import chance_matrix
 from fastrl.models.rows import ROW_SUM_SLACK, checked_rows, read_matrix
 
 NEGLIGIBLE = 2.0**-70  # dense products skip smaller probabilities, and the bounds allow for it

@@ -13,12 +13,12 @@ from fastrl.core.devices import count_ranks
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.rounding import Rounding
-from fastrl.models.labelled_axes import post_reward_arrays
-from fastrl.models.labels import Grid, as_labels, read_amounts
+from fastrl.models.labels.labels import Grid, as_labels, read_amounts
 from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
 from fastrl.models.post_decision.decisions import tabulate
 from fastrl.models.post_decision.expansion import expand
 from fastrl.models.post_decision.factors import NEGLIGIBLE, Factor, read_factors
+from fastrl.models.post_decision.labelled_axes import post_reward_arrays
 from fastrl.models.post_decision.operator import PostDecisionOperator
 from fastrl.models.post_decision.post_rewards import read_post_rewards
 from fastrl.models.post_decision.saved import KIND, read_dynamics, write_dynamics

@@ -9,11 +9,11 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import read_by_state
-from fastrl.models.input_forms import has_labels, is_labelled, is_pandas, is_sparse
-from fastrl.models.label_keys import are_all_known, labels_from, positions_in
-from fastrl.models.labelled_frames import row_labels, square_matrix
-from fastrl.models.labels import Labels, as_labels
+from fastrl.models.labels.by_label import read_by_state
+from fastrl.models.labels.frames import row_labels, square_matrix
+from fastrl.models.labels.input_forms import has_labels, is_labelled, is_pandas, is_sparse
+from fastrl.models.labels.keys import are_all_known, labels_from, positions_in
+from fastrl.models.labels.labels import Labels, as_labels
 from fastrl.models.readers.rewards import labelled_rewards, reward_keys
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import all_pairs
-from fastrl.models.input_forms import has_labels, is_labelled, is_sparse, refuse_nested_labels
+from fastrl.models.labels.by_label import all_pairs
+from fastrl.models.labels.input_forms import has_labels, is_labelled, is_sparse, refuse_nested_labels
 from fastrl.models.readers.array_labels import ArrayLabels, is_labelled_by_action, is_list, is_matrix
 from fastrl.models.rows import read_matrix, row_of_each_entry
 
@@ -77,13 +77,6 @@ def read_arrays(
     else:
         rewards, by_entry = _plain_rewards(R, stack, n_actions, states, actions)
     return PairForm(stack.matrix, rewards, states, actions, by_entry, labels.states, labels.actions)
-
-
-def pair_form(P: Any, R: Any, layout: str | None, options: dict[str, Any]) -> tuple[Any, Floats, Ints, Ints, bool]:
-    """`read_arrays`, with the labels taken from `options` and left there."""
-    form = read_arrays(P, R, layout, options.get("state_labels"), options.get("action_labels"))
-    options.update(state_labels=form.state_labels, action_labels=form.action_labels)
-    return form.P, form.R, form.states, form.actions, form.by_entry
 
 
 def _is_matrix_list(given: Any) -> bool:

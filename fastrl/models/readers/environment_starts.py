@@ -10,8 +10,8 @@ import numpy as np
 
 from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import read_by_state
-from fastrl.models.labels import Labels
+from fastrl.models.labels.by_label import read_by_state
+from fastrl.models.labels.labels import Labels
 from fastrl.models.readers.wrappers import are_same_transitions, has_users_reset, own_attribute
 
 _RESETS = 1000  # a start with a 1% chance is then missed once in 23,000 times

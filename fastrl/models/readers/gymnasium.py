@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.core.errors import ModelError
-from fastrl.models.labels import as_labels, ending_label, in_label_order
-from fastrl.models.outcomes import Transitions
+from fastrl.models.labels.labels import as_labels, ending_label, in_label_order
 from fastrl.models.readers.environment_starts import start_distribution
+from fastrl.models.readers.outcomes import Transitions
 from fastrl.models.readers.wrappers import unwrap
 
 _FORM_OF_P = "P[state][action] must list (probability, next state, reward, terminated)"

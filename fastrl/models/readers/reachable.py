@@ -11,8 +11,8 @@ import numpy as np
 from fastrl.core.arrays import Ints, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
-from fastrl.models.labels import in_label_order
-from fastrl.models.outcomes import Transitions
+from fastrl.models.labels.labels import in_label_order
+from fastrl.models.readers.outcomes import Transitions
 from fastrl.models.readers.starts_and_ends import TerminalStates, start_probabilities
 
 _MOST_OUTCOMES = 10**7  # of one state, so that an endless generator stops too

@@ -10,10 +10,10 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import read_by_pair, read_by_state
-from fastrl.models.input_forms import is_default_index, is_frame, is_pandas, is_series
-from fastrl.models.labelled_frames import indexed_by_state, is_named_actions_by_states
-from fastrl.models.labels import Labels
+from fastrl.models.labels.by_label import read_by_pair, read_by_state
+from fastrl.models.labels.frames import indexed_by_state, is_named_actions_by_states
+from fastrl.models.labels.input_forms import is_default_index, is_frame, is_pandas, is_series
+from fastrl.models.labels.labels import Labels
 
 
 def labelled_rewards(

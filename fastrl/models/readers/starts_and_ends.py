@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import as_collection, is_pandas, is_series
-from fastrl.models.lookalikes import appearance
+from fastrl.models.labels.input_forms import as_collection, is_pandas, is_series
+from fastrl.models.labels.lookalikes import appearance
 
 
 def start_probabilities(start: Any) -> Mapping[Any, float]:

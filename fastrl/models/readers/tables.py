@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Bools, Floats, Ints, real_number
+from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import as_collection
-from fastrl.models.label_keys import ids_of
-from fastrl.models.labels import Labels, as_labels, ending_label, in_label_order
-from fastrl.models.lookalikes import lookalikes_of
-from fastrl.models.outcomes import Transitions
+from fastrl.models.labels.input_forms import as_collection
+from fastrl.models.labels.keys import ids_of
+from fastrl.models.labels.labels import Labels, as_labels, ending_label, in_label_order
+from fastrl.models.labels.lookalikes import lookalikes_of
 from fastrl.models.readers.cells import LABEL_COLUMNS, CodedColumn, InputTable
+from fastrl.models.readers.outcomes import Transitions
 from fastrl.models.readers.typos import TableRows
 
 
@@ -87,14 +87,6 @@ def read_table(
     }
     transitions = Transitions(rows.states, rows.actions, next_states, rows.probabilities, rewards)
     return TableReading(transitions, found | options, rows)
-
-
-def model_from_table(cls: Any, given: Any, rewards: Any, terminal: Any, discount: float, options: Any) -> Any:
-    """`read_table`, and then `cls.from_outcomes`."""
-    real_number(discount, "discount", 0.0, 1.0)
-    reading = read_table(given, rewards, terminal, **options)
-    with reading.naming_rows():
-        return cls.from_outcomes(*reading.transitions, discount, **reading.options)
 
 
 def _opened(given: Any, given_rewards: Any) -> tuple[InputTable, InputTable]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.models.lookalikes import lookalike_groups
+from fastrl.models.labels.lookalikes import lookalike_groups
 from fastrl.models.readers.cells import InputTable
 from fastrl.models.row_sums import MOST_ROUNDING
 from fastrl.models.rows import ROW_SUM_SLACK

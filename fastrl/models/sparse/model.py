@@ -12,14 +12,14 @@ from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, take_rows
-from fastrl.models.labelled_matrices import PairArrays, pair_arrays
-from fastrl.models.labels import as_labels
+from fastrl.models.labels.labels import as_labels
 from fastrl.models.model import ExplicitModel, Model, Sampler, check_discount, require_table
-from fastrl.models.outcomes import Outcomes, outcome_form
-from fastrl.models.readers.arrays import pair_form
+from fastrl.models.readers.arrays import read_arrays
 from fastrl.models.readers.gymnasium import read_environment
+from fastrl.models.readers.labelled_matrices import PairArrays, pair_arrays
+from fastrl.models.readers.outcomes import Outcomes, outcome_form
 from fastrl.models.readers.reachable import explore
-from fastrl.models.readers.tables import model_from_table
+from fastrl.models.readers.tables import read_table
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import checked_rows, read_matrix, row_fault
 from fastrl.models.saved_state import SavedState
@@ -111,7 +111,7 @@ class SparseMDP(ExplicitModel):
 
         def name_row(index: int) -> str:
             row = chosen[index] if len(chosen) else index
-            return self.place(states[row], actions[row])
+            return self.describe(states[row], actions[row])
 
         def explain(row: int) -> str:
             same_action = np.flatnonzero(actions == actions[row])
@@ -138,10 +138,10 @@ class SparseMDP(ExplicitModel):
         >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
         <SparseMDP: 2 states, 2 actions, discount=0.9>
         """
-        matrix, rewards, states, actions, by_entry = pair_form(P, R, layout, options)
-        if by_entry:
-            return cls._from_entries(matrix, rewards, states, actions, discount, **options)
-        return cls(matrix, rewards, states, actions, discount, **options)
+        form = read_arrays(P, R, layout, options.get("state_labels"), options.get("action_labels"))
+        options.update(state_labels=form.state_labels, action_labels=form.action_labels)
+        build = cls._from_entries if form.by_entry else cls
+        return build(form.P, form.R, form.states, form.actions, discount, **options)
 
     @classmethod
     def from_outcomes(
@@ -197,7 +197,10 @@ class SparseMDP(ExplicitModel):
         >>> SparseMDP.from_table(table, 0.9, terminal=["sold"]).n_states
         2
         """
-        return model_from_table(cls, table, rewards, terminal, discount, options)
+        check_discount(discount)
+        reading = read_table(table, rewards, terminal, **options)
+        with reading.naming_rows():
+            return cls.from_outcomes(*reading.transitions, discount, **reading.options)
 
     @classmethod
     def from_function(

@@ -101,13 +101,13 @@ def _check_each_pair(model: Model, rewards: Floats, states: Ints, actions: Ints)
     is_negative = actions < 0
     if is_negative.any():
         pair = is_negative.argmax()
-        where = model.place(states[pair])
+        where = model.describe(states[pair])
         advice = "action ids count from 0; use action_labels for other names"
         raise ModelError(f"{where}: action {actions[pair]} is out of range; {advice}")
     is_sound = model.sign * rewards < np.inf  # NaN is not
     if not is_sound.all():
         pair = is_sound.argmin()
-        where = model.place(states[pair], actions[pair])
+        where = model.describe(states[pair], actions[pair])
         raise ModelError(f"{where}: {reward_fault(model, rewards[pair])}")
 
 
@@ -118,7 +118,7 @@ def _sorted_available(model: Model, rewards: Floats, states: Ints, actions: Ints
     repeats = np.flatnonzero(np.diff(keys[order]) == 0)
     if len(repeats):
         pair, again = order[repeats[0] : repeats[0] + 2]
-        where = model.place(states[pair], actions[pair])
+        where = model.describe(states[pair], actions[pair])
         raise ModelError(f"{where} is repeated, in rows {pair} and {again}; give each pair one row")
     order = order[np.isfinite(rewards[order])]
     present = np.concatenate([[-1], states[order], [model.n_states]])

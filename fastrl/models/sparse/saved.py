@@ -9,7 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, as_floats, as_integers
 from fastrl.core.threads import Team
 from fastrl.models.model import ExplicitModel, Model
-from fastrl.models.outcomes import Outcomes
+from fastrl.models.readers.outcomes import Outcomes
 from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.saved_state import SavedState, expect, named_arrays
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs

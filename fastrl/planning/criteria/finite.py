@@ -153,7 +153,7 @@ def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _P
     """One pass from the end to the start. Returns the first stage, in the model's terms."""
     budget = operator.budget
     budget.iterations = 0  # `max_iterations` counts the stages of a pass
-    backups = value_iteration(operator, operator.space.place(plan.terminal - centring.level))
+    backups = value_iteration(operator, operator.space.put(plan.terminal - centring.level))
     stages = errors_by_state(operator, backups) if by_state else uniform_errors(operator, backups)
     level = centring.level
     level_error = 0.0

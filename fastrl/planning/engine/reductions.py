@@ -15,7 +15,7 @@ class Reduction:
 
     def shrink_values(self, values: Floats) -> Floats:
         """The model's values as a new working array of the problem."""
-        return self.operator.space.place(values)
+        return self.operator.space.put(values)
 
     def shrink_policy(self, actions: Ints) -> Ints:
         """The model's action ids as a policy of the problem."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import by_state, keyed_like
+from fastrl.models.labels.by_label import by_state, keyed_like
 from fastrl.models.model import Model
 from fastrl.planning.engine.checkpoints import read_checkpoint
 from fastrl.planning.engine.options import Settings
@@ -37,7 +37,7 @@ def finite_values(model: Model, given: Any, name: str) -> Floats:
     finite = np.abs(values) < _LARGEST_VALUE
     if not finite.all():
         state = int(finite.argmin())
-        raise ModelError(f"{model.place(state)}: {name} is {values[state]}, but must be a finite number")
+        raise ModelError(f"{model.describe(state)}: {name} is {values[state]}, but must be a finite number")
     return values
 
 

@@ -12,35 +12,19 @@ import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import is_frame, is_labelled, is_pandas, refuse_nested_labels
-from fastrl.models.label_keys import are_all_known, distinct_ids, ids_of, least_repeated, require_all
-from fastrl.models.labelled_frames import (
+from fastrl.models.labels.frames import (
     grid_cells,
     indexed_by_pair,
     indexed_by_state,
     is_grid_picture,
     is_named_actions_by_states,
 )
-from fastrl.models.labels import Grid, Labels
+from fastrl.models.labels.input_forms import is_frame, is_labelled, is_pandas, refuse_nested_labels
+from fastrl.models.labels.keys import are_all_known, distinct_ids, ids_of, least_repeated, require_all
+from fastrl.models.labels.labels import Grid, Labels
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Index, Series
-
-__all__ = [
-    "by_pair",
-    "by_state",
-    "distinct_ids",
-    "indexed_by_state",
-    "is_grid_picture",
-    "is_labelled",
-    "is_pandas",
-    "keyed_like",
-    "pair_entries",
-    "read_by_pair",
-    "read_by_state",
-    "require_all",
-    "state_entries",
-]
 
 
 class LabelledModel(Protocol):

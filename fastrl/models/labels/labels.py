@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from fastrl.core.arrays import Ints, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.models.input_forms import is_index
+from fastrl.models.labels.input_forms import is_index
 
 _BYTES_PER_LABEL = 150  # a Python object, its slot in a list, and its entry in the index by label
 _MOST_SHOWN = 12  # labels in a message

@@ -8,8 +8,8 @@ import pytest
 
 import fastrl
 from fastrl import ModelError
-from fastrl.models.by_label import by_pair, by_state
-from fastrl.models.labels import Grid, Labels
+from fastrl.models.labels.by_label import by_pair, by_state
+from fastrl.models.labels.labels import Grid, Labels
 from tests.models.labelled_models import machine, staying
 
 WORTH = {2: 20.0, 3: 30.0, 1: 10.0}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fastrl import Grid, ModelError
-from fastrl.models.labels import Labels
+from fastrl.models.labels.labels import Labels
 from tests.models.labelled_models import machine
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from fastrl.core.arrays import Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import (
+from fastrl.models.labels.frames import aligned_rows, have_same_keys
+from fastrl.models.labels.input_forms import (
     is_default_index,
     is_frame,
     is_labelled,
@@ -18,9 +19,8 @@ from fastrl.models.input_forms import (
     is_sparse,
     refuse_nested_labels,
 )
-from fastrl.models.label_keys import are_all_known, ids_of, labels_from, positions_in
-from fastrl.models.labelled_frames import aligned_rows, have_same_keys
-from fastrl.models.labels import Labels, as_labels
+from fastrl.models.labels.keys import are_all_known, ids_of, labels_from, positions_in
+from fastrl.models.labels.labels import Labels, as_labels
 from fastrl.models.readers.rewards import labelled_rewards
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastrl.core.arrays import Ints
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import is_default_index, is_index
-from fastrl.models.labels import Grid, Labels, as_labels, in_label_order
+from fastrl.models.labels.input_forms import is_default_index, is_index
+from fastrl.models.labels.labels import Grid, Labels, as_labels, in_label_order
 
 
 def ids_of(labels: Labels, keys: Iterable[Any], name: str, kind: str = "state") -> Ints:

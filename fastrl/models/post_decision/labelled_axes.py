@@ -14,11 +14,11 @@ import numpy as np
 
 from fastrl.core.arrays import as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.by_label import read_by_state
-from fastrl.models.input_forms import has_labels, is_frame, is_labelled, refuse_nested_labels
-from fastrl.models.label_keys import positions_in
-from fastrl.models.labelled_frames import counts_from_zero, row_labels, square_matrix
-from fastrl.models.labels import Grid, Labels, as_labels
+from fastrl.models.labels.by_label import read_by_state
+from fastrl.models.labels.frames import counts_from_zero, row_labels, square_matrix
+from fastrl.models.labels.input_forms import has_labels, is_frame, is_labelled, refuse_nested_labels
+from fastrl.models.labels.keys import positions_in
+from fastrl.models.labels.labels import Grid, Labels, as_labels
 
 if TYPE_CHECKING:
     from pandas import Index

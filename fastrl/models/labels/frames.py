@@ -9,9 +9,9 @@ import numpy as np
 
 from fastrl.core.arrays import as_floats
 from fastrl.core.errors import ModelError
-from fastrl.models.input_forms import has_labels, is_default_index, is_pandas
-from fastrl.models.label_keys import positions_in
-from fastrl.models.labels import Grid, Labels, as_whole_number
+from fastrl.models.labels.input_forms import has_labels, is_default_index, is_pandas
+from fastrl.models.labels.keys import positions_in
+from fastrl.models.labels.labels import Grid, Labels, as_whole_number
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Index, Series

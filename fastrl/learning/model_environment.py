@@ -1,8 +1,4 @@
-"""A model as an environment.
-
-The protocol is `reset(rng) -> state` and `step(state, action, rng) -> (state, reward, ended)`, with
-rewards to maximise. Running out of time is the loop's business, not the environment's.
-"""
+"""A model as a `protocols.CompiledEnvironment`."""
 
 from __future__ import annotations
 
@@ -11,10 +7,7 @@ from typing import NamedTuple
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Bools, Floats, Ints, unsigned
 from fastrl.experiments.random import Stream
-from fastrl.models.model import Model, Sampler
-from fastrl.models.sampling import draw_entry
-
-__all__ = ["ModelEnvironment", "draw_entry", "sampler"]
+from fastrl.models.model import Sampler
 
 
 @compiled
@@ -44,7 +37,3 @@ class ModelEnvironment(NamedTuple):
     def step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
         next_state, reward = self.sampler.sample(state, action, rng)
         return next_state, reward, self.ending[next_state]
-
-
-def sampler(model: Model) -> Sampler:
-    return model.sampler()

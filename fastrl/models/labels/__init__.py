@@ -1,0 +1,1 @@
+"""The user's names for states and actions, and reading what is given by those names."""
