@@ -14,7 +14,6 @@ import typer
 from typer import Option
 
 import fastrl
-from fastrl.learning.environment import KnownModel
 from fastrl import ModelError, learning
 from fastrl.cli.options import Json, Out, Plot, Seed, Threads, check_destinations
 from fastrl.cli.printing import print_json, print_table, with_error
@@ -24,6 +23,7 @@ from fastrl.core.csv_output import write_csv
 from fastrl.core.threads import using_threads
 from fastrl.experiments.moments import mean_and_error
 from fastrl.learning import Fit
+from fastrl.learning.environment import KnownModel
 
 _LEARNERS: dict[str, Callable[..., Fit]] = {
     "q-learning": learning.q_learning,

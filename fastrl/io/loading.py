@@ -7,22 +7,24 @@ from pathlib import Path
 from typing import Any
 
 from fastrl.core.errors import ModelError
+from fastrl.core.signatures import shows_options
 from fastrl.io.saving import restore
 from fastrl.io.table_files import read_tables
 from fastrl.models.model import Model
 from fastrl.models.readers.cells import column_name
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.models.sparse.options import TableOptions
 
 
+@shows_options(TableOptions)
 def load(path: str | os.PathLike[str], discount: float | None = None, **options: Any) -> Any:
     """Open a model or solution that `save` wrote, or a CSV, Excel or Parquet table.
 
     Args:
         path: Its suffix says which kind of file it is.
         discount: A table needs it. For a saved model, it replaces the model's own.
-        options: For a table, those of `SparseMDP.from_table`: `rewards`, `terminal`, `normalize`,
-            `start`, `state_labels` and `action_labels`. `rewards` may be a second file. In a
-            workbook, a second sheet may hold them.
+
+    The options are for a table. `rewards` may be a second file, or in a workbook a second sheet.
 
     >>> import tempfile
     >>> rows = "state,action,next_state,probability,reward\\nopen,sell,sold,1,5\\n"

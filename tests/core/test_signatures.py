@@ -13,6 +13,7 @@ PUBLIC = [
     for name in package.__all__
     if inspect.isfunction(getattr(package, name))
 ]
+PUBLIC += [getattr(fastrl.SparseMDP, f"from_{form}") for form in ("arrays", "outcomes", "table", "function")]
 
 
 @pytest.mark.parametrize("function", PUBLIC, ids=lambda function: f"{function.__module__}.{function.__name__}")

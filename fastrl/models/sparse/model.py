@@ -10,6 +10,7 @@ import numpy as np
 from fastrl.core.arrays import Bools, Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
+from fastrl.core.signatures import shows_options
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, take_rows
 from fastrl.models.labels.labels import as_labels
@@ -24,6 +25,7 @@ from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import checked_rows, read_matrix, row_fault
 from fastrl.models.saved_state import SavedState
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.sparse.options import ArrayOptions, TableOptions
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs, require_pair_for_each_state
 from fastrl.models.sparse.saved import KIND, read_dynamics, write_dynamics
 from fastrl.models.sparse.shared_rows import positions, share_rows
@@ -121,6 +123,7 @@ class SparseMDP(ExplicitModel):
         return Structure(pairs.first, pairs.actions, row_of_pair, rows, facts)
 
     @classmethod
+    @shows_options(ArrayOptions)
     def from_arrays(cls, P: Any, R: Any, discount: float, *, layout: str | None = None, **options: Any) -> SparseMDP:
         """Build a model from QuantEcon's or pymdptoolbox's arrays.
 
@@ -131,8 +134,6 @@ class SparseMDP(ExplicitModel):
                 may also be mappings, pandas objects or functions of the labels.
             discount: In [0, 1].
             layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
-            options: `minimize`, `normalize`, `state_labels`, `action_labels` and `start`, as for
-                `SparseMDP`.
 
         >>> stay, swap = np.eye(2), np.array([[0, 1], [1, 0]])
         >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
@@ -144,6 +145,7 @@ class SparseMDP(ExplicitModel):
         return build(form.P, form.R, form.states, form.actions, discount, **options)
 
     @classmethod
+    @shows_options(ArrayOptions)
     def from_outcomes(
         cls,
         states: Any,
@@ -163,8 +165,6 @@ class SparseMDP(ExplicitModel):
         Args:
             terminal: Ids, or a mask, of the states that stay where they are with reward 0. They
                 need no transitions.
-            options: `minimize`, `normalize`, `state_labels`, `action_labels` and `start`, as for
-                `SparseMDP`.
 
         >>> toss = SparseMDP.from_outcomes([0, 0], [0, 0], [0, 1], [0.5, 0.5], [0, 4], 1, terminal=[1])
         >>> toss.to_arrays()[1]
@@ -174,6 +174,7 @@ class SparseMDP(ExplicitModel):
         return cls._from_entries(*entries, discount, **options)
 
     @classmethod
+    @shows_options(TableOptions)
     def from_table(
         cls, table: Any, discount: float, *, rewards: Any = None, terminal: Any = (), **options: Any
     ) -> SparseMDP:
@@ -181,13 +182,6 @@ class SparseMDP(ExplicitModel):
 
         Its columns are state, action, next_state, probability, and reward or cost. A column `done`,
         `terminated` or `terminal` marks the transitions that end the episode.
-
-        Args:
-            rewards: Instead of the last column, a second table with state, action, and reward or cost.
-            terminal: The states that end the process, and so need no rows.
-            options: `normalize` and `start`, as for `SparseMDP`. `state_labels` and `action_labels`
-                list the table's labels in the order wanted, and confirm that any which look alike
-                are distinct.
 
         >>> import pandas
         >>> table = pandas.DataFrame(
@@ -203,6 +197,7 @@ class SparseMDP(ExplicitModel):
             return cls.from_outcomes(*reading.transitions, discount, **reading.options)
 
     @classmethod
+    @shows_options(ArrayOptions, without=["state_labels", "action_labels", "start"])
     def from_function(
         cls,
         actions: Callable[[Any], Iterable[Any]],
@@ -225,7 +220,6 @@ class SparseMDP(ExplicitModel):
             terminal: The states that end the process, as a list or a function, or just one. They
                 are not expanded.
             max_states: Exploring stops with an error beyond this many.
-            options: `minimize` and `normalize`, as for `SparseMDP`.
 
         >>> def climb(height, action):
         ...     return [(height + 1, 0.5, -1), (0, 0.5, -1)]

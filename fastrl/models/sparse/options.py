@@ -1,0 +1,48 @@
+"""The options that the constructors of a sparse model pass on, as `help()` shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class ArrayOptions:
+    """For input in ids.
+
+    Options:
+        minimize: Whether the rewards are costs.
+        normalize: Divide each row by its sum. That is right for rounded probabilities and for counts,
+            and wrong for rates and for chances of survival.
+        state_labels: Names for the ids, used in results and errors.
+        action_labels: Likewise.
+        start: Where simulations begin: a state, or probabilities by state.
+    """
+
+    minimize: bool = False
+    normalize: bool = False
+    state_labels: Iterable[Hashable] | None = None
+    action_labels: Iterable[Hashable] | None = None
+    start: Any = None
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """For input in labels.
+
+    Options:
+        rewards: In place of the last column, a second table with state, action, and reward or cost.
+        terminal: The states that end the process, and so need no rows.
+        normalize: Divide each pair's probabilities by their sum, as for `SparseMDP`.
+        state_labels: The table's labels in the order wanted. It confirms that any which look alike are distinct.
+        action_labels: Likewise.
+        start: Where simulations begin: a state, or probabilities by state.
+    """
+
+    rewards: Any = None
+    terminal: Any = ()
+    normalize: bool = False
+    state_labels: Iterable[Hashable] | None = None
+    action_labels: Iterable[Hashable] | None = None
+    start: Any = None
