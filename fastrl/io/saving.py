@@ -71,6 +71,8 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
         raise ModelError(f"expected a model or a solution, not {type(item).__name__}")
     if model.is_split or (isinstance(item, Solution) and item.is_split):
         raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
+    if not isinstance(item, Model) and type(item).__name__ not in _SOLUTIONS:
+        raise ModelError(f"files cannot hold a {type(item).__name__}; save its to_frame()")
     dynamics = model.saved_state()
     if dynamics is None and item is model:
         kind = "FunctionMDP" if isinstance(model, Outline) else type(model).__name__

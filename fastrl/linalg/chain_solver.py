@@ -51,12 +51,12 @@ class ChainSolver:
     def solve(self, equations: Equations, values: Floats, tolerance: float | Floats) -> int:
         """Improve `values` in place, until no equation is off by more than `tolerance` (maybe by state) or rounding.
 
-        At discount 1, the values of closed classes are left as they are. Returns the work, in backups of one state.
+        At discount 1, the values of closed classes are left as they are. Returns the cost, in backups of one state.
         """
         components = equations.components
         tolerances = np.broadcast_to(tolerance, len(values))
         local_index = np.empty(len(values), np.uint32)  # of each state within its component
-        dense = np.empty((_SMALL, _SMALL + 2))
+        dense = np.empty((_SMALL, _SMALL + 2))  # with columns for the exit probability and the right-hand side
         work = EDGE_WORK * len(equations.rows.columns)
         products_before = self._iterative.row_products
         component = 0

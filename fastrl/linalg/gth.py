@@ -18,6 +18,8 @@ from fastrl.linalg.csr import Rows
 from fastrl.linalg.heap import Heap, is_empty, new_heap, pop, raise_key
 
 _LEAST_PIVOT = 1e-300  # stands in for 0 in the last state of a closed class
+_ENTRY_BYTES = 30  # 12 for an entry of the factors, and the rest for the temporaries of the caller's error bound
+_ENTRY_WORK = 100.0  # rough nanoseconds to find one
 
 
 class Subchain(NamedTuple):
@@ -39,8 +41,8 @@ class _WorkingRow(NamedTuple):
     """The row that is being eliminated, held densely."""
 
     shares: Floats  # by column
-    left: Heap  # the non-zero columns left of the diagonal, the leftmost on top
-    right: Ints  # those right of it, in any order
+    earlier: Heap  # the non-zero columns left of the diagonal, the leftmost on top
+    later: Ints  # those right of it, in any order
 
 
 def factorize(chain: Subchain, drop: float, room: int) -> Factors:
@@ -53,7 +55,7 @@ def factorize_exactly(chain: Subchain, room: int) -> Factors:
     """Complete LU, given a first guess at its number of entries."""
     room = max(room, len(chain.rows.columns))
     while True:
-        require_memory(30 * room, "eliminating this chain exactly")
+        require_memory(_ENTRY_BYTES * room, "eliminating this chain exactly")
         factors, is_complete = _factorize_within(chain, 0.0, room)
         if is_complete:
             return factors
@@ -65,7 +67,7 @@ def _factorize_within(chain: Subchain, drop: float, room: int) -> tuple[Factors,
     rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room))
     factors = Factors(rows, np.empty(size, np.int64), np.empty(size))
     working = _WorkingRow(np.zeros(size), new_heap(size), np.empty(size, np.uint32))
-    is_complete = interruptible(100.0 * room, _factorize, chain, drop, factors, working, np.empty(size))
+    is_complete = interruptible(_ENTRY_WORK * room, _factorize, chain, drop, factors, working, np.empty(size))
     return factors, is_complete
 
 
@@ -80,17 +82,19 @@ def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow,
     used = 0
     for row in range(len(shares)):
         exit_probability = outflow = chain.exits[row]
-        n_right = 0
+        n_later = 0
         for entry in range(given.starts[row], given.starts[row + 1]):
             outflow += given.weights[entry]
-            n_right = _add(working, n_right, row, given.columns[entry], given.weights[entry])
+            n_later = _add(working, n_later, row, given.columns[entry], given.weights[entry])
+        # Shares are dropped below `drop` times the row's mean. The row may use its part of the room,
+        # with what earlier rows left, and at most half of that left of the diagonal.
         least_share = drop * outflow / (given.starts[row + 1] - given.starts[row] + 1)
-        limit = np.int64(given.starts[row + 1] + fill_per_row * (row + 1))  # what earlier rows left carries over
+        limit = np.int64(given.starts[row + 1] + fill_per_row * (row + 1))
         left_limit = (used + limit + 1) // 2
 
         # What goes to an earlier state goes on as that state's finished row says.
-        while not is_empty(working.left):
-            column = pop(working.left)
+        while not is_empty(working.earlier):
+            column = pop(working.earlier)
             share = shares[column]
             shares[column] = 0.0
             if share < least_share or used >= left_limit:
@@ -102,15 +106,16 @@ def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow,
             used += 1
             exit_probability += share * exit_shares[column]
             for entry in range(out.middle[column], rows.starts[column + 1]):
-                n_right = _add(working, n_right, row, rows.columns[entry], share * rows.weights[entry])
+                n_later = _add(working, n_later, row, rows.columns[entry], share * rows.weights[entry])
         out.middle[row] = used
 
         pivot = exit_probability
-        for column in working.right[:n_right]:
+        for column in working.later[:n_later]:
             pivot += shares[column]
         pivot = max(pivot, _LEAST_PIVOT)
 
-        for column in working.right[:n_right]:
+        # The row has shrunk from `outflow` to `pivot`, and the threshold shrinks with it.
+        for column in working.later[:n_later]:
             if shares[column] < least_share * pivot / outflow or used >= limit:
                 exit_probability += shares[column]
                 is_complete = False
@@ -126,17 +131,17 @@ def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow,
 
 
 @inline
-def _add(working: _WorkingRow, n_right: int, row: int, column: int, share: float) -> int:
+def _add(working: _WorkingRow, n_later: int, row: int, column: int, share: float) -> int:
     """Add to one column of the working row, and return the new number right of the diagonal."""
     if column != row and share > 0:
         if working.shares[column] == 0:
             if column > row:
-                working.right[n_right] = column
-                n_right += 1
+                working.later[n_later] = column
+                n_later += 1
             else:
-                raise_key(working.left, column, -float(column))
+                raise_key(working.earlier, column, -float(column))
         working.shares[column] += share
-    return n_right
+    return n_later
 
 
 @kernel

@@ -7,9 +7,10 @@ learners through its `Sampler`, and files through its `SavedState`.
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 from abc import ABCMeta, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from decimal import Decimal
 from typing import Any, ClassVar, Protocol, Self
 
@@ -53,6 +54,30 @@ class _FrozenOnceBuilt(ABCMeta):
         return signature.replace(parameters=list(signature.parameters.values())[1:])
 
 
+def _checked_listing(to_sparse: Callable[[Any], ExplicitModel]) -> Any:
+    """Results are read in a model's own labels and sense, so a listing with others would make them wrong."""
+
+    @functools.wraps(to_sparse)
+    def checked(model: Model) -> ExplicitModel:
+        listed = to_sparse(model)
+        agreements = {
+            "discount": listed.discount == model.discount,
+            "minimize": listed.minimize == model.minimize,
+            "state_labels": _same_order(listed.state_labels, model.state_labels),
+            "action_labels": _same_order(listed.action_labels, model.action_labels),
+        }
+        for name, agrees in agreements.items():
+            if not agrees:
+                raise ModelError(f"{type(model).__name__}.to_sparse() must pass {name}=self.{name} on")
+        return listed
+
+    return checked
+
+
+def _same_order(listed: Labels, own: Labels) -> bool:
+    return listed is own or (listed.size == own.size and (listed.are_ids or list(listed) == list(own)))
+
+
 class Model(metaclass=_FrozenOnceBuilt):
     """A finite Markov decision process: the base of every kind of model.
 
@@ -78,8 +103,7 @@ class Model(metaclass=_FrozenOnceBuilt):
     ...         self.wear = wear
     ...     def to_sparse(self):
     ...         P = [[1 - self.wear, self.wear], [0, 1], [1, 0]]
-    ...         labels = {"state_labels": self.state_labels, "action_labels": self.action_labels}
-    ...         return fastrl.SparseMDP(P, [1, 0, -2], [0, 1, 1], [0, 0, 1], self.discount, **labels)
+    ...         return fastrl.SparseMDP(P, [1, 0, -2], [0, 1, 1], [0, 0, 1], self.discount, minimize=self.minimize)
     >>> fastrl.solve(Machine(wear=0.1, discount=0.9))["broken"].action
     'repair'
     """
@@ -109,6 +133,10 @@ class Model(metaclass=_FrozenOnceBuilt):
         self.discount = check_discount(discount)
         self.minimize = bool(minimize)
         self.start = None if start is None else self.distribution(start)
+
+    def __init_subclass__(cls) -> None:
+        if "to_sparse" in vars(cls):
+            cls.to_sparse = _checked_listing(vars(cls)["to_sparse"])  # type: ignore[method-assign]
 
     # The dynamics. Each default goes through the listed form.
 

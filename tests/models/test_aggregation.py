@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from scipy import special
 
+import fastrl
 from fastrl.core.threads import Team
 from fastrl.models.aggregation import AggregatedOperator
+from fastrl.planning.criteria.aggregated import solve_aggregated
 from fastrl.planning.criteria.discounted import solve_discounted
 from fastrl.planning.criteria.operators import open_operator, solving
 from fastrl.planning.methods.auto import AUTO
@@ -54,3 +56,27 @@ def test_a_soft_maximum_is_solved_and_proved(kind, method):
             return AggregatedOperator(open_operator(form, budget.settings), form.action_values, soft_maximum)
 
         assert_proved(solve_discounted(budget, method, operator_of), truth, slack=1e-13)
+
+
+def test_another_aggregation_is_not_mistaken_for_the_maximum(tmp_path):
+    model = random_model("sparse", 0)
+    found = solve_aggregated(model, "mean", lambda q: (q.mean(axis=1), q.argmax(axis=1)), {})
+    assert_proved(found, fastrl.evaluate_policy(model, np.full((4, 2), 0.5), tol=1e-12).values, slack=1e-11)
+    with pytest.raises(fastrl.ModelError, match="does not maximise"):
+        found.optimal_actions()
+    with pytest.raises(fastrl.ModelError, match="cannot hold"):
+        fastrl.save(found, tmp_path / "mean.npz")
+
+
+@pytest.mark.parametrize(
+    ("aggregate", "discount", "message"),
+    [
+        (lambda q: 0.9 * q.max(axis=1), 0.9, "adding a constant"),
+        (lambda q: 9 * q[:, 0] - 8 * q[:, 1], 0.9, "falls"),
+        (lambda q: q.max(axis=1), 1, "discount below 1"),
+    ],
+)
+def test_an_aggregation_that_the_proof_does_not_cover_is_refused(aggregate, discount, message):
+    model = fastrl.problems.garnet(30, 2, 3).with_discount(discount)
+    with pytest.raises(fastrl.ModelError, match=message):
+        solve_aggregated(model, "toy", lambda q: (aggregate(q), q.argmax(axis=1)), {})

@@ -86,3 +86,13 @@ fastrl.FunctionMDP, fastrl.problems.car_rental(2, 1)
 print([name for name in sys.modules if name.startswith(("fastrl.experiments", "fastrl.compilation.user_code"))])
 """
     assert run_python(code) == "[]"
+
+
+@pytest.mark.parametrize("change", [{"minimize": True}, {"discount": 0.5}, {"state_labels": ["down", "up"]}])
+def test_a_listing_must_be_of_the_same_model(change):
+    class Switch(fastrl.Model):
+        def to_sparse(self):
+            return fastrl.SparseMDP([[0, 1], [0, 1]], [1, 0], [0, 1], [0, 0], **({"discount": 0.9} | change))
+
+    with pytest.raises(fastrl.ModelError, match=f"must pass {next(iter(change))}="):
+        fastrl.solve(Switch(["up", "down"], 1, 0.9))

@@ -1,5 +1,6 @@
 """The best action in every state, given the value of every post-decision state.
 
+A state's number is split into an outer and an inner part (see `Decisions`).
 The inner states are cut into tiles. A tile meets one action after another, and keeps the best so
 far for all its states at once, so that the maximum vectorises over the states.
 """

@@ -105,7 +105,7 @@ def _listed_transitions(
 def _ending_loops(listed: list[_Transition], end: int) -> list[_Transition]:
     """Every action stays put and pays nothing in the states where episodes have ended.
 
-    Those are `end`, and any state that lists nothing and that no episode goes on in.
+    Those are `end`, and each state that lists no transition and is entered only by ending an episode.
     """
     in_use = {transition.state for transition in listed}
     in_use |= {transition.next_state for transition in listed}

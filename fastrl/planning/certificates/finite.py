@@ -19,9 +19,11 @@ class StageBounds(NamedTuple):
     width: float
 
 
-def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup]) -> Iterator[StageBounds]:
-    """One allowance for all states. It is a third of the work of `errors_by_state`, and nearly always enough."""
-    error = 0.0
+def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup], error: float) -> Iterator[StageBounds]:
+    """One allowance for all states. It is a third of the work of `errors_by_state`, and nearly always enough.
+
+    `error` is that of the terminal values.
+    """
     for backup in backups:
         magnitude = backup.residual.magnitude
         error = (operator.discount * error + operator.rounding.allowance(magnitude)) * (1 + 4 * UNIT)
@@ -29,12 +31,12 @@ def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup]) -> Iter
         yield StageBounds(backup, outward, outward, 2 * outward)
 
 
-def errors_by_state(operator: MeteredOperator, backups: Iterable[Backup]) -> Iterator[StageBounds]:
-    """The bounds are backed up beside the values, so each state answers only for its own rounding."""
-    bounds: tuple[Floats, Floats] | None = None
+def errors_by_state(
+    operator: MeteredOperator, backups: Iterable[Backup], lower: Floats, upper: Floats
+) -> Iterator[StageBounds]:
+    """The terminal bounds are backed up beside the values, so each state answers only for its own rounding."""
     for backup in backups:
-        bounds = bounds or (backup.previous, backup.previous)  # the terminal values are exact
-        lower, upper = bounds = back_up_bounds(operator.base, operator.policy_operator(backup.policy), *bounds)
+        lower, upper = back_up_bounds(operator.base, operator.policy_operator(backup.policy), lower, upper)
         operator.charge(2 * operator.n_states)
         slack = 4 * UNIT * (abs(lower) + abs(upper))
         below = abs(backup.values - lower) + slack

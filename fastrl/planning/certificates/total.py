@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Floats, Ints
+from fastrl.core.arrays import TINY, UNIT, Floats, Ints
 from fastrl.linalg.chain_solver import ChainSolver, Equations
 from fastrl.linalg.rounding import round_down, round_up
 from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
@@ -24,7 +24,13 @@ from fastrl.planning.methods.policy_iteration import policy_iteration
 
 _MAX_ROUNDS = 200  # of policy iteration on w
 _LEAST_MARGIN = 1e-8  # of the largest, so that w falls at every step by more than its own rounding
-_LARGEST_WEIGHT = 1e300
+_LARGEST_WEIGHT = 1e300  # leaves room to multiply it without overflow
+# A failed proof is tried again when the span has shrunk by a factor between these.
+_SHORTEST_RETRY = 0.25
+_LONGEST_RETRY = 1e-3
+# w must fall by its margin at every step. These shares of that may be lost to an inexact solve, and to a better action.
+_SOLVE_SLACK = 1 / 16
+_ACTION_SLACK = 1 / 4
 
 
 class TotalCertificate(Certificate):
@@ -67,12 +73,12 @@ class TotalCertificate(Certificate):
         return self.error_tolerance() / steps_to_the_end
 
     def retry_span(self) -> float:
-        """Aim for half of the width that is wanted, by a step that is worth a proof, and not absurd."""
+        """The width shrinks with the span. Aim for half of the width that is wanted."""
         reduction = 0.5 * self.error_tolerance() / self.bounds().width
-        return self.span * min(max(reduction, 1e-3), 0.25)
+        return self.span * min(max(reduction, _LONGEST_RETRY), _SHORTEST_RETRY)
 
     def lower_offset(self) -> float:
-        """The policy's largest reward, lost once in each state. It is not always enough."""
+        """The policy's largest reward, lost once in each state. A policy that revisits states may lose more."""
         rewards = self.operator.rows.pairs.rewards.take(self.backup.policy)
         return -self.operator.n_states * float(np.abs(rewards).max())
 
@@ -112,25 +118,25 @@ def accumulated_residuals(operator: MeteredOperator, values: Floats, policy: Int
     """
     pairs = operator.rows.pairs
     sizes = np.maximum(np.abs(residuals.low[policy]), np.abs(greatest_by_run(residuals.high, pairs.first)))
-    margins = 2 * sizes + UNIT * np.abs(values)
-    margins += _LEAST_MARGIN * margins.max() + 1e-300
+    margins = 2 * sizes + UNIT * np.abs(values)  # so that each raised residual of the policy is positive
+    margins += _LEAST_MARGIN * margins.max() + TINY / UNIT
     margins[-1] = 0.0
     raised = residuals.high + margins.take(pairs.states)
     raised[-1] = 0.0
 
-    errors = MeteredOperator(operator.rows.variant(operator.rows.structure, raised), operator.budget, policy.copy())
+    inner = MeteredOperator(operator.rows.variant(operator.rows.structure, raised), operator.budget, policy.copy())
     solver = ChainSolver(operator.expired)
     weights = np.zeros(len(values))
     equations: Equations
 
     def evaluate(_: Backup | None = None) -> Floats:
         nonlocal equations
-        equations = Equations.of(*errors.rows.policy_rows(errors.policy), 1.0)
-        errors.charge(solver.solve(equations, weights, margins / 16))
+        equations = Equations.of(*inner.rows.policy_rows(inner.policy), 1.0)
+        inner.charge(solver.solve(equations, weights, _SOLVE_SLACK * margins))
         return weights
 
-    for backup in itertools.islice(policy_iteration(errors, evaluate(), evaluate), _MAX_ROUNDS):
-        is_within_margins = not backup.residual.switched or (backup.values - weights <= margins / 4).all()
+    for backup in itertools.islice(policy_iteration(inner, evaluate(), evaluate), _MAX_ROUNDS):
+        is_within_margins = not backup.residual.switched or (backup.values - weights <= _ACTION_SLACK * margins).all()
         if is_within_margins or equations.closed_classes() > 1 or operator.expired():
             break
     return np.maximum(weights, 0.0)

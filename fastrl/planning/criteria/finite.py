@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, whole_number
+from fastrl.core.arrays import whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.signatures import shows_options
@@ -42,11 +43,12 @@ def solve_finite(
         v[horizon] = terminal
         v[t](s) = max over a of  r(s, a) + discount * E[v[t + 1](next state)]
 
-    `tol` applies to row 0, and every row's bounds hold. An iteration is one stage. The error that a
-    limit raises carries the last stages, as the solution for a shorter horizon.
+    `tol` applies to row 0, and every row's bounds hold. An iteration is one stage, and where rounding
+    calls for a second pass the count starts again. The error that a limit raises carries the last
+    stages, as the solution for a shorter horizon.
 
     Args:
-        terminal: One number, or values by state.
+        terminal: One number, values by state, or the solution of the stages that come after these.
         keep: "all", or "first" to keep only row 0, so that memory does not grow with the horizon.
 
     >>> import fastrl
@@ -62,7 +64,7 @@ def solve_finite(
         n_rows = horizon + 1 if keep == "all" else 1
         size = model.n_states
         require_memory(32 * n_rows * size, f"keeping {n_rows:,} stages of {size:,} states", 'pass keep="first"')
-        plan = _Plan(model.sign * finite_values(model, terminal, "terminal"), horizon, n_rows)
+        plan = _Plan(_terminal_bounds(model, terminal), horizon, n_rows)
 
         failure = _solve(model, plan, budget)
         if listing_may_help(model, budget.settings, failure):
@@ -82,16 +84,28 @@ def _refuse_unsuitable(settings: Settings, keep: str) -> None:
         raise ModelError("backward induction takes no checkpoint; solve in parts, passing values[0] on as terminal=")
 
 
+def _terminal_bounds(model: Model, terminal: Any) -> Bounds:
+    """Numbers are exact. The later stages of a plan are not, and their bounds are carried on."""
+    values = model.sign * finite_values(model, terminal, "terminal")
+    if not isinstance(terminal, FiniteSolution):
+        return Bounds(values, values, values, 0.0)
+    one, other = (
+        model.sign * finite_values(model, dataclasses.replace(terminal, values=bound), "terminal")
+        for bound in (terminal.lower, terminal.upper)
+    )
+    return Bounds(values, np.minimum(one, other), np.maximum(one, other), terminal.error_bound)
+
+
 class _Plan:
     """The tables of a solution. With one row, that holds whichever stage was stored last."""
 
-    def __init__(self, terminal: Floats, horizon: int, n_rows: int) -> None:
+    def __init__(self, terminal: Bounds, horizon: int, n_rows: int) -> None:
         self.terminal = terminal
         self.horizon = horizon
         self.keeps_all = n_rows > horizon
-        self.values, self.lower, self.upper = np.empty((3, n_rows, len(terminal)))
-        self.values[-1] = self.lower[-1] = self.upper[-1] = terminal
-        self.actions = np.empty((min(n_rows, horizon), len(terminal)), np.int64)
+        self.values, self.lower, self.upper = np.empty((3, n_rows, len(terminal.values)))
+        self.values[-1], self.lower[-1], self.upper[-1], _ = terminal
+        self.actions = np.empty((min(n_rows, horizon), len(terminal.values)), np.int64)
 
     def store(self, operator: BellmanOperator, steps_to_go: int, stage: StageBounds) -> None:
         row = self._row(steps_to_go)
@@ -133,7 +147,9 @@ def _solve(form: Model, plan: _Plan, budget: Budget) -> str:
     first = _backward_induction(operator, centring, plan, by_state=False)
 
     if Spread.of(space.sample(first.backup.values)).needs_centring(operator.rounding, tol):
-        centring = _Centring(Spread.of(space.sample(operator.policy_rewards())).median, float(np.median(plan.terminal)))
+        centring = _Centring(
+            Spread.of(space.sample(operator.policy_rewards())).median, float(np.median(plan.terminal.values))
+        )
         operator = MeteredOperator(open_operator(form.less_constant(centring.constant), budget.settings), budget)
         first = _backward_induction(operator, centring, plan, by_state=False)
     if width_suffices(operator.base, first.backup.values, 0.0, first.width, tol):
@@ -153,8 +169,13 @@ def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _P
     """One pass from the end to the start. Returns the first stage, in the model's terms."""
     budget = operator.budget
     budget.iterations = 0  # `max_iterations` counts the stages of a pass
-    backups = value_iteration(operator, operator.space.put(plan.terminal - centring.level))
-    stages = errors_by_state(operator, backups) if by_state else uniform_errors(operator, backups)
+    values, lower, upper, width = plan.terminal
+    put = operator.space.put
+    backups = value_iteration(operator, put(values - centring.level))
+    if by_state:
+        stages = errors_by_state(operator, backups, put(lower - centring.level), put(upper - centring.level))
+    else:
+        stages = uniform_errors(operator, backups, width)
     level = centring.level
     level_error = 0.0
     for steps_to_go, stage in enumerate(itertools.islice(stages, plan.horizon), 1):
@@ -171,7 +192,7 @@ def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _P
         if plan.keeps_all or limit or not stages_left:
             plan.store(operator.base, steps_to_go, stage)
         if limit:
-            advice = "raise that, or solve the rest with terminal=error.solution"
+            advice = f"raise that, or solve those with solve_finite(model, {stages_left}, terminal=error.solution)"
             message = f"backward induction reached {limit} with {stages_left:,} stages left; {advice}"
             raise ConvergenceError(message, plan.solution(steps_to_go, budget))
     return stage

@@ -61,7 +61,7 @@ def _choose_components(
 
     def choose(gains: Floats, start: Floats | None) -> tuple[Quotient, Outcome]:
         merged = merge(unpaid, components, gains, np.zeros(operator.n_states, np.bool_))
-        shown = Auxiliary(merged.operator, found.bias, actions, float(greatest - least))
+        shown = Auxiliary(merged.operator, found.bias, actions, float((found.upper - found.lower).max()))
         tol = budget.settings.tol / _PARTS
         problem = TotalProblem(operator=merged.operator, method=AUTO, tol=tol, reduction=shown, start=start)
         return merged, iterate(problem, budget)

@@ -36,7 +36,7 @@ class MeteredOperator:
     @property
     def rows(self) -> ExplicitOperator:
         """As `explicit`, for code that only runs where there is one."""
-        assert self.explicit is not None
+        assert self.explicit is not None, "this method needs an operator that offers its rows"
         return self.explicit
 
     def greedy_backup(self, values: Floats) -> Backup:

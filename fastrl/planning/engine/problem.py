@@ -31,7 +31,7 @@ class Method(NamedTuple):
     """A way to improve a candidate.
 
     `run(operator, values, goal)` is a generator that never ends. It may change the values in any way
-    it likes, and yields each greedy backup that it makes. The loop checks the bounds there, and may stop.
+    it likes, and yields its greedy backups untouched. The loop checks the bounds there, and may stop.
     """
 
     name: str

@@ -37,7 +37,7 @@ def finite_values(model: Model, given: Any, name: str) -> Floats:
     finite = np.abs(values) < _LARGEST_VALUE
     if not finite.all():
         state = int(finite.argmin())
-        raise ModelError(f"{model.describe(state)}: {name} is {values[state]}, but must be a finite number")
+        raise ModelError(f"{model.describe(state)}: {name} is {values[state]}, but must be a finite number below 1e300")
     return values
 
 

@@ -56,4 +56,4 @@ def sweeps_left(span: float, tolerance: float, rate: float) -> float:
         return 0.0
     if rate >= 1:
         return math.inf
-    return (math.log(max(tolerance, 1e-320)) - math.log(span)) / math.log(rate)
+    return (math.log(max(tolerance, math.ulp(0.0))) - math.log(span)) / math.log(rate)

@@ -1,5 +1,7 @@
 """Limits, callbacks, checkpoints and threads reach every part of a solve."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 
@@ -124,3 +126,12 @@ def test_every_team_of_a_solve_has_the_threads_that_were_asked_for(call, monkeyp
     call(model, threads=7)
     assert set(sizes) == {7}
     assert Team().threads != 7
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+def test_a_resumed_plan_answers_for_the_rounding_of_its_later_stages(minimize):
+    model = fastrl.SparseMDP([[1.0]], [0.1], [0], [0], 1, minimize=minimize)
+    with pytest.raises(fastrl.ConvergenceError) as caught:
+        fastrl.solve_finite(model, 5000, keep="first", max_iterations=4999)
+    rest = fastrl.solve_finite(model, 1, terminal=caught.value.solution)
+    assert Fraction(rest.lower[0, 0]) <= 5000 * Fraction(0.1) <= Fraction(rest.upper[0, 0])
