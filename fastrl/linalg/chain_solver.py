@@ -6,6 +6,7 @@ are eliminated exactly, and each large one goes to an `IluSolver`.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -34,8 +35,9 @@ class Equations(NamedTuple):
     def of(rows: Rows, rewards: Floats, discount: float) -> Equations:
         return Equations(rows, rewards, discount, strong_components(rows))
 
-    def has_only_small_components(self) -> bool:
-        return bool(np.diff(self.components.first).max() <= _SMALL)
+    def share_in_large_components(self) -> float:
+        sizes = np.diff(self.components.first)
+        return float(sizes[sizes > _SMALL].sum() / len(self.rewards))
 
     def closed_classes(self) -> int:
         """The number of components that nothing leads out of."""
@@ -48,10 +50,11 @@ class ChainSolver:
     def __init__(self, expired: Callable[[], bool]) -> None:
         self._iterative = IluSolver(expired)
 
-    def solve(self, equations: Equations, values: Floats, tolerance: float | Floats) -> int:
+    def solve(self, equations: Equations, values: Floats, tolerance: float | Floats, limit: float = math.inf) -> int:
         """Improve `values` in place, until no equation is off by more than `tolerance` (maybe by state) or rounding.
 
-        At discount 1, the values of closed classes are left as they are. Returns the cost, in backups of one state.
+        At discount 1, the values of closed classes are left as they are. Returns the cost, in backups
+        of one state. It stops early once that exceeds `limit`.
         """
         components = equations.components
         tolerances = np.broadcast_to(tolerance, len(values))
@@ -59,6 +62,7 @@ class ChainSolver:
         dense = np.empty((_SMALL, _SMALL + 2))  # with columns for the exit probability and the right-hand side
         work = EDGE_WORK * len(equations.rows.columns)
         products_before = self._iterative.row_products
+        self._iterative.row_limit = products_before + limit
         component = 0
         while True:
             component = interruptible(work, _solve_small, equations, component, values, local_index, dense)
@@ -68,7 +72,7 @@ class ChainSolver:
             chain, right = _subchain(equations, members, values, local_index)
             if chain.exits.any():
                 values[members] = self._iterative.solve(chain, right, values[members], float(tolerances[members].min()))
-            if self._iterative.expired():
+            if self._iterative.must_stop():
                 break
             component += 1
         return len(values) + self._iterative.row_products - products_before

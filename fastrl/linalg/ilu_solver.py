@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,9 +36,13 @@ class IluSolver:
     """Solves one system after another, and starts each at the level of fill that the last one needed."""
 
     def __init__(self, expired: Callable[[], bool] = lambda: False) -> None:
-        self.expired = expired
+        self._expired = expired
         self.level = 0
         self.row_products = 0  # the work done so far
+        self.row_limit = math.inf
+
+    def must_stop(self) -> bool:
+        return self.row_products > self.row_limit or self._expired()
 
     def solve(self, chain: Subchain, right: Floats, x: Floats, tolerance: float, transpose: bool = False) -> Floats:
         """Improve `x` until no equation of x = right + P x (or x P) is off by more than `tolerance` or rounding."""
@@ -45,7 +50,7 @@ class IluSolver:
         residual = right - multiply(x)
         error = float(abs(residual).max())
         factored_level = -1
-        while not self.expired():
+        while not self.must_stop():
             wanted = max(tolerance, 2 * UNIT * float(abs(x).max()))
             if not error > wanted:
                 break
@@ -55,12 +60,12 @@ class IluSolver:
             attainable = max(wanted, _BEST_REDUCTION * error)
             step, claimed_error = bicgstab(
                 multiply,
-                precondition,
                 residual,
                 Space(len(x)),
                 tolerance=attainable,
                 max_steps=_LEVELS[self.level].max_steps,
-                expired=self.expired,
+                expired=self.must_stop,
+                precondition=precondition,
             )
             new_residual = right - multiply(x + step)
             new_error = float(abs(new_residual).max())

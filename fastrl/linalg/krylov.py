@@ -15,13 +15,13 @@ _DIVERGENCE = 1e12  # times the first residual
 
 def bicgstab(
     multiply: Callable[[Floats], Floats],
-    precondition: Callable[[Floats], Floats],
     right: Floats,
     space: Space,
     *,
     tolerance: float,
     max_steps: int,
     expired: Callable[[], bool],
+    precondition: Callable[[Floats], Floats] = lambda vector: vector,
 ) -> tuple[Floats, float]:
     """Solve A x = `right`, until no equation is off by more than `tolerance`.
 

@@ -17,7 +17,8 @@ from fastrl.core.arrays import Ints, unsigned
 from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.linalg.csr import Rows, listed, opaque_one
 
-_WORTHWHILE = 2.5  # pairs per distinct row, from which rows are shared
+_WORTHWHILE = 4  # the factor by which sharing must cut the work of multiplying all rows
+_ROW_ENTRIES = 2  # that cost as much as starting on a row
 _SAMPLE_FACTOR = 8  # times the square root of the number of pairs, so that repeats show in the sample
 _ROW_WORK = 10.0  # rough nanoseconds to look a row up, besides one for each entry
 _THREADED_WORK = 4 * SERIAL_WORK  # more than usual, since the threads' tables must then be merged
@@ -35,8 +36,8 @@ def share_rows(given: Rows, source: Ints, team: Team) -> SharedRows | None:
     """None if too few rows repeat. `source` gives each pair's row of `given`, and may be ALL."""
     n_pairs = len(source) or len(given.starts) - 1
     bits = given._replace(weights=given.weights.view(unsigned))
-    n_distinct = _estimate_distinct(bits, source, n_pairs)
-    if n_distinct * _WORTHWHILE > n_pairs:
+    n_distinct, entries_distinct = _estimate_distinct(bits, source, n_pairs)
+    if _WORTHWHILE * (n_distinct * _ROW_ENTRIES + entries_distinct) > n_pairs * _ROW_ENTRIES + len(given.columns):
         return None
 
     work = _ROW_WORK * n_pairs + len(given.columns)
@@ -63,18 +64,30 @@ def positions(source: Ints, pairs: Ints) -> Ints:
     return source[pairs] if len(source) else pairs
 
 
-def _estimate_distinct(bits: Rows, source: Ints, n_pairs: int) -> int:
-    """Chao's estimate, from how many rows of a sample are seen once and twice."""
-    sample = _scattered_sample(n_pairs)
+def _estimate_distinct(bits: Rows, source: Ints, n_pairs: int) -> tuple[int, float]:
+    """The number of distinct rows, and of their entries.
+
+    It is Chao's estimate, from how many rows of a sample are seen once and twice. That is too low where
+    some rows are far more common than the rest, as the shortest often are. So those are estimated apart.
+    """
+    sample = positions(source, _scattered_sample(n_pairs))
     size = len(sample)
     numbers = np.empty(size, np.uint32)
-    n_seen = len(_number_rows(0, size, bits, positions(source, sample), numbers, size))
+    seen = sample[_number_rows(0, size, bits, sample, numbers, size)]
+    lengths = bits.starts[seen + 1] - bits.starts[seen]
     times_seen = np.bincount(numbers)
-    once = np.count_nonzero(times_seen == 1)
-    twice = np.count_nonzero(times_seen == 2)
-    without_replacement = once * size / max(n_pairs - size, 0.5)  # large if the sample is nearly all
-    n_unseen = once * (once - 1) / (2 * twice + 2 + without_replacement)
-    return n_seen + int(n_unseen)
+    n_distinct = 0.0
+    n_entries = 0.0
+    is_long = lengths > lengths.min()
+    for group in is_long, ~is_long:
+        is_single = group & (times_seen == 1)
+        once = np.count_nonzero(is_single)
+        twice = np.count_nonzero(group & (times_seen == 2))
+        without_replacement = once * size / max(n_pairs - size, 0.5)  # large if the sample is nearly all
+        n_unseen = once * (once - 1) / (2 * twice + 2 + without_replacement)
+        n_distinct += np.count_nonzero(group) + n_unseen
+        n_entries += lengths[group].sum() + lengths[is_single].sum() * n_unseen / max(once, 1)
+    return int(n_distinct), n_entries
 
 
 def _scattered_sample(n_pairs: int) -> Ints:

@@ -9,7 +9,7 @@ from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.metered import MeteredOperator
 from fastrl.planning.engine.problem import Problem
 from fastrl.planning.engine.warm_starts import warm_start
-from fastrl.planning.methods.evaluation import evaluate_first_policy
+from fastrl.planning.methods.evaluation import evaluate_from
 
 _ACCURACY = 1e-3  # of `tol`, so that an optimal policy passes its first check
 
@@ -25,5 +25,5 @@ def from_users_start(problem: Problem, budget: Budget) -> Problem:
     operator = MeteredOperator(problem.operator, budget, problem.reduction.shrink_policy(actions))
     last_bits = 4 * operator.rounding.relative
     accuracy = last_bits if problem.method.ends_on_stable_policy else _ACCURACY * problem.tol
-    start = evaluate_first_policy(operator, operator.space.zeros() if start is None else start, accuracy)
+    start = evaluate_from(operator, operator.space.zeros() if start is None else start, accuracy)
     return replace(problem, start=start, policy=operator.policy)

@@ -10,10 +10,10 @@ from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Bools, Ints, index_type
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import interruptible
-from fastrl.linalg.components import EDGE_WORK
+from fastrl.linalg.components import EDGE_WORK, Components, strong_components
 from fastrl.linalg.csr import Rows, listed
 from fastrl.linalg.transposition import EVERY_ROW, transposed
-from fastrl.models.structure import Pairs
+from fastrl.models.structure import Pairs, Structure
 
 
 class Predecessors(NamedTuple):
@@ -38,6 +38,14 @@ def successors(pairs: Pairs, kept: Bools = EVERY_ROW) -> Rows:
     graph = Rows(np.zeros(size + 1, index_type(room)), np.empty(room, np.uint32), np.empty(room))
     count = interruptible(EDGE_WORK * pairs.entries, _list_successors, pairs, kept, graph, np.full(size, -1))
     return Rows(graph.starts, graph.columns[:count], graph.weights[:count])
+
+
+def model_components(structure: Structure) -> Components:
+    """The strongly connected components, with every pair allowed."""
+    if len(structure.row):
+        return strong_components(successors(structure.pairs))
+    # A state's rows lie side by side, so together they are its list of successors, with repeats.
+    return strong_components(structure.rows._replace(starts=structure.rows.starts.take(structure.first)))
 
 
 def policy_successors(pairs: Pairs, policy: Ints) -> Rows:

@@ -13,28 +13,33 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal, Method
+from fastrl.planning.engine.stall import Stall
 from fastrl.planning.graph.backward_order import backward_order
-from fastrl.planning.graph.successors import neighbourhood
+from fastrl.planning.graph.successors import model_components, neighbourhood
+from fastrl.planning.methods.by_components import solve_components
 from fastrl.planning.methods.evaluation import Evaluator
 from fastrl.planning.methods.modified_policy_iteration import Forcing
 from fastrl.planning.methods.policy_iteration import policy_iteration
-from fastrl.planning.methods.sweeps import SWEEPS_PER_SOLVE, rate_per_sweep, sweep, sweeps_left
+from fastrl.planning.methods.sweeps import rate_per_sweep, sweep, sweeps_left
 from fastrl.planning.methods.windowed_gauss_seidel import windowed_gauss_seidel
 
 Stage: TypeAlias = Generator[Backup, None, Backup]
 
-# Sweeps go on while no more than this many seem to be left.
-_PATIENCE_WITH_ROWS = 3 * SWEEPS_PER_SOLVE
-_PATIENCE_WITHOUT_ROWS = 2000  # BiCGStab takes many steps itself when it has no preconditioner
-_HOPELESS = 20  # times the patience, at which one forecast is enough to give up; otherwise it takes two
-_SUBSTITUTION = 30  # sweeps that cost as much as finding the components of a policy and substituting
+# Plain sweeps go on while no more than this many seem to be left.
+_PATIENCE_WITH_ROWS = 150
+_PATIENCE_WITHOUT_ROWS = 600  # such a model may have little memory to spare, and may sweep in single precision
+_HOPELESS = 5  # times the patience, at which one forecast is enough to give up; otherwise it takes two
 _HISTORY = 5  # greedy backups over which their own rate is measured
 _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs less than measuring a rate
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
+_LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
 _DEEP = 32  # layers, from which the order of updates matters
+# Policy iteration is crawling after this many policies without progress, if it switches under this share of the states.
+_CRAWLING_POLICIES = 3
+_CRAWL = 0.01
 _REPAIRS = 6  # attempts, each with at least twice the room of the one before
 _FIRST_REPAIR_SHARE = 1 / 24  # of the states
 
@@ -47,10 +52,13 @@ def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Back
 
     if is_warm:
         backup = yield from _repair(operator, backup, goal, largest_share=0.25)
+    rate = 1.0
     is_small_and_undiscounted = operator.discount == 1 and operator.base.work < _SMALL_WORK
     if not is_small_and_undiscounted:
-        backup = yield from _sweep_while_fast(operator, backup, goal)
-    if may_reorder:
+        backup, rate = yield from _sweep_while_fast(operator, backup, goal)
+    # Where the chain mixes, sweeps converge much faster than the discount alone would make them.
+    value_has_far_to_go = may_reorder and (rate >= operator.discount**1.5 or operator.discount == 1)
+    if value_has_far_to_go:
         backup = yield from _work_backwards(operator, backup, goal, is_warm)
     yield from _inexact_policy_iteration(operator, backup, goal)
 
@@ -63,12 +71,13 @@ def _may_reorder(operator: MeteredOperator) -> bool:
     return len(pairs.row) <= _MOST_SHARING * len(pairs.rows.starts)
 
 
-def _sweep_while_fast(operator: MeteredOperator, backup: Backup, goal: Goal) -> Stage:
-    """Modified policy iteration. While the policies have only small cycles, substitution ends slow sweeps."""
+def _sweep_while_fast(
+    operator: MeteredOperator, backup: Backup, goal: Goal
+) -> Generator[Backup, None, tuple[Backup, float]]:
+    """Modified policy iteration. It also returns the rate at which it was converging."""
     budget = operator.budget
     budget.method = "modified_policy_iteration"
     forcing = Forcing(operator, goal)
-    may_substitute = operator.explicit is not None
     patience = _PATIENCE_WITH_ROWS if operator.explicit else _PATIENCE_WITHOUT_ROWS
     history: deque[tuple[float, int]] = deque(maxlen=_HISTORY)  # of (span, backups so far)
     slow_forecasts = 0
@@ -77,23 +86,18 @@ def _sweep_while_fast(operator: MeteredOperator, backup: Backup, goal: Goal) -> 
         if budget.iterations > 1:  # the first span says more about the start than about the model
             history.append((span, budget.backups))
         final_tolerance = goal.span_tolerance()
-        tolerance = forcing.tolerance(backup)
-        sweep_patience = _SUBSTITUTION if may_substitute else patience
-        swept = sweep(operator, backup.values, tolerance, forcing.max_sweeps(backup), sweep_patience)
-        if may_substitute and sweeps_left(swept.span, tolerance, swept.rate) > _SUBSTITUTION:
-            may_substitute = Evaluator(operator).try_substitution(swept.values)
-
+        swept = sweep(operator, backup, forcing.tolerance(backup), forcing.max_sweeps(backup), patience / 4)
         rate = max(swept.rate, _overall_rate(history, operator.n_states))
         left = sweeps_left(span, final_tolerance, rate)
         if left > _HOPELESS * patience:
             slow_forecasts += 2
-        elif left > (patience / 4 if _value_has_far_to_go(operator, rate) else patience):
+        elif left > patience:
             slow_forecasts += 1
         else:
             slow_forecasts = 0
-        backup = operator.greedy_backup(swept.values)
+        backup = operator.greedy_backup(swept.backup.values)
         yield backup
-    return backup
+    return backup, rate
 
 
 def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
@@ -105,25 +109,27 @@ def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
     return rate_per_sweep(first_span, last_span, (last_backups - first_backups) / n_states)
 
 
-def _value_has_far_to_go(operator: MeteredOperator, rate: float) -> bool:
-    """Where the chain mixes, sweeps converge much faster than the discount alone would make them."""
-    return rate > operator.discount**1.5 and _may_reorder(operator)
-
-
 def _work_backwards(operator: MeteredOperator, backup: Backup, goal: Goal, is_warm: bool) -> Stage:
-    """Gauss-Seidel from the ending states backwards. Even if it gets stuck, it leaves a policy that heads for them."""
-    order, depth = backward_order(operator.rows.structure, backup.values)
-    if depth[order[-1]] < _DEEP:
-        return backup
-    operator.budget.method = "gauss_seidel"
+    """Gauss-Seidel, in an order that starts where value comes from: by components, or by distance from an ending."""
+    structure = operator.rows.structure
     threshold = 0.2 * goal.span_tolerance()  # the errors of several layers add up
-    # From a lower bound the values only rise, so the states beyond the window lure none inside it.
-    values = backup.values + goal.lower_offset()
-    layers = np.append(0, np.cumsum(np.bincount(depth)))
-    converged = windowed_gauss_seidel(operator, order, layers, threshold, values)
-    if is_warm and not converged:
-        values = backup.values
-    backup = operator.greedy_backup(values)
+    components = structure.remembered(model_components)
+    sizes = np.diff(components.first)
+    if sizes.max() <= _LARGEST_COMPONENT * operator.n_states:
+        values = backup.values.copy()
+        converged = solve_components(operator, components, threshold, values)
+    elif sizes[0] > 1:  # the first is closed, and no ending
+        return backup
+    else:
+        order, depth = backward_order(structure, backup.values)
+        if depth[order[-1]] < _DEEP:
+            return backup
+        # From a lower bound the values only rise, so the states beyond the window lure none inside it.
+        values = backup.values + goal.lower_offset()
+        layers = np.append(0, np.cumsum(np.bincount(depth)))
+        converged = windowed_gauss_seidel(operator, order, layers, threshold, values)
+    operator.budget.method = "gauss_seidel"
+    backup = operator.greedy_backup(values if converged or not is_warm else backup.values)
     yield backup
     if converged:
         backup = yield from _repair(operator, backup, goal, largest_share=1.0)
@@ -155,14 +161,38 @@ def _repair(operator: MeteredOperator, backup: Backup, goal: Goal, largest_share
 
 def _inexact_policy_iteration(operator: MeteredOperator, backup: Backup, goal: Goal) -> Iterator[Backup]:
     operator.budget.method = "policy_iteration"
-    evaluator = Evaluator(operator, sweeps_are_slow=True)
+    evaluator = Evaluator(operator)
     forcing = Forcing(operator, goal)
+    may_head = _may_reorder(operator) and operator.discount < 1
+    progress = Stall(_CRAWLING_POLICIES, share=0.0)
 
     def evaluate(backup: Backup) -> Floats:
-        tolerance = 0.1 * forcing.tolerance(backup)  # one more digit costs a solver little
-        return evaluator.evaluate(backup.policy, backup.values, tolerance)
+        nonlocal may_head
+        tolerance = forcing.tolerance(backup)
+        has_stalled = progress.has_stalled(backup.residual.span, operator.budget.iterations)
+        is_crawling = has_stalled and backup.residual.switched < _CRAWL * operator.n_states
+        if may_head and is_crawling:
+            may_head = False
+            policy = _heading_policy(operator, backup)
+            if policy is not None:
+                lower_bound = backup.values + goal.lower_offset()
+                first = operator.apply(operator.policy_operator(policy), backup.values)
+                return np.maximum(lower_bound, evaluator.evaluate(first, 1e-2 * first.residual.span))
+        return evaluator.approach(backup, tolerance)
 
     return policy_iteration(operator, evaluate(backup), evaluate)
+
+
+def _heading_policy(operator: MeteredOperator, backup: Backup) -> Ints | None:
+    """The policy that heads straight for the best state, or None if that is never far."""
+    structure = operator.rows.structure
+    order, depth = backward_order(structure, backup.values)
+    if depth[order[-1]] < _DEEP:
+        return None
+    policy = backup.policy.copy()
+    unpaid = operator.rows.variant(structure, np.zeros(structure.n_pairs))
+    unpaid.full_backup(-depth.astype(np.float64), operator.space.zeros(), policy)
+    return np.where(depth > 0, policy, backup.policy)
 
 
 AUTO = Method("modified_policy_iteration", auto)

@@ -27,9 +27,10 @@ def modified_policy_iteration(
         backup = operator.greedy_backup(values)
         yield backup
         if sweeps is None:
-            values = sweep(operator, backup.values, forcing.tolerance(backup), forcing.max_sweeps(backup)).values
+            swept = sweep(operator, backup, forcing.tolerance(backup), forcing.max_sweeps(backup))
         else:
-            values = sweep(operator, backup.values, tolerance=-1.0, max_sweeps=sweeps).values
+            swept = sweep(operator, backup, tolerance=-1.0, max_sweeps=sweeps)
+        values = swept.backup.values
 
 
 class Forcing:

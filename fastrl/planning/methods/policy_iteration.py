@@ -37,7 +37,7 @@ def _with_close_evaluation(
             tolerance = goal.noise() / 2
         else:
             tolerance = goal.span_tolerance() / _MARGIN
-        return evaluator.evaluate(backup.policy, backup.values, tolerance)
+        return evaluator.evaluate(backup, tolerance)
 
     return policy_iteration(operator, values, evaluate)
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from fastrl.core.arrays import Floats
-from fastrl.planning.engine.metered import MeteredOperator
+from fastrl.planning.engine.metered import Backup, MeteredOperator
 
 SWEEPS_PER_SOLVE = 150  # about what solving a policy's equations costs
 _TRIAL = 8  # sweeps before their rate is believed
@@ -14,25 +13,22 @@ _RATE_WINDOW = 4  # sweeps over which it is measured
 
 
 class Swept(NamedTuple):
-    values: Floats
-    span: float  # of the last sweep's residual
+    backup: Backup  # the last
     rate: float  # the factor by which each of the last few sweeps cut the span; 0 if that is not known
 
 
 def sweep(
-    operator: MeteredOperator, values: Floats, tolerance: float, max_sweeps: float, patience: float = math.inf
+    operator: MeteredOperator, backup: Backup, tolerance: float, max_sweeps: float, patience: float = math.inf
 ) -> Swept:
-    """Sweep under the policy in use, until the span of the residual is at most `tolerance`.
+    """Go on from a backup under the policy in use, until the span of the residual is at most `tolerance`.
 
     It stops early if, at the rate so far, that would take more than `patience` further sweeps.
     """
     policy_operator = operator.base.approximate(operator.policy_operator(operator.policy))
     spans: list[float] = []
-    span = math.inf
     rate = 0.0
     while len(spans) < max_sweeps:
-        backup = operator.apply(policy_operator, values)
-        values = backup.values
+        backup = operator.apply(policy_operator, backup.values)
         span = backup.residual.span
         spans.append(span)
         window = min(_RATE_WINDOW, len(spans) - 1)
@@ -40,7 +36,7 @@ def sweep(
         is_too_slow = len(spans) > _TRIAL and sweeps_left(span, tolerance, rate) > patience
         if span <= tolerance or is_too_slow or operator.expired():
             break
-    return Swept(values, span, rate)
+    return Swept(backup, rate)
 
 
 def rate_per_sweep(earlier_span: float, span: float, sweeps: float) -> float:
