@@ -23,6 +23,7 @@ from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.planning.batch import BatchSolution, solve_batch
 from fastrl.planning.criteria.average import solve_average
 from fastrl.planning.criteria.finite import solve_finite
 from fastrl.planning.distributions import markov_chain, state_distribution
@@ -42,6 +43,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AverageSolution",
+    "BatchSolution",
     "ConvergenceError",
     "FiniteSolution",
     "FunctionMDP",
@@ -62,6 +64,7 @@ __all__ = [
     "save",
     "solve",
     "solve_average",
+    "solve_batch",
     "solve_finite",
     "state_distribution",
     "value_iteration",

@@ -18,7 +18,7 @@ from fastrl.compilation import numba_internals
 from fastrl.compilation.cache import DiskCache
 from fastrl.compilation.numba_internals import Target, UnsupportedNumba
 
-__all__ = ["F", "Target", "add_target", "cold", "compiled", "inline", "kernel", "summing_kernel", "uncached"]
+__all__ = ["F", "Target", "add_target", "cold", "compiled", "inline", "kernel", "summing", "summing_kernel", "uncached"]
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -47,6 +47,11 @@ def uncached(function: F) -> F:
 def inline(function: F) -> F:
     """Compile a function that only kernels call."""
     return cast(F, numba.njit(function, fastmath=False, forceinline=True, **_CALLEE_OPTIONS))
+
+
+def summing(function: F) -> F:
+    """As `inline`, with sums that may be reordered and fused, so that they vectorise."""
+    return cast(F, numba.njit(function, fastmath={"reassoc", "contract"}, forceinline=True, **_CALLEE_OPTIONS))
 
 
 def cold(function: F) -> F:

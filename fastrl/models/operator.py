@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -122,8 +123,12 @@ class ExplicitOperator(BellmanOperator):
     """An operator whose rows are listed in this process's memory. A policy is the index of each state's pair."""
 
     structure: Structure
-    pairs: Pairs  # the structure, with this operator's rewards
+    rewards: Floats  # by pair
     reward_errors: RewardErrors
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        return self.structure.with_rewards(self.rewards)
 
     @property
     def explicit(self) -> ExplicitOperator:

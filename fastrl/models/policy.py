@@ -108,7 +108,7 @@ class Policy:
         """A state's row is those of its pairs, weighted and side by side: repeated successors add up."""
         pairs = full.find(self.states, self.actions)
         rows = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team)
-        rewards = full.pairs.rewards[pairs]
+        rewards = full.rewards[pairs]
         errors = full.reward_errors.take(pairs)
         facts = full.structure.facts
         if not self.is_deterministic:

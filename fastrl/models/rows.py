@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 
 from fastrl.compilation.jit import kernel
-from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, index_type, offsets, signed, unsigned
+from fastrl.core.arrays import UNIT, Ints, as_floats, index_type, signed, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import MAX_INDEX, Rows, blank_rows, listed, opaque_one, steady_length
+from fastrl.linalg.dense import compressed
 from fastrl.models.labels.input_forms import is_sparse
 from fastrl.models.labels.labels import Labels
 from fastrl.models.row_sums import negative_causes, row_sum_fault
 from fastrl.models.structure import RowFacts
 
 ROW_SUM_SLACK = 1e-5  # a row that sums this near to 1 is rescaled without being asked
-_SUMMING_ERROR = 4 * UNIT  # and one this near is left as the user gave it
+SUMMING_ERROR = 4 * UNIT  # and one this near is left as the user gave it
 
 
 def read_matrix(matrix: Any, name: str) -> tuple[Rows, int]:
@@ -37,17 +38,11 @@ def read_matrix(matrix: Any, name: str) -> tuple[Rows, int]:
         limit = f"the limit of {MAX_INDEX:,} rows or columns"
         raise ModelError(f"{name} has shape {matrix.shape}, past {limit}")
     if not is_sparse(matrix):
-        return _dense_rows(matrix), n_columns
+        return compressed(matrix), n_columns
     if matrix.format != "csr":
         require_memory(8 * n_rows, f"{name}, with {n_rows:,} rows,")
         matrix = _to_csr(matrix, name)
     return _csr_rows(matrix, name), n_columns
-
-
-def _dense_rows(matrix: Floats) -> Rows:
-    is_entry = matrix != 0
-    columns = np.broadcast_to(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape)
-    return Rows(offsets(is_entry.sum(axis=1)), columns[is_entry], matrix[is_entry])
 
 
 def _csr_rows(matrix: Any, name: str) -> Rows:
@@ -161,7 +156,7 @@ def _copy_checked(
 
         if faulty or not (0.0 < total < np.inf and abs(total - 1.0) <= slack):  # NaN fails too
             return index, longest, False
-        if abs(total - 1.0) > _SUMMING_ERROR:
+        if abs(total - 1.0) > SUMMING_ERROR:
             for offset in range(length):
                 rows.weights[target + offset] /= total
         longest = max(longest, signed(length))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.linalg.csr import Rows
+from fastrl.linalg.csr import ALL, Rows
+from fastrl.linalg.dense import compressed
 
 T = TypeVar("T")
 
@@ -35,8 +37,7 @@ class Pairs(NamedTuple):
     @property
     def states(self) -> Ints:
         """The state of each pair."""
-        states = np.arange(len(self.first) - 1, dtype=np.uint32)
-        return np.repeat(states, np.diff(self.first))
+        return states_of_pairs(self.first)
 
     def rows_of(self, pairs: Ints) -> Ints:
         """The row of each of these pairs."""
@@ -71,6 +72,15 @@ class Structure:
     def n_pairs(self) -> int:
         return len(self.actions)
 
+    @property
+    def n_rows(self) -> int:
+        return len(self.rows.starts) - 1
+
+    @property
+    def n_entries(self) -> int:
+        """Of the rows as they are stored."""
+        return len(self.rows.columns)
+
     def with_rewards(self, rewards: Floats) -> Pairs:
         return Pairs(self.first, rewards, self.row, self.rows)
 
@@ -84,3 +94,36 @@ class Structure:
         if analysis not in self._findings:
             self._findings[analysis] = analysis(self)
         return self._findings[analysis]
+
+
+class DenseStructure(Structure):
+    """It has a row of a dense matrix for each pair. The compressed `rows` are made when first asked for."""
+
+    matrix: Floats
+
+    def __init__(self, first: Ints, actions: Ints, matrix: Floats, longest: int) -> None:
+        """`longest` counts only the entries that are not 0."""
+        facts = RowFacts(longest, consecutive=False)
+        vars(self).update(first=first, actions=actions, row=ALL, matrix=matrix, facts=facts, _findings={})
+
+    @cached_property
+    def rows(self) -> Rows:
+        return rows_of_matrix(self.matrix)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.matrix)
+
+    @property
+    def n_entries(self) -> int:
+        return self.matrix.size
+
+
+def rows_of_matrix(matrix: Floats) -> Rows:
+    """With unsigned columns, as kernels take checked rows."""
+    rows = compressed(matrix)
+    return rows._replace(columns=rows.columns.view(np.uint32))
+
+
+def states_of_pairs(first: Ints) -> Ints:
+    return np.repeat(np.arange(len(first) - 1, dtype=np.uint32), np.diff(first))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
@@ -13,6 +11,7 @@ from fastrl.linalg.rounding import Rounding
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
 from fastrl.models.sparse.operator import SparseOperator
+from fastrl.models.structure import Structure
 from fastrl.mpi.shards import Shard, ShardedMDP, own_shard
 from fastrl.mpi.space import RankSpace
 from fastrl.mpi.world import WORLD, over_all_ranks, split_evenly
@@ -42,7 +41,8 @@ class SparseOnRanks(BellmanOperator):
         self.space = RankSpace(split_evenly(model.n_states))
 
         structure = shard.local.structure
-        without_ghosts = dataclasses.replace(structure, first=structure.first[: self.space.size + 1])
+        own_first = structure.first[: self.space.size + 1]
+        without_ghosts = Structure(own_first, structure.actions, structure.row, structure.rows, structure.facts)
         self._local = SparseOperator(without_ghosts, shard.local.pair_rewards, model.discount, team)
         self.work = self.space.max(self._local.work)
         self.policy_work = self.space.max(self._local.policy_work)

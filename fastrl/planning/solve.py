@@ -9,10 +9,12 @@ from typing import Unpack
 from fastrl.core.arrays import whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.signatures import shows_options
+from fastrl.core.threads import using_threads
 from fastrl.models.model import Model
 from fastrl.models.policy import Policy
 from fastrl.planning.criteria.discounted import solve_discounted
 from fastrl.planning.criteria.operators import open_for_graph_analysis, open_operator, solving
+from fastrl.planning.criteria.small import is_small, solve_small
 from fastrl.planning.criteria.total import solve_total
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.options import Options, Settings
@@ -49,7 +51,7 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
     'wait'
     """
     if method == "auto":
-        return _optimise(model, AUTO, options)
+        return _solve_at_once(model, options) or _optimise(model, AUTO, options)
     if method not in METHODS:
         raise ModelError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
     return METHODS[method](model, **options)
@@ -130,6 +132,17 @@ METHODS: dict[str, Callable[..., Solution]] = {
     "policy_iteration": policy_iteration,
     "modified_policy_iteration": modified_policy_iteration,
 }
+
+
+def _solve_at_once(model: Model, options: Options) -> Solution | None:
+    """For a small model, unless an option asks for something between iterations."""
+    if not (options.keys() <= {"tol", "threads"} and is_small(model)):
+        return None
+    if not options:
+        return solve_small(model, Settings.tol)
+    settings = Settings.read(options)
+    with using_threads(settings.threads):  # which checks the number
+        return solve_small(model, settings.tol)
 
 
 def _optimise(model: Model, method: Method, options: Options) -> Solution:

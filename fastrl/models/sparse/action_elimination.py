@@ -21,7 +21,6 @@ from fastrl.models.structure import Pairs, Structure
 _BATCH = 2048  # candidates listed before any row is read, so that the rows can be fetched ahead
 _FEWEST_ACTIONS = 3  # for a state, on average; the row of the action in use is always read
 _FEWEST_ENTRIES = 6  # for a row, on average
-_COMPARE_WORK = 2.0  # rough nanoseconds to compare a state's value with the one before
 
 
 def elimination_pays(structure: Structure) -> bool:
@@ -33,28 +32,52 @@ def elimination_pays(structure: Structure) -> bool:
     return has_many_actions and has_long_rows
 
 
-class EliminatingBackup:
-    """A greedy backup that remembers the calls before it.
+class Drift:
+    """Invariant: under the latest values, a pair's value is at most its upper bound plus the drift.
 
-    Invariant: under `_last_values`, a pair's value is at most its entry in `_upper_bounds` plus
-    `_drift`. Raising the one number `_drift` so raises every bound. They start from values of 0.
+    Raising this one number so raises every bound. The bounds start as the rewards, for values of 0.
     """
+
+    def __init__(self, n_states: int, discount: float, rounding: Rounding) -> None:
+        self._discount = discount
+        self._rounding = rounding
+        self._last_values = np.zeros(n_states)
+        self._drift = 0.0
+        self._magnitude = 0.0  # the largest |value| so far
+
+    def advance(self, values: Floats) -> float:
+        """Restore the invariant for these values, and return the drift."""
+        rise, magnitude = _compare_and_keep(values, self._last_values)
+        self._magnitude = max(self._magnitude, magnitude)
+        self._drift += self._discount * rise + 2 * self._rounding.allowance(self._magnitude + abs(self._drift))
+        return self._drift
+
+
+@kernel
+def _compare_and_keep(values: Floats, last_values: Floats) -> tuple[float, float]:
+    """Copy `values` over `last_values`. Returns their greatest rise, and their magnitude."""
+    change = NO_RESIDUAL
+    for state in range(unsigned(len(values))):
+        change = accumulate(change, last_values[state], values[state])
+        last_values[state] = values[state]
+    _, greatest, magnitude = change
+    return greatest, magnitude
+
+
+class EliminatingBackup:
+    """A greedy backup that remembers the calls before it."""
 
     def __init__(self, pairs: Pairs, discount: float, rounding: Rounding, team: Team, work: float) -> None:
         self._pairs = pairs
         self._discount = discount
-        self._rounding = rounding
         self._team = team
         self._work = work
-        self._last_values = np.zeros(len(pairs.first) - 1)
         self._upper_bounds = pairs.rewards.copy()
-        self._drift = 0.0
-        self._magnitude = 0.0  # the largest |value| so far
+        self._drift = Drift(len(pairs.first) - 1, discount, rounding)
         self._most_candidates = _BATCH + int(np.diff(pairs.first).max())  # a batch ends on a whole state
 
     def __call__(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        self._raise_bounds(values)
-        model = self._pairs, self._discount, self._upper_bounds, self._drift
+        model = self._pairs, self._discount, self._upper_bounds, self._drift.advance(values)
 
         def backup(start: int, stop: int) -> tuple[float, float, float, int]:
             candidates, their_states = np.empty((2, self._most_candidates), np.uint32)
@@ -62,26 +85,6 @@ class EliminatingBackup:
             return _backup(start, stop, *model, values, out, policy, candidates, their_states, their_values)
 
         return Residual.merge(self._team.map(backup, len(values), self._work))
-
-    def _raise_bounds(self, values: Floats) -> None:
-        """Restore the invariant for these values."""
-        size = len(values)
-        pieces = self._team.map(_compare_and_keep, size, _COMPARE_WORK * size, values, self._last_values)
-        change = Residual.merge(pieces)
-        self._magnitude = max(self._magnitude, change.magnitude)
-        rounding = 2 * self._rounding.allowance(self._magnitude + abs(self._drift))
-        self._drift += self._discount * change.greatest + rounding
-
-
-@kernel
-def _compare_and_keep(start: int, stop: int, values: Floats, last_values: Floats) -> tuple[float, float, float, int]:
-    """Copy `values` over `last_values`, and return how they differed, as a `Residual`'s fields."""
-    change = NO_RESIDUAL
-    for state in range(unsigned(start), unsigned(stop)):
-        change = accumulate(change, last_values[state], values[state])
-        last_values[state] = values[state]
-    least, greatest, magnitude = change
-    return least, greatest, magnitude, 0
 
 
 @kernel

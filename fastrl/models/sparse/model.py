@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,9 @@ from fastrl.core.memory import require_memory
 from fastrl.core.signatures import shows_options
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, take_rows
-from fastrl.models.labels.labels import as_labels
+from fastrl.linalg.dense import compressed
+from fastrl.models.labels.input_forms import is_sparse
+from fastrl.models.labels.labels import Labels, as_labels
 from fastrl.models.model import ExplicitModel, Model, Sampler, check_discount, require_table
 from fastrl.models.readers.arrays import read_arrays
 from fastrl.models.readers.gymnasium import read_environment
@@ -22,14 +25,16 @@ from fastrl.models.readers.outcomes import Outcomes, outcome_form
 from fastrl.models.readers.reachable import explore
 from fastrl.models.readers.tables import read_table
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
-from fastrl.models.rows import checked_rows, read_matrix, row_fault
+from fastrl.models.rows import ROW_SUM_SLACK, checked_rows, read_matrix, row_fault
 from fastrl.models.saved_state import SavedState
+from fastrl.models.sparse.dense import SMALL, dense_structure, every_pair, full_matrix, suits_dense_form
+from fastrl.models.sparse.dense_operator import DenseOperator
 from fastrl.models.sparse.operator import SparseOperator
 from fastrl.models.sparse.options import ArrayOptions, TableOptions
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs, require_pair_for_each_state
 from fastrl.models.sparse.saved import KIND, read_dynamics, write_dynamics
 from fastrl.models.sparse.shared_rows import positions, share_rows
-from fastrl.models.structure import Structure
+from fastrl.models.structure import DenseStructure, Structure, states_of_pairs
 
 _ENTRY_BYTES = 12  # a probability and its column
 
@@ -79,11 +84,11 @@ class SparseMDP(ExplicitModel):
         P, R, states, actions, state_labels, action_labels = pair_arrays(
             PairArrays(P, R, states, actions, state_labels, action_labels)
         )
-        given, n_states = read_matrix(P, "P")
+        given, n_pairs, n_states = _read_probabilities(P)
         rewards = as_floats(R, "R")
         states = as_integers(states, "states")
         actions = as_integers(actions, "actions")
-        _check_shapes(len(given.starts) - 1, n_states, R=rewards, states=states, actions=actions)
+        _check_shapes(n_pairs, n_states, R=rewards, states=states, actions=actions)
         n_actions = _count_actions(actions)
         super().__init__(
             as_labels(state_labels, n_states, "state"),
@@ -101,15 +106,28 @@ class SparseMDP(ExplicitModel):
         self.structure = self._checked_structure(given, pairs, states, actions, normalize, team)
 
     def _checked_structure(
-        self, given: Rows, pairs: SortedPairs, states: Ints, actions: Ints, normalize: bool, team: Team
+        self, given: Rows | Floats, pairs: SortedPairs, states: Ints, actions: Ints, normalize: bool, team: Team
     ) -> Structure:
         """Check and copy the rows that the pairs use. `states` and `actions` are in the user's order."""
+        slack = np.inf if normalize else ROW_SUM_SLACK
+        as_dense = partial(dense_structure, chosen=pairs.source, first=pairs.first, actions=pairs.actions, slack=slack)
+        if not isinstance(given, Rows):
+            dense = as_dense(given, team=team)
+            if dense:
+                return dense
+            given = compressed(given)  # to find the fault
+
         row_of_pair: Ints = ALL
         chosen = pairs.source  # the rows of `given` to copy
         shared = share_rows(given, pairs.source, team)
         if shared is not None:
             row_of_pair = shared.row_of_pair
             chosen = positions(pairs.source, shared.first_users)
+        else:
+            full = full_matrix(given, self.n_states, team)
+            dense = None if full is None else as_dense(full, team=team)
+            if dense:
+                return dense
 
         def name_row(index: int) -> str:
             row = chosen[index] if len(chosen) else index
@@ -139,10 +157,29 @@ class SparseMDP(ExplicitModel):
         >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
         <SparseMDP: 2 states, 2 actions, discount=0.9>
         """
+        if not options and _is_plain_and_small(P, R, layout):
+            model = cls._from_small_arrays(P, R, discount)
+            if model:
+                return model
         form = read_arrays(P, R, layout, options.get("state_labels"), options.get("action_labels"))
         options.update(state_labels=form.state_labels, action_labels=form.action_labels)
         build = cls._from_entries if form.by_entry else cls
         return build(form.P, form.R, form.states, form.actions, discount, **options)
+
+    @classmethod
+    def _from_small_arrays(cls, P: Floats, R: Floats, discount: float) -> SparseMDP | None:
+        """A short cut, since looking for labels takes longer than solving such a model. None if it is not so simple."""
+        n_states, n_actions = R.shape
+        rewards = R.flatten()
+        first, actions = every_pair(n_states, n_actions)
+        structure = dense_structure(P.reshape(-1, n_states), ALL, first, actions, ROW_SUM_SLACK, Team(1))
+        if structure is None or not np.isfinite(rewards).all():
+            return None
+        model = object.__new__(cls)
+        labels = {"state_labels": Labels(n_states), "action_labels": Labels(n_actions)}
+        vars(model).update(labels, discount=check_discount(discount), minimize=False)
+        vars(model).update(structure=structure, pair_rewards=rewards)
+        return model._freeze()
 
     @classmethod
     @shows_options(ArrayOptions)
@@ -296,13 +333,15 @@ class SparseMDP(ExplicitModel):
         return P, self.sign * pairs.rewards, states, actions
 
     def operator(self, team: Team) -> SparseOperator:
+        if isinstance(self.structure, DenseStructure) and self.discount < 1:  # otherwise the graph is needed anyway
+            return DenseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
         return SparseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
         by_pair = self.pair_rewards + self.discount * self.operator(Team()).expectations(values)
         table = np.full((self.n_states, self.n_actions), -np.inf)
-        table[self.pairs.states, self.structure.actions] = by_pair
+        table[states_of_pairs(self.structure.first), self.structure.actions] = by_pair
         return table
 
     def offers(self, states: Ints, actions: Ints) -> Bools:
@@ -314,6 +353,16 @@ class SparseMDP(ExplicitModel):
         return sparse_sampler(self, self.outcomes)
 
 
+def _read_probabilities(P: Any) -> tuple[Rows | Floats, int, int]:
+    """The matrix in the form in which it will be kept, and its shape."""
+    if not is_sparse(P):
+        P = as_floats(P, "P")
+        if P.ndim == 2 and suits_dense_form(P):
+            return P, *P.shape
+    rows, n_columns = read_matrix(P, "P")
+    return rows, len(rows.starts) - 1, n_columns
+
+
 def _check_shapes(n_pairs: int, n_states: int, **by_pair: Floats | Ints) -> None:
     if n_pairs == 0 or n_states == 0:
         raise ModelError(f"P has shape ({n_pairs}, {n_states}), but a model needs a state and an action")
@@ -321,6 +370,15 @@ def _check_shapes(n_pairs: int, n_states: int, **by_pair: Floats | Ints) -> None
         if array.shape != (n_pairs,):
             wanted = f"one entry for each of P's {n_pairs} rows"
             raise ModelError(f"{name} has shape {array.shape}, but needs {wanted}")
+
+
+def _is_plain_and_small(P: Any, R: Any, layout: str | None) -> bool:
+    """Whether these are NumPy's own arrays of floats, of shapes (S, A, S) and (S, A)."""
+    if not (type(P) is type(R) is np.ndarray and P.dtype == R.dtype == np.float64 and P.flags.c_contiguous):
+        return False
+    if R.ndim != 2 or P.shape != (*R.shape, len(R)) or not 0 < P.size <= SMALL:
+        return False
+    return layout == "SAS" or (layout is None and R.shape[0] != R.shape[1])
 
 
 def _count_actions(actions: Ints) -> int:

@@ -23,6 +23,7 @@ from fastrl.models.sparse.backups import (
     multiply_rows,
     policy_backup_from_products,
 )
+from fastrl.models.sparse.block_elimination import BlockMaximiser, block_elimination_pays
 from fastrl.models.sparse.padded_rows import PaddedRows, padding_pays
 from fastrl.models.structure import Structure
 
@@ -49,7 +50,7 @@ class SparseOperator(ExplicitOperator):
         self, structure: Structure, rewards: Floats, discount: float, team: Team, errors: RewardErrors = EXACT
     ) -> None:
         self.structure = structure
-        self.pairs = structure.with_rewards(rewards)
+        self.rewards = rewards
         self.discount = discount
         self.team = team
         self.reward_errors = errors
@@ -57,8 +58,8 @@ class SparseOperator(ExplicitOperator):
         self.space = Space(self.n_states)
         self.rounding = Rounding.of_sums(structure.facts.longest, absolute=errors.absolute)
 
-        self._n_rows = len(structure.rows.starts) - 1
-        row_length = len(structure.rows.columns) / self._n_rows
+        self._n_rows = structure.n_rows
+        row_length = structure.n_entries / self._n_rows
         self._shares_rows = len(structure.row) > 0
         self._is_fused = not self._shares_rows and row_length < _FUSED_ROW_LIMIT
         self._products = np.empty(0 if self._is_fused else self._n_rows)
@@ -75,7 +76,7 @@ class SparseOperator(ExplicitOperator):
         return SparseOperator(structure, rewards, self.discount, self.team, errors)
 
     def first_policy(self) -> Ints:
-        return self.pairs.first[:-1].copy()
+        return self.structure.first[:-1].copy()
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         is_first = self._is_first_backup
@@ -84,7 +85,16 @@ class SparseOperator(ExplicitOperator):
             return self._maximise(values, out, policy, np.zeros(self._n_rows))
         if self._eliminating_backup is not None:
             return self._eliminating_backup(values, out, policy)
+        if self._block_maximiser is not None:
+            self._multiply(ALL, values, self._products)
+            return self._block_maximiser(values, out, policy, self._products)
         return self.full_backup(values, out, policy)
+
+    @cached_property
+    def _block_maximiser(self) -> BlockMaximiser | None:
+        if not block_elimination_pays(self.structure):
+            return None
+        return BlockMaximiser(self.pairs, self.discount, self.rounding, self.team, self._choice_work)
 
     @cached_property
     def _eliminating_backup(self) -> EliminatingBackup | None:

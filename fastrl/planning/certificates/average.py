@@ -104,7 +104,7 @@ class GainCertificate(Certificate):
         rows, rewards = stated.policy_rows(self.backup.policy)
         components = strong_components(rows)
         is_recurrent = closed_components(rows, components)[components.label]
-        size = typical_size(rewards[is_recurrent]) or _least_nonzero_size(stated.pairs.rewards)
+        size = typical_size(rewards[is_recurrent]) or _least_nonzero_size(stated.rewards)
         return max(size, stakes(stated))
 
 

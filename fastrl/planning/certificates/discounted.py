@@ -32,6 +32,19 @@ _TIGHTENING_HORIZONS = 80  # by when the error that it started from has shrunk b
 _SWEEPS_PER_LOOK = 8
 
 
+def macqueen_offsets(
+    least: float, greatest: float, magnitude: float, allowance: float, discount: float
+) -> tuple[float, float, float, float]:
+    """What to add to Tv for the lower bound, the upper bound and the estimate, and then the width."""
+    horizon = discount / (1 - discount)
+    below = horizon * (least - allowance) - allowance
+    above = horizon * (greatest + allowance) + allowance
+    slack = 8 * UNIT * (magnitude + max(abs(below), abs(above)))  # for this arithmetic, and the additions
+    # The estimate is the middle. But values that lie within the bounds stay put, so an ending is worth exactly 0.
+    offset = 0.0 if below - slack <= 0 <= above + slack else (below + above) / 2
+    return below - slack, above + slack, offset, above - below + 3 * slack
+
+
 class DiscountedCertificate(Certificate):
     """The tolerance applies to the model's values, which lie `shift.level` above the operator's."""
 
@@ -43,16 +56,9 @@ class DiscountedCertificate(Certificate):
         self.resolution = UNIT * abs(shift.constant)
         self._typical_size: float | None = None
 
-        residual = backup.residual
-        horizon = operator.discount / (1 - operator.discount)
-        below = horizon * (residual.least - self.allowance) - self.allowance
-        above = horizon * (residual.greatest + self.allowance) + self.allowance
-        slack = 8 * UNIT * (residual.magnitude + max(abs(below), abs(above)))  # for this arithmetic, and the additions
-        self.below = below - slack
-        self.above = above + slack
-        self.width = self.above - self.below + slack
-        # The estimate is the middle. But values that lie within the bounds stay put, so an ending is worth exactly 0.
-        self.offset = 0.0 if self.below <= 0 <= self.above else (below + above) / 2
+        least, greatest, magnitude, _ = backup.residual
+        offsets = macqueen_offsets(least, greatest, magnitude, self.allowance, operator.discount)
+        self.below, self.above, self.offset, self.width = offsets
 
     def bounds(self) -> Bounds:
         candidate = self.operator.space.fetch(self.backup.values)

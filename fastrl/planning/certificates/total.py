@@ -51,7 +51,7 @@ class TotalCertificate(Certificate):
         values[-1] = 0.0
         residuals = enclose_residuals(operator.rows, values)
         operator.charge(operator.n_states)
-        every_step_costs = (operator.rows.pairs.rewards[:-1] < 0).all() and (values <= 0).all()
+        every_step_costs = (operator.rows.rewards[:-1] < 0).all() and (values <= 0).all()
         if every_step_costs:  # then the cost to go falls at every step, and serves as w
             bounds = weighted_bounds(operator, values, policy, residuals, -values)
             if self.is_narrow(bounds):
@@ -79,7 +79,7 @@ class TotalCertificate(Certificate):
 
     def lower_offset(self) -> float:
         """The policy's largest reward, lost once in each state. A policy that revisits states may lose more."""
-        rewards = self.operator.rows.pairs.rewards.take(self.backup.policy)
+        rewards = self.operator.rows.rewards.take(self.backup.policy)
         return -self.operator.n_states * float(np.abs(rewards).max())
 
     def is_settled(self) -> bool:

@@ -95,7 +95,7 @@ def _complete_bias(
     is_kept = ~is_staying[states]
     if not may_improve:
         is_kept &= np.arange(len(states)) == found.policy[states]
-    relative = operator.variant(operator.structure, operator.pairs.rewards - gain[states])
+    relative = operator.variant(operator.structure, operator.rewards - gain[states])
     stops = np.append(np.flatnonzero(is_staying), size)
     journey = quotient(relative, np.arange(size), is_kept, stops, np.append(found.bias[is_staying], 0.0))
 

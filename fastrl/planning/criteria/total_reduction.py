@@ -160,7 +160,7 @@ class TotalReduction(Reduction):
 
 def _signs(operator: ExplicitOperator) -> tuple[Bools, Bools]:
     """By pair: whether its reward may be positive, and whether negative. One within its error of 0 may be either."""
-    rewards = operator.pairs.rewards
+    rewards = operator.rewards
     errors = operator.reward_errors.by_pair if len(operator.reward_errors.by_pair) else 0.0
     return rewards > -errors, rewards < errors
 

@@ -82,7 +82,7 @@ def passes_at_rounding_floor(
 def stakes(operator: BellmanOperator) -> float:
     """The size of the terms of any reward that is 0 only to within rounding, as that of a fair bet is."""
     explicit = operator.explicit
-    return explicit.reward_errors.stakes(explicit.pairs.rewards) if explicit else 0.0
+    return explicit.reward_errors.stakes(explicit.rewards) if explicit else 0.0
 
 
 def typical_size(numbers: Floats) -> float:

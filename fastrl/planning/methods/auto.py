@@ -14,6 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
+from fastrl.models.structure import DenseStructure
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal, Method
 from fastrl.planning.engine.stall import Stall
@@ -67,8 +68,9 @@ def _may_reorder(operator: MeteredOperator) -> bool:
     """Whether updating one state at a time is possible, and not wasteful."""
     if operator.explicit is None:
         return False
-    pairs = operator.explicit.pairs
-    return len(pairs.row) <= _MOST_SHARING * len(pairs.rows.starts)
+    structure = operator.explicit.structure
+    is_mostly_dense = 2 * structure.facts.longest > operator.n_states and isinstance(structure, DenseStructure)
+    return len(structure.row) <= _MOST_SHARING * structure.n_rows and not is_mostly_dense
 
 
 def _sweep_while_fast(

@@ -20,7 +20,7 @@ from fastrl.linalg.csr import ALL
 from fastrl.linalg.krylov import bicgstab
 from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.linalg.splitting import SplitSolver
-from fastrl.models.structure import Pairs
+from fastrl.models.structure import DenseStructure, Pairs
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.graph.backward_order import backward_order
 from fastrl.planning.graph.reachability import make_proper
@@ -165,7 +165,8 @@ class _BySplitting:
         if self._solver is None:
             structure = operator.rows.structure
             order: Ints = ALL
-            if not _neighbours_are_alike(structure.pairs):  # then go by layers, as in reverse Cuthill-McKee
+            is_ordered = isinstance(structure, DenseStructure) or _neighbours_are_alike(structure.pairs)
+            if not is_ordered:  # then go by layers, as in reverse Cuthill-McKee
                 order = backward_order(structure, backup.values).order[::-1].copy()
             self._solver = SplitSolver(operator.n_states, operator.expired, order)
         rows, _ = operator.rows.policy_rows(operator.policy)
