@@ -16,7 +16,7 @@ from fastrl.cli.options import commands_to_build
 from fastrl.core.devices import back_end
 
 # Each is a module of this package with a function `add_command(app, arguments)`.
-SUBCOMMANDS = ("solve", "bandit", "learn", "bench")
+SUBCOMMANDS = ("solve", "bandit", "learn", "bench", "compile")
 
 _NOT_PROVED = 1
 _MISTAKE = 2

@@ -17,8 +17,21 @@ import numba
 from fastrl.compilation import numba_internals
 from fastrl.compilation.cache import DiskCache
 from fastrl.compilation.numba_internals import Target, UnsupportedNumba
+from fastrl.compilation.waiting import compiling
 
-__all__ = ["F", "Target", "add_target", "cold", "compiled", "inline", "kernel", "summing", "summing_kernel", "uncached"]
+__all__ = [
+    "F",
+    "Target",
+    "add_target",
+    "can_keep_code",
+    "cold",
+    "compiled",
+    "inline",
+    "kernel",
+    "summing",
+    "summing_kernel",
+    "uncached",
+]
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)
@@ -41,25 +54,36 @@ def summing_kernel(function: F) -> F:
 @functools.cache
 def uncached(function: F) -> F:
     """A kernel's twin for arguments that carry users' code, which must never reach the disk."""
-    return cast(F, numba.njit(vars(function)["py_func"], fastmath=False, **_OPTIONS))
+    dispatcher = numba.njit(vars(function)["py_func"], fastmath=False, **_OPTIONS)
+    numba_internals.wrap_compiling(dispatcher, compiling)
+    return cast(F, dispatcher)
 
 
 def inline(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(function, fastmath=False, forceinline=True, **_CALLEE_OPTIONS))
+    return _callee(function, fastmath=False, forceinline=True)
 
 
 def summing(function: F) -> F:
     """As `inline`, with sums that may be reordered and fused, so that they vectorise."""
-    return cast(F, numba.njit(function, fastmath={"reassoc", "contract"}, forceinline=True, **_CALLEE_OPTIONS))
+    return _callee(function, fastmath={"reassoc", "contract"}, forceinline=True)
 
 
 def cold(function: F) -> F:
     """As `inline`, for a rare path that would only bloat its callers."""
-    return cast(F, numba.njit(function, fastmath=False, **_CALLEE_OPTIONS))
+    return _callee(function, fastmath=False)
+
+
+def can_keep_code() -> bool:
+    return numba_internals.has_cache_folder(cast(FunctionType, kernel))
+
+
+def _callee(function: F, **options: Any) -> F:
+    return cast(F, numba_internals.ignore_literals(numba.njit(function, **options, **_CALLEE_OPTIONS)))
 
 
 def _cached(dispatcher: Any, variant: str) -> Any:
+    numba_internals.wrap_compiling(dispatcher, compiling)
     function = dispatcher.py_func
     name_is_unique = "<" not in function.__qualname__  # that of a closure or a lambda is not
     if name_is_unique:

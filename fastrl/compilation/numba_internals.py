@@ -4,6 +4,7 @@ A release of numba may change any of this, so nothing here is looked up until it
 loss costs only what rests on it:
 
     compiler options          kernels are a little slower
+    quicker compiling         first calls take longer
     the disk cache            kernels are compiled in every process
     methods of NamedTuples    bandits, learners and function models raise `UnsupportedNumba`
     users' code               users' functions and classes raise `UnsupportedNumba`
@@ -24,7 +25,7 @@ from types import FunctionType
 from typing import Any, NamedTuple, Protocol
 
 import numba
-from numba.extending import is_jitted, overload
+from numba.extending import is_jitted, lower_builtin, overload
 
 from fastrl.core.errors import ModelError
 
@@ -72,6 +73,97 @@ def lean_options(is_called_from_python: bool) -> dict[str, bool]:
 def allocating_options() -> dict[str, bool]:
     """For code that may make arrays. It would otherwise inherit the options of its caller."""
     return _known_options(_nrt=True)
+
+
+# Quicker compiling
+
+
+def wrap_compiling(dispatcher: Any, around: Callable[[], contextlib.AbstractContextManager[object]]) -> None:
+    """Have a dispatcher compile inside `around()`, and with less waste. Loading from the cache is not compiling."""
+    with contextlib.suppress(AttributeError):
+        compiler = dispatcher._compiler
+        compile_plainly = compiler.compile
+
+        def compile_quickly(*arguments: Any) -> Any:
+            with around(), contextlib.ExitStack() as stack:
+                with contextlib.suppress(ImportError, AttributeError):
+                    stack.enter_context(_lean_libraries(dispatcher.targetctx))
+                return compile_plainly(*arguments)
+
+        compiler.compile = compile_quickly
+
+
+def ignore_literals(dispatcher: Any) -> Any:
+    """Compile a function once for whole numbers, and not again for each constant that it is called with."""
+    with contextlib.suppress(AttributeError):
+        find_template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda arguments, keywords: find_template(
+            tuple(map(numba.types.unliteral, arguments)), keywords
+        )
+    return dispatcher
+
+
+@contextlib.contextmanager
+def _lean_libraries(context: Any) -> Iterator[None]:
+    """numba holds its compiler lock here, so no other code is compiled meanwhile."""
+    context.refresh()  # its runtime is compiled as usual
+    codegen = context.codegen()
+    usual = codegen._library_class
+    codegen._library_class = _lean_library_class()
+    try:
+        yield
+    finally:
+        codegen._library_class = usual
+
+
+@functools.cache
+def _lean_library_class() -> type:
+    """numba optimises every function three times and makes machine code of it, even one that is only ever inlined.
+
+    With this class such a function stays as it was written, and each kernel is optimised once, as a whole.
+    """
+    from llvmlite import binding
+
+    base = _internal("core.codegen:JITCodeLibrary")
+    for method in "_optimize_functions", "_optimize_final_module", "_finalize_final_module":
+        getattr(base, method)  # or the overrides would silently do nothing
+    make_passes = _internal("core.codegen:CPUCodegen")._module_pass_manager
+
+    class LeanLibrary(base):  # type: ignore[misc, valid-type]
+        is_callable = False  # from Python or from C, through a wrapper
+
+        def _optimize_functions(self, module: Any) -> None:
+            module.data_layout = self._codegen._data_layout
+            if module.name in ("wrapper", "cfunc_wrapper"):
+                self.is_callable = True
+                for function in module.functions:  # a wrapper only unpacks arguments, at great length
+                    if not function.is_declaration:
+                        function.add_function_attribute("noinline")
+                        function.add_function_attribute("optnone")
+
+        def _optimize_final_module(self) -> None:
+            if not self.is_callable:
+                return
+            if any(function.name == "NRT_incref" for function in self._final_module.functions):
+                super()._optimize_final_module()  # which also prunes the counting of references
+                return
+            passes, builder = make_passes(self._codegen)
+            passes.run(self._final_module, builder)
+
+        def _finalize_final_module(self) -> None:
+            if self.is_callable:
+                super()._finalize_final_module()
+                return
+            self._finalize_dynamic_globals()
+            # numba will write the address of each function's environment into a global.
+            names = [variable.name for variable in self._final_module.global_variables if "NumbaEnv" in variable.name]
+            stub = binding.parse_assembly("".join(f'@"{name}" = common global ptr null\n' for name in names))
+            stub.triple = self._final_module.triple
+            stub.data_layout = self._codegen._data_layout
+            self._codegen._engine.add_module(stub)
+            self._finalized = True
+
+    return LeanLibrary
 
 
 # The disk cache
@@ -140,6 +232,14 @@ def _cache_folder(function: FunctionType) -> Path:
     return _cache_folders[file]
 
 
+def has_cache_folder(function: FunctionType) -> bool:
+    try:
+        _cache_folder(function)
+    except Exception:  # as in `_Cache`, any fault means that nothing is kept
+        return False
+    return True
+
+
 # Methods of NamedTuples and records
 
 
@@ -160,12 +260,15 @@ def register_method(kind: type, name: str, find: Callable[[Any], Any], target: T
 
     Plain `overload_method` would claim the name on all of them, and hide their fields of that name.
     """
+    if target is CPU:
+        _register_direct_method(kind, name, find)
+        return
 
     def select(self: Any, *arguments: Any) -> Any:
         method = find(self)
         return lambda self, *arguments: method(self, *arguments)
 
-    templates = target.templates or _internal("core.typing.templates:")
+    templates = target.templates
     template = templates.make_overload_method_template(kind, name, select, inline="never", **target.options)
     resolve = template._resolve
     # Every attribute of every NamedTuple will pass through here, so a misfit must fail now.
@@ -179,6 +282,47 @@ def register_method(kind: type, name: str, find: Callable[[Any], Any], target: T
     template._resolve = resolve_if_found
     templates.infer_getattr(template)
     target.overload(select, jit_options={"forceinline": True}, strict=False, **target.options)(select)
+
+
+def _register_direct_method(kind: type, name: str, find: Callable[[Any], Any]) -> None:
+    """A call goes straight to the dispatcher. An overload would compile one more function for each."""
+    _finders_for(kind)[name] = find
+
+    @lower_builtin((kind, name), kind, numba.types.VarArg(numba.types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        method = numba.typeof(find(signature.args[0]))
+        function = context.get_function(method, method.get_call_type(context.typing_context, signature.args, {}))
+        context.add_linking_libs(getattr(function, "libs", ()))
+        return function(builder, arguments)
+
+
+@functools.cache
+def _finders_for(kind: type) -> dict[str, Callable[[Any], Any]]:
+    """By name. Whatever is put in it becomes a method of this kind of type."""
+    templates = _internal("core.typing.templates:")
+    finders: dict[str, Callable[[Any], Any]] = {}
+
+    @functools.cache
+    def call_template(name: str) -> type:
+        class Call(templates.AbstractTemplate):  # type: ignore[misc, name-defined]
+            key = kind, name
+
+            def generic(self, arguments: Any, keywords: Any) -> Any:
+                method = numba.typeof(finders[name](self.this))
+                return method.get_call_type(self.context, (self.this, *arguments), keywords).as_method()
+
+        return Call
+
+    class Methods(templates.AttributeTemplate):  # type: ignore[misc, name-defined]
+        key = kind
+
+        def generic_resolve(self, owner: Any, name: str) -> Any:
+            if name in finders and finders[name](owner):
+                return numba.types.BoundFunction(call_template(name), owner)
+            return None
+
+    templates.infer_getattr(Methods)
+    return finders
 
 
 # Users' code: what they have already given to numba

@@ -102,6 +102,7 @@ def look_ahead(rows: Rows, chosen: Ints, index: int, stop: int) -> None:
 
 def take_rows(source: Rows, chosen: Ints, team: Team) -> Rows:
     """A compact copy of the chosen rows."""
+    chosen = chosen.astype(np.uint32, copy=False)  # so that one compiled form serves
     rows = blank_rows(source, chosen)
     work = 1.5 * len(rows.columns) + 4.0 * len(chosen)
     team.map(_copy, len(chosen), work, source, chosen, rows)

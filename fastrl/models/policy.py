@@ -9,7 +9,7 @@ import numpy as np
 from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, as_integers, offsets
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import ALL, take_rows
+from fastrl.linalg.csr import ALL
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.aggregation import AggregatedOperator
 from fastrl.models.labels.input_forms import is_sparse
@@ -107,7 +107,7 @@ class Policy:
     def restrict_explicit(self, full: ExplicitOperator) -> ExplicitOperator:
         """A state's row is those of its pairs, weighted and side by side: repeated successors add up."""
         pairs = full.find(self.states, self.actions)
-        rows = take_rows(full.pairs.rows, full.pairs.rows_of(pairs), full.team)
+        rows = full.structure.rows_of_pairs(pairs, full.team)
         rewards = full.rewards[pairs]
         errors = full.reward_errors.take(pairs)
         facts = full.structure.facts

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.linalg.csr import ALL, Rows
+from fastrl.core.threads import Team
+from fastrl.linalg.csr import ALL, Rows, take_rows
 from fastrl.linalg.dense import compressed
 
 T = TypeVar("T")
@@ -89,6 +90,10 @@ class Structure:
         """For the kernels of graph analysis, which read no reward."""
         return self.with_rewards(np.empty(0))
 
+    def rows_of_pairs(self, pairs: Ints, team: Team) -> Rows:
+        """A copy, with a row for each of these pairs."""
+        return take_rows(self.rows, self.pairs.rows_of(pairs), team)
+
     def remembered(self, analysis: Callable[[Structure], T]) -> T:
         """The result of `analysis(self)`, which is computed once. Callers must not change it."""
         if analysis not in self._findings:
@@ -117,6 +122,9 @@ class DenseStructure(Structure):
     @property
     def n_entries(self) -> int:
         return self.matrix.size
+
+    def rows_of_pairs(self, pairs: Ints, team: Team) -> Rows:
+        return rows_of_matrix(self.matrix[pairs])
 
 
 def rows_of_matrix(matrix: Floats) -> Rows:

@@ -9,11 +9,15 @@ import numpy as np
 from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
-from fastrl.linalg.components import Components, closed_components, strong_components
+from fastrl.linalg.components import closed_components, strong_components
 from fastrl.linalg.occupancy import Estimate, Flows, stationary, visits
+from fastrl.linalg.power_iteration import discounted_by_iteration, stationary_by_iteration
 from fastrl.models.model import Model
 from fastrl.models.operator import ExplicitOperator
 from fastrl.models.policy import Policy
+
+_FEW_TRANSITIONS = 10_000  # up to which elimination is quick, and gives every digit
+_LONG_ROW = 8  # entries, on average
 
 
 def markov_chain(model: Model, policy: Any) -> Any:
@@ -54,13 +58,19 @@ def state_distribution(
     """
     discount = real_number(discount, "discount", 0, 1)
     tol = real_number(tol, "tol", 0, 1, above=True)
-    flows = _flows(_chain(model, policy))
+    chain = _chain(model, policy)
     weights = model.start if start is None else model.distribution(start)
-    components = strong_components(flows.subchain().rows)
+    P = chain.pairs.rows.to_scipy(model.n_states)
+    rounding = chain.rounding.relative
     if discount < 1:
-        found = _discounted(flows, components, _required(weights), discount, tol)
+        weights = _required(weights)
+        found = discounted_by_iteration(P, weights, discount, rounding, tol) if P.nnz > _FEW_TRANSITIONS else None
+        found = found or _discounted(_flows(P, rounding), weights, discount, tol)
     else:
-        found = _long_run(flows, components, weights, tol)
+        # Long rows mix fast, and make graph analysis dear. Short ones often leave only a small closed class.
+        iterates_first = P.nnz > max(_FEW_TRANSITIONS, _LONG_ROW * model.n_states)
+        found = stationary_by_iteration(P, rounding, tol) if iterates_first else None
+        found = found or _long_run(_flows(P, rounding), weights, tol, may_iterate=not iterates_first)
     if not found.error <= tol:
         cause = "the chain moves too rarely between some of its parts, and is too large to eliminate exactly"
         raise ConvergenceError(
@@ -75,14 +85,14 @@ def _chain(model: Model, policy: Any) -> ExplicitOperator:
     return checked.restrict_explicit(model.to_sparse().operator(Team()))
 
 
-def _flows(chain: ExplicitOperator) -> Flows:
-    rows = chain.pairs.rows
-    moves = rows.to_scipy(chain.n_states)
-    is_self_loop = moves.indices == np.repeat(np.arange(chain.n_states), np.diff(rows.starts))
-    moves.data[is_self_loop] = 0.0
-    moves.sum_duplicates()
-    moves.eliminate_zeros()
-    return Flows(moves, np.zeros(chain.n_states), chain.rounding.relative)
+def _flows(P: Any, rounding: float) -> Flows:
+    """It takes the matrix over."""
+    size = P.shape[0]
+    is_self_loop = P.indices == np.repeat(np.arange(size), np.diff(P.indptr))
+    P.data[is_self_loop] = 0.0
+    P.sum_duplicates()
+    P.eliminate_zeros()
+    return Flows(P, np.zeros(size), rounding)
 
 
 def _required(weights: Floats | None) -> Floats:
@@ -91,18 +101,19 @@ def _required(weights: Floats | None) -> Floats:
     return weights
 
 
-def _discounted(flows: Flows, components: Components, start: Floats, discount: float, tol: float) -> Estimate:
+def _discounted(flows: Flows, start: Floats, discount: float, tol: float) -> Estimate:
     """It is the distribution of the last state, if the process stops with chance 1 - discount at each step."""
     stopping = flows._replace(moves=discount * flows.moves, exits=np.full(len(start), 1 - discount))
-    order = components.members
+    order = strong_components(flows.subchain().rows).members
     found = visits(stopping.among(order), start[order], tol)
     shares = np.empty(len(start))
     shares[order] = (1 - discount) * found.by_state
     return Estimate(shares, found.error)
 
 
-def _long_run(flows: Flows, components: Components, start: Floats | None, tol: float) -> Estimate:
+def _long_run(flows: Flows, start: Floats | None, tol: float, may_iterate: bool) -> Estimate:
     """The chance of ending up in each closed class, times that class's stationary distribution."""
+    components = strong_components(flows.subchain().rows)
     label = components.label
     order = components.members
     closed = closed_components(flows.subchain().rows, components)
@@ -118,7 +129,18 @@ def _long_run(flows: Flows, components: Components, start: Floats | None, tol: f
         chances *= np.bincount(label, arrived)
     recurrent = order[chances[label[order]] > 0]
     classes = np.unique(label[recurrent], return_inverse=True)[1]
-    found = stationary(flows.among(recurrent), classes, tol / 2)
+    within = flows.among(recurrent)
+    may_iterate = may_iterate and within.moves.nnz > _FEW_TRANSITIONS and classes.max() == 0
+    estimate = _by_lazy_iteration(within, tol / 2) if may_iterate else None
+    found = estimate or stationary(within, classes, tol / 2)
     shares = np.zeros(len(label))
     shares[recurrent] = chances[label[recurrent]] * found.by_state
     return Estimate(shares, error + found.error)
+
+
+def _by_lazy_iteration(flows: Flows, tol: float) -> Estimate | None:
+    """A chain that stays put a quarter of the time has the same distribution, and no period."""
+    from scipy import sparse
+
+    lazy = 0.75 * flows.moves + sparse.diags_array(1 - 0.75 * flows.outflow())
+    return stationary_by_iteration(lazy.tocsr(), 4 * flows.rounding, tol)

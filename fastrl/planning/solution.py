@@ -84,7 +84,8 @@ class Solution:
 
     def q_values(self) -> Floats:
         """Action values r + discount * E[v], of shape (states, actions). An unavailable action is infinitely bad."""
-        return self.model.sign * self._action_values(self.values)
+        table = self._action_values(self.values)
+        return np.negative(table, out=table) if self.model.minimize else table
 
     def optimal_actions(self) -> Bools:
         """A (states, actions) mask of the actions that the bounds cannot rule out.
@@ -114,6 +115,8 @@ class Solution:
         self._require_whole()
         values = self.model.sign * values
         backup = self.model.sharpest_form(self.error_bound).action_values
+        if np.isfinite(values).all():
+            return backup(values)
         table = backup(np.where(np.isinf(values), 0.0, values))
         for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
             is_infinite = values == infinity

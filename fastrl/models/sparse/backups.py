@@ -10,7 +10,7 @@ import numpy as np
 
 from fastrl.compilation.jit import inline, kernel, summing_kernel
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
-from fastrl.linalg.csr import Rows, expectation, steady_expectation
+from fastrl.linalg.csr import Rows, expectation, listed, steady_expectation
 from fastrl.linalg.rounding import improves
 from fastrl.models.operator import NO_RESIDUAL, accumulate
 from fastrl.models.structure import Pairs
@@ -130,6 +130,26 @@ def policy_backup_from_products(
         least = min(least, change)
         greatest = max(greatest, change)
     return least, greatest
+
+
+@kernel
+def tabulate_action_values(
+    start: int,
+    stop: int,
+    first: Ints,
+    actions: Ints,
+    row: Ints,
+    rewards: Floats,
+    discount: float,
+    products: Floats,
+    table: Floats,
+) -> None:
+    for state in range(unsigned(start), unsigned(stop)):
+        if first[state + unsigned(1)] - first[state] < table.shape[1]:
+            for action in range(unsigned(table.shape[1])):
+                table[state, action] = -np.inf
+        for pair in range(first[state], first[state + unsigned(1)]):
+            table[state, unsigned(actions[pair])] = rewards[pair] + discount * products[listed(row, pair)]
 
 
 @kernel

@@ -14,7 +14,7 @@ from fastrl.models.operator import NO_RESIDUAL, PolicyOperator, Residual, accumu
 from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.sparse.action_elimination import Drift
 from fastrl.models.sparse.operator import SparseOperator
-from fastrl.models.structure import DenseStructure, rows_of_matrix
+from fastrl.models.structure import DenseStructure
 
 _ENTRY_WORK = 0.3  # rough nanoseconds
 
@@ -57,9 +57,9 @@ class DenseOperator(SparseOperator):
         return backup
 
     def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
-        return rows_of_matrix(self.structure.matrix[policy]), self.rewards.take(policy)
+        return self.structure.rows_of_pairs(policy, self.team), self.rewards.take(policy)
 
-    def expectations(self, values: Floats) -> Floats:
+    def row_expectations(self, values: Floats) -> Floats:
         products = np.empty(self.structure.n_pairs)
         self.team.map(_multiply, len(products), self.work, self.structure.matrix, ALL, values, products)
         return products

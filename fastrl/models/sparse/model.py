@@ -27,6 +27,7 @@ from fastrl.models.readers.tables import read_table
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import ROW_SUM_SLACK, checked_rows, read_matrix, row_fault
 from fastrl.models.saved_state import SavedState
+from fastrl.models.sparse.backups import tabulate_action_values
 from fastrl.models.sparse.dense import SMALL, dense_structure, every_pair, full_matrix, suits_dense_form
 from fastrl.models.sparse.dense_operator import DenseOperator
 from fastrl.models.sparse.operator import SparseOperator
@@ -34,7 +35,7 @@ from fastrl.models.sparse.options import ArrayOptions, TableOptions
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs, require_pair_for_each_state
 from fastrl.models.sparse.saved import KIND, read_dynamics, write_dynamics
 from fastrl.models.sparse.shared_rows import positions, share_rows
-from fastrl.models.structure import DenseStructure, Structure, states_of_pairs
+from fastrl.models.structure import DenseStructure, Structure
 
 _ENTRY_BYTES = 12  # a probability and its column
 
@@ -339,9 +340,12 @@ class SparseMDP(ExplicitModel):
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
-        by_pair = self.pair_rewards + self.discount * self.operator(Team()).expectations(values)
-        table = np.full((self.n_states, self.n_actions), -np.inf)
-        table[states_of_pairs(self.structure.first), self.structure.actions] = by_pair
+        team = Team()
+        structure = self.structure
+        table = np.empty((self.n_states, self.n_actions))
+        products = self.operator(team).row_expectations(values)
+        arguments = structure.first, structure.actions, structure.row, self.pair_rewards, self.discount, products, table
+        team.map(tabulate_action_values, self.n_states, 1.0 * (table.size + self.n_pairs), *arguments)
         return table
 
     def offers(self, states: Ints, actions: Ints) -> Bools:

@@ -36,6 +36,7 @@ _ENTRY_WORK = 1.0
 _VECTORISED_ENTRY_WORK = 0.4  # in a long row with consecutive columns
 _PAIR_WORK = 1.0  # to compare an action's value with the best
 _STATE_WORK = 3.0  # to store a value and add it to the residual
+_WORTH_A_KERNEL = 1e5  # of a greedy backup, below which a short cut saves less than compiling it costs
 _FIND_WORK = 10.0  # to bisect for a pair
 
 
@@ -81,7 +82,7 @@ class SparseOperator(ExplicitOperator):
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         is_first = self._is_first_backup
         self._is_first_backup = False
-        if is_first and not values.any():  # the usual start, where every product is 0
+        if is_first and self.work > _WORTH_A_KERNEL and not values.any():  # the usual start, where every product is 0
             return self._maximise(values, out, policy, np.zeros(self._n_rows))
         if self._eliminating_backup is not None:
             return self._eliminating_backup(values, out, policy)
@@ -153,7 +154,7 @@ class SparseOperator(ExplicitOperator):
             return take_rows(pairs.rows, pairs.rows_of(policy), self.team), pairs.rewards.take(policy)
         if len(pairs.rewards) == self.n_states:  # there is only one policy
             return pairs.rows, pairs.rewards
-        if padding_pays(self.structure):
+        if self.work > _WORTH_A_KERNEL and padding_pays(self.structure):
             return self._padded_rows.of(policy)
         return take_rows(pairs.rows, policy, self.team), pairs.rewards.take(policy)
 
@@ -162,9 +163,13 @@ class SparseOperator(ExplicitOperator):
         return PaddedRows(self.pairs, self.structure.facts.longest, self.team)
 
     def expectations(self, values: Floats) -> Floats:
+        products = self.row_expectations(values)
+        return products.take(self.structure.row) if self._shares_rows else products
+
+    def row_expectations(self, values: Floats) -> Floats:
         products = np.empty(self._n_rows)
         self._multiply(ALL, values, products)
-        return products.take(self.pairs.row) if self._shares_rows else products
+        return products
 
     def _multiply(self, used_rows: Ints, values: Floats, products: Floats) -> None:
         """Write the expected next value of these rows, which may be ALL, into their `products`."""

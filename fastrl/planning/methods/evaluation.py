@@ -29,6 +29,8 @@ from fastrl.planning.methods.sweeps import SWEEPS_PER_SOLVE, sweep
 
 _PLAIN_SWEEPS = 20  # left, up to which nothing else pays where there are rows
 _ATTEMPTS = 4  # at one policy
+_MANY_DIGITS = 5  # which take longer than looking for small components, whatever the solver
+_SHORT_ROW = 4  # entries; chains with longer rows seldom have small components
 _NEARBY = 16  # in state numbers
 _FEW_LARGE = 0.1  # the share of the states in large components, below which elimination is likely to be cheapest
 _PATIENCE = 2  # times the next solver's price, that one may spend before it gives way
@@ -108,7 +110,7 @@ class Evaluator:
         span = backup.residual.span
         if span <= tolerance:
             return _Attempt(backup.values, span, 0.0)
-        self._look_for_small_components()
+        self._look_for_small_components(_digits(span, tolerance))
         solver, next_best, *_ = sorted(self._solvers, key=lambda solver: solver.price)
         aim = tolerance / solver.margin if is_rough else tolerance
         digits = max(_digits(span, aim), 1.0)
@@ -120,10 +122,13 @@ class Evaluator:
             solver.price = max(attempt.cost / gained, _PATIENCE * next_best.price)
         return attempt
 
-    def _look_for_small_components(self) -> None:
+    def _look_for_small_components(self, digits: float) -> None:
         """They make elimination cheap. Looking costs a few sweeps, so it is done ever less often."""
         cheapest = min(self._solvers, key=lambda solver: solver.price)
-        if self._operator.explicit is None or cheapest.run is self._components or cheapest.price < _COMPONENTS_COST:
+        if self._operator.explicit is None or cheapest.run is self._components:
+            return
+        has_short_rows = self._operator.rows.structure.facts.longest <= _SHORT_ROW
+        if cheapest.price < _COMPONENTS_COST and not (digits >= _MANY_DIGITS and has_short_rows):
             return
         self._dear_attempts += 1
         if self._dear_attempts.bit_count() == 1:
