@@ -21,7 +21,7 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import numba
@@ -315,6 +315,7 @@ def _finders_for(kind: type) -> dict[str, Callable[[Any], Any]]:
 
     class Methods(templates.AttributeTemplate):  # type: ignore[misc, name-defined]
         key = kind
+        metadata = MappingProxyType({"target": "cpu"})  # which puts it before numba's own
 
         def generic_resolve(self, owner: Any, name: str) -> Any:
             if name in finders and finders[name](owner):

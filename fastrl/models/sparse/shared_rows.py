@@ -22,7 +22,7 @@ from fastrl.linalg.csr import Rows, listed, opaque_one
 
 _WORTHWHILE = 2.5  # the factor by which sharing must cut the work of multiplying all rows
 _ROW_ENTRIES = 2  # that cost as much as starting on a row
-_FEWEST_ENTRIES = 2**17  # below which any backup is quick, and the search would only cost its compiling
+_FEWEST_ENTRIES = 2**16  # below which any backup is quick, and the search would only cost its compiling
 _SAMPLE_FACTOR = 8  # times the square root of the number of pairs, so that repeats show in the sample
 _ROW_WORK = 10.0  # rough nanoseconds to look a row up, besides one for each entry
 _THREADED_WORK = 4 * SERIAL_WORK  # more than usual, since the threads' tables must then be merged
