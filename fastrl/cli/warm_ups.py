@@ -68,7 +68,7 @@ def _agent(agent: object) -> None:
 
 
 def _control(learner: Callable[..., object]) -> None:
-    learner(problems.cliff_walking(), steps=10)
+    learner(problems.maze(["G.."]), steps=10)
     learner(problems.maze(["G.."], slip=0.2), steps=10)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse, special
 
 import fastrl
 from fastrl import problems
-from fastrl.linalg import occupancy
+from fastrl.linalg import occupancy, power_iteration
 from tests import exact
 from tests.cases import from_pairs
 
@@ -95,3 +95,20 @@ def test_distributions_against_lapack(discount, branching):
     else:
         truth = start @ np.linalg.matrix_power((np.eye(400) + P) / 2, 2**16)
     np.testing.assert_allclose(fastrl.state_distribution(model, weights, 7, discount=discount), truth, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_error_bound_of_power_iteration_holds(seed):
+    rng = np.random.default_rng(seed)
+    P = rng.dirichlet(np.full(30, 0.5), 30)
+    P = 0.1 * seed * np.kron(np.eye(2), np.full((15, 15), 1 / 15)) + (1 - 0.1 * seed) * P  # two clusters
+    found = power_iteration.stationary_by_iteration(sparse.csr_array(P), 1e-14, 1e-3)
+    assert np.abs(found.by_state - np.linalg.matrix_power(P, 4096)[0]).sum() <= found.error <= 1e-3
+    start = np.eye(30)[0]
+    found = power_iteration.discounted_by_iteration(sparse.csr_array(P), start, 0.9, 1e-14, 1e-3)
+    assert np.abs(found.by_state - np.linalg.solve(np.eye(30) - 0.9 * P.T, 0.1 * start)).sum() <= found.error <= 1e-3
+
+
+def test_power_iteration_claims_nothing_for_two_closed_classes():
+    P = sparse.csr_array(np.kron(np.eye(2), np.full((15, 15), 1 / 15)))
+    assert power_iteration.stationary_by_iteration(P, 1e-14, 1e-3) is None

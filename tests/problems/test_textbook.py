@@ -8,7 +8,7 @@ import pytest
 
 import fastrl
 from fastrl import problems
-from tests.cases import TEXTBOOK, assert_proved
+from tests.cases import TEXTBOOK, assert_proved, dense_optimum
 
 
 def test_gridworld():
@@ -25,7 +25,9 @@ def test_recycling_robot(case):
     model = problems.recycling_robot(
         case["alpha"], case["beta"], case["r_search"], case["r_wait"], discount=case["gamma"]
     )
-    assert_proved(fastrl.solve(model), case["v_high_low"], slack=1e-9)
+    truth = dense_optimum(model)
+    np.testing.assert_allclose(truth, case["v_high_low"], rtol=0, atol=5e-9)  # which has eight decimals
+    assert_proved(fastrl.solve(model), truth, slack=1e-14)
 
 
 def test_forest():

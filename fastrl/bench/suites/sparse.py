@@ -13,6 +13,7 @@ from fastrl import Solution, solve
 from fastrl.bench import instances, peers
 from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, Case, Entry, require
 from fastrl.bench.checks import build, check_peer, check_solution, reference, with_allowed_error
+from fastrl.bench.families import FAMILIES
 from fastrl.bench.instances import INSTANCES, Instance, shuffled
 from fastrl.core.arrays import Floats
 
@@ -27,7 +28,22 @@ QUANTECON_BEST: dict[str, dict[str, Any]] = {
     "inventory": {"method": "pi"},
     "tandem": {"method": "mpi", "k": 100},
     "savings": {"method": "mpi", "k": 20},
+    "routing": {"method": "mpi", "k": 20},
+    "mountain_car": {"method": "mpi", "k": 20, "from_zero": True},
+    "epidemic": {"method": "pi"},
+    "maintenance": {"method": "mpi", "k": 20, "from_zero": True},
+    "lost_sales": {"method": "mpi", "k": 5, "from_zero": True},
+    "battery": {"method": "pi"},
+    "job_search": {"method": "mpi", "k": 100, "dense": True},
+    "growth": {"method": "mpi", "k": 100, "from_zero": True},
+    "power_law": {"method": "mpi", "k": 20, "from_zero": True},
+    "clusters": {"method": "mpi", "k": 100},
+    "dense": {"method": "mpi", "k": 5, "from_zero": True, "dense": True},
+    "airline": {"method": "mpi", "k": 100},
+    "pig": {"method": "mpi", "k": 20, "from_zero": True},
+    "river_swim": {"method": "mpi", "k": 5},
 }
+_GUARDED_FAMILIES = ("routing", "epidemic", "growth", "clusters", "pig", "river_swim")  # each takes its own path
 
 
 def solving(**options: Any) -> Entry:
@@ -49,8 +65,19 @@ def _yardstick(name: str) -> Case:
             "mdpsolver: short mpi": _peer(peers.mdpsolver, "mdpsolver", algorithm="mpi", parIterLim=10),
             "pymdptoolbox": _peer(peers.pymdptoolbox, "mdptoolbox", method="ValueIteration"),
         },
-        targets={"QuantEcon": 1.5},
+        targets={"QuantEcon": 2},
         suites=FULL_ONLY if name in ("garnet999", "jack40") else QUICK_AND_FULL,
+    )
+
+
+def _family(name: str) -> Case:
+    return Case(
+        f"families/{name}",
+        data=FAMILIES[name],
+        ours=solving(),
+        rivals={"QuantEcon": _peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name])},
+        targets={"QuantEcon": 1.5},
+        suites=QUICK_AND_FULL if name in _GUARDED_FAMILIES else FULL_ONLY,
     )
 
 
@@ -114,6 +141,7 @@ def _after_an_edit(name: str, time_building: bool) -> Case:
 
 CASES = [
     *map(_yardstick, INSTANCES),
+    *map(_family, FAMILIES),
     _variant("shuffled grid", lambda: shuffled(instances.grid(400, seed=2))),
     _variant("grid, slip 0.5", lambda: instances.grid(300, slip=0.5, discount=0.99)),
     _variant("grid, random costs", _grid_with_random_costs),

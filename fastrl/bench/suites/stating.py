@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fastrl import FunctionMDP, Solution, SparseMDP, load, solve
 from fastrl.bench import instances
@@ -153,7 +154,64 @@ def _check_frame(table: _TableFile, frame: Any) -> None:
     require(len(frame) == table.model.P.nnz, "rows are missing")
 
 
+_QUEUE_LIMIT = 315  # jobs in each of two queues, which makes about 100,000 states
+_Queues = tuple[int, int]
+
+
+def _admissions(queues: _Queues) -> tuple[str, ...]:
+    return ("reject", "admit") if queues[0] < _QUEUE_LIMIT else ("reject",)
+
+
+def _tandem_step(queues: _Queues, action: str) -> list[tuple[_Queues, float, float]]:
+    first, second = queues
+    admits = action == "admit"
+    passes_on = first > 0 and second < _QUEUE_LIMIT
+    cost = 0.01 * first + 0.015 * second
+    return [
+        ((first + admits, second), 0.35, 5 * admits - cost),
+        ((first - passes_on, second + passes_on), 0.33, -cost),
+        ((first, max(second - 1, 0)), 0.32, -cost),
+    ]
+
+
+def _plain_search(_: None) -> int:
+    """Breadth first, into lists and then a SciPy matrix. It checks nothing, and returns the number of states."""
+    found = [(0, 0)]
+    numbers = {(0, 0): 0}
+    pairs: list[int] = []
+    successors: list[int] = []
+    probabilities: list[float] = []
+    rewards: list[float] = []
+    for queues in found:
+        for action in _admissions(queues):
+            expected = 0.0
+            for successor, probability, reward in _tandem_step(queues, action):
+                if successor not in numbers:
+                    numbers[successor] = len(found)
+                    found.append(successor)
+                pairs.append(len(rewards))
+                successors.append(numbers[successor])
+                probabilities.append(probability)
+                expected += probability * reward
+            rewards.append(expected)
+    return int(sparse.csr_array((probabilities, (pairs, successors))).shape[1])
+
+
+def _check_explored(_: None, n_states: int) -> None:
+    require(n_states == (_QUEUE_LIMIT + 1) ** 2, f"it found {n_states} states")
+
+
 CASES = [
+    Case(
+        "stating/from_function, 100,000 states",
+        data=lambda: None,
+        ours=Entry(
+            lambda _: SparseMDP.from_function(_admissions, _tandem_step, (0, 0), 0.99).n_states, _check_explored
+        ),
+        rivals={"a plain search": Entry(_plain_search, _check_explored)},
+        targets={"a plain search": 0.8},
+        suites=FULL_ONLY,
+    ),
     inventory_case("stating/inventory (4, 2) as a function, compiling included", InventorySize(4, 2), target=10),
     Case(
         "stating/inventory (4, 2) factored",

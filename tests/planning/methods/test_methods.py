@@ -8,7 +8,7 @@ from scipy import sparse
 
 import fastrl
 from fastrl import problems
-from fastrl.bench import instances
+from fastrl.bench import families, instances
 from fastrl.bench.checks import build
 from tests.cases import (
     assert_proved,
@@ -32,6 +32,40 @@ def test_slow_mixing_takes_little_work(size):
     solution = fastrl.solve(model)
     assert_proved(solution, dense_optimum(model), slack=1e-10)
     assert solution.backups < 3000 * size
+
+
+SMALL_FAMILIES = {
+    "routing": lambda: families.routing(5),
+    "mountain_car": lambda: families.mountain_car(30),
+    "epidemic": lambda: families.epidemic(800),
+    "maintenance": lambda: families.maintenance(3, 8),
+    "lost_sales": lambda: families.lost_sales(6),
+    "battery": lambda: families.battery(11, 3),
+    "job_search": lambda: families.job_search(200),
+    "growth": lambda: families.growth(600),
+    "power_law": lambda: families.power_law(900),
+    "clusters": lambda: families.clusters(12, 60),
+    "airline": lambda: families.airline(60, 12),
+    "pig": lambda: families.pig(40),
+    "river_swim": lambda: families.river_swim(150),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FAMILIES)
+def test_each_family_takes_little_work_however_it_is_numbered(name):
+    listed = SMALL_FAMILIES[name]()
+    truth = dense_optimum(build(listed))
+    renumbered = np.empty_like(truth)
+    renumbered[np.random.default_rng(0).permutation(len(truth))] = truth  # as `shuffled` does it
+    for model, values in (build(listed), truth), (build(instances.shuffled(listed)), renumbered):
+        solution = fastrl.solve(model)
+        assert_proved(solution, values, slack=1e-10)
+        assert solution.iterations <= 30 and solution.backups <= 600 * model.n_states
+
+
+def test_a_game_is_solved_a_component_at_a_time():
+    model = build(families.pig(150))
+    assert fastrl.solve(model).backups < fastrl.modified_policy_iteration(model).backups / 2
 
 
 def test_a_periodic_post_decision_model_near_discount_one():
