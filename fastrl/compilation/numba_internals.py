@@ -131,9 +131,11 @@ def _lean_library_class() -> type:
 
     class LeanLibrary(base):  # type: ignore[misc, valid-type]
         is_callable = False  # from Python or from C, through a wrapper
+        is_from_source = False  # a callee may also come from the disk cache, as machine code
 
         def _optimize_functions(self, module: Any) -> None:
             module.data_layout = self._codegen._data_layout
+            self.is_from_source = True
             if module.name in ("wrapper", "cfunc_wrapper"):
                 self.is_callable = True
                 for function in module.functions:  # a wrapper only unpacks arguments, at great length
@@ -151,7 +153,7 @@ def _lean_library_class() -> type:
             passes.run(self._final_module, builder)
 
         def _finalize_final_module(self) -> None:
-            if self.is_callable:
+            if self.is_callable or not self.is_from_source:
                 super()._finalize_final_module()
                 return
             self._finalize_dynamic_globals()

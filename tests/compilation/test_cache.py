@@ -34,6 +34,14 @@ def test_the_cache_is_used_until_a_callee_changes_or_it_is_damaged(package):
     assert run(CALL, package) == "11 0"
 
 
+def test_a_kernel_may_be_compiled_around_one_from_the_disk(package):
+    caller = "from fastrl.compilation.jit import kernel\nfrom fastrl.outer import f\n@kernel\ndef h(x): return 10 * f(x)"
+    (package / "caller.py").write_text(caller)
+    assert run(CALL, package) == "2 0"
+    for _ in range(2):  # and is then on the disk itself
+        assert run(f"from fastrl.caller import f, h; print(h(1)); {REPORT}", package).splitlines() == ["20", "2 1"]
+
+
 def test_code_compiled_after_an_edit_is_not_saved_as_the_edited_files(package):
     assert run(f"{EDIT}import fastrl.inner; edit('+ 1', '+ 10'); {CALL}", package) == "2 0"
     assert not list(package.rglob("*.nbc"))
