@@ -48,7 +48,7 @@ def format_time(record: Record) -> str:
 
 
 def format_rival(case: CaseResult, rival: str, in_markdown: bool = False) -> str:
-    """The rival's time over ours, with its target, or why there is no ratio."""
+    """The rival's time over ours, or why there is no ratio. A terminal is shown the target too."""
     record = best_rivals(case).get(rival)
     if record is None:
         return ""
@@ -58,11 +58,11 @@ def format_rival(case: CaseResult, rival: str, in_markdown: bool = False) -> str
             return record["status"]
         return format_time(record)
     target = case["targets"].get(rival)
-    if target is None:
+    if target is None or in_markdown:
         return format_ratio(ratio)
     verdict = f"target {target:.3g}×"
     if ratio < target:
-        verdict += ", **missed**" if in_markdown else ", missed"
+        verdict += ", missed"
     return f"{format_ratio(ratio)} ({verdict})"
 
 

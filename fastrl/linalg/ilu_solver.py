@@ -22,7 +22,8 @@ class _Level(NamedTuple):
     max_steps: int  # of BiCGStab, before the next level is tried
 
 
-_LEVELS = _Level(3e-2, 3, 40), _Level(1e-3, 10, 100), _Level(1e-5, 30, 2000)
+_DIAGONAL = _Level(math.inf, 0, 250)  # for a chain so tangled that any fill is dear
+_LEVELS = _DIAGONAL, _Level(3e-2, 3, 40), _Level(1e-3, 10, 100), _Level(1e-5, 30, 2000)
 _ALWAYS_COMPLETE = 256  # states, up to which a complete LU is cheap whatever the graph
 _BEST_REDUCTION = 1e-14  # of the residual in one run of BiCGStab, whose own residual drifts from the true one
 _USEFUL_REDUCTION = 8  # a run that converges, and yet gains less than this factor, has only rounding left
@@ -35,9 +36,9 @@ Multiply = Callable[[Floats], Floats]
 class IluSolver:
     """Solves one system after another, and starts each at the level of fill that the last one needed."""
 
-    def __init__(self, expired: Callable[[], bool] = lambda: False) -> None:
+    def __init__(self, expired: Callable[[], bool] = lambda: False, diagonal_first: bool = False) -> None:
         self._expired = expired
-        self.level = 0
+        self.level = 0 if diagonal_first else 1
         self.row_products = 0  # the work done so far
         self.row_limit = math.inf
 
@@ -102,6 +103,9 @@ class IluSolver:
         entries = len(chain.rows.columns)
         if size <= _ALWAYS_COMPLETE:
             factors = gth.factorize(chain, 0.0, 2 * size * size + entries)
+        elif _LEVELS[self.level] is _DIAGONAL:
+            outflow = chain.exits + chain.rows.to_scipy(size).sum(axis=1)
+            return lambda vector: vector / outflow
         else:
             level = _LEVELS[self.level]
             factors = gth.factorize(chain, level.drop, level.fill * (entries + size))

@@ -26,8 +26,10 @@ from fastrl.linalg.ilu_solver import IluSolver
 _CHEAP = 3e6  # multiplications that take about as long as starting the iterative solver
 _CHEAP_PER_ENTRY = 100  # and as its iterations take
 _MOST_MULTIPLICATIONS = 2e10  # about a minute, by when their roundings add up to 1e-6 anyway
+_TANGLED = 5  # successors of a state, on average
 _UNDERFLOW = 1e-290  # products above this keep their relative accuracy
 _ROUGH_EXIT = 1e-10  # makes the balance equations regular, to find where the mass lies
+_ROUGH = 1e-6  # the imbalance that will do for that, where the mean share is 1
 
 
 class Estimate(NamedTuple):
@@ -59,8 +61,8 @@ class Flows(NamedTuple):
 def visits(flows: Flows, start: Floats, tol: float) -> Estimate:
     """The expected visits to each state before the chain exits. The error is that of where it exits from."""
 
-    def by_iteration() -> Estimate:
-        found = _iterated_visits(flows, start, np.zeros(len(start)))
+    def by_iteration(solver: IluSolver) -> Estimate:
+        found = _iterated_visits(solver, flows, start, np.zeros(len(start)))
         return Estimate(found, float(_imbalance(flows, start, found).sum()))
 
     def by_elimination(band: Banding) -> Estimate:
@@ -76,9 +78,9 @@ def visits(flows: Flows, start: Floats, tol: float) -> Estimate:
 def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
     """The stationary distribution of each closed class, which `label` numbers. The error is that of the worst."""
 
-    def by_iteration() -> Estimate:
+    def by_iteration(solver: IluSolver) -> Estimate:
         leaking = flows._replace(exits=np.full(len(label), _ROUGH_EXIT))
-        shares = _iterated_visits(leaking, leaking.exits, np.ones(len(label))) + _UNDERFLOW
+        shares = _iterated_visits(solver, leaking, leaking.exits, np.ones(len(label)), _ROUGH) + _UNDERFLOW
         # Fix the share of each class's likeliest state. The others' are then visits between two returns to it.
         by_share = np.lexsort((shares, label))
         is_fixed = np.zeros(len(label), np.bool_)
@@ -86,8 +88,9 @@ def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
         others = np.flatnonzero(~is_fixed)
         excursions = flows.among(others)
         inflow = ((shares * is_fixed) @ flows.moves)[others]
-        shares[others] = _iterated_visits(excursions, inflow, shares[others])
-        misplaced = _imbalance(excursions, inflow, shares[others]) * _time_to_exit(excursions)
+        shares[others] = _iterated_visits(solver, excursions, inflow, shares[others])
+        typical_time = shares[others].sum() / inflow.sum()
+        misplaced = _imbalance(excursions, inflow, shares[others]) * _time_to_exit(solver, excursions, typical_time)
         totals = np.bincount(label, shares)
         errors = 2 * np.bincount(label[others], misplaced, len(totals)) / totals
         return Estimate(shares / totals[label], float(errors.max()))
@@ -110,10 +113,14 @@ def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
 
 
 def _cheaper_first(
-    flows: Flows, by_iteration: Callable[[], Estimate], by_elimination: Callable[[Banding], Estimate], tol: float
+    flows: Flows,
+    by_iteration: Callable[[IluSolver], Estimate],
+    by_elimination: Callable[[Banding], Estimate],
+    tol: float,
 ) -> Estimate:
     band = banding(flows.moves)
-    attempts: list[Callable[[], Estimate]] = [by_iteration, lambda: by_elimination(band)]
+    solver = IluSolver(diagonal_first=flows.moves.nnz > _TANGLED * len(flows.exits))
+    attempts: list[Callable[[], Estimate]] = [lambda: by_iteration(solver), lambda: by_elimination(band)]
     if band.multiplications <= _CHEAP + _CHEAP_PER_ENTRY * flows.moves.nnz:
         attempts.reverse()
     elif band.multiplications > _MOST_MULTIPLICATIONS:
@@ -129,8 +136,8 @@ def _cheaper_first(
     return best
 
 
-def _iterated_visits(flows: Flows, inflow: Floats, guess: Floats) -> Floats:
-    return np.maximum(IluSolver().solve(flows.subchain(), inflow, guess, 0.0, transpose=True), 0.0)
+def _iterated_visits(solver: IluSolver, flows: Flows, inflow: Floats, guess: Floats, tolerance: float = 0.0) -> Floats:
+    return np.maximum(solver.solve(flows.subchain(), inflow, guess, tolerance, transpose=True), 0.0)
 
 
 def _imbalance(flows: Flows, inflow: Floats, visits: Floats) -> Floats:
@@ -141,10 +148,10 @@ def _imbalance(flows: Flows, inflow: Floats, visits: Floats) -> Floats:
     return np.abs(entering - leaving) + (flows.rounding + sum_error) * entering + flows.rounding * leaving
 
 
-def _time_to_exit(flows: Flows) -> Floats:
+def _time_to_exit(solver: IluSolver, flows: Flows, guess: float) -> Floats:
     """An upper bound by state. Any w ≥ 0 that falls by at least m a step, on average, gives w / m."""
     ones = np.ones(len(flows.exits))
-    times = np.maximum(IluSolver().solve(flows.subchain(), ones, ones, 0.01), 0.0)
+    times = np.maximum(solver.solve(flows.subchain(), ones, guess * ones, 0.1), 0.0)
     before = times * flows.outflow()
     after = flows.moves @ times
     least_fall = (before - after - flows.rounding * (before + after)).min()

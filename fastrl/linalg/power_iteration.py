@@ -17,7 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Floats
+from fastrl.compilation.jit import kernel
+from fastrl.core.arrays import UNIT, Floats, unsigned
+from fastrl.core.threads import Team
+from fastrl.linalg.csr import Rows
 from fastrl.linalg.occupancy import Estimate
 
 _MOST_STEPS = 600  # beyond which elimination or a preconditioner is likely to be faster
@@ -25,6 +28,9 @@ _MOST_MIXING_STEPS = 60  # the distribution takes about ten times as many
 _REACHED = 0.05  # the share of the states that must reach the state within a trial
 _TRIAL = 12  # steps before their rate is believed
 _SCOUTING = 3  # steps to find a likely state
+_BANDS = 4  # a fixed number, so that the sums do not depend on the threads
+_FEW_ENTRIES = 10**5
+_LONG_ROW = 2 * _BANDS  # entries on average, from which adding up the bands costs little
 _SUM_ERROR = 256 * UNIT  # of NumPy's pairwise sum
 _MIXED = 0.1  # of the greatest chance of being in that state, that the least must reach
 
@@ -35,10 +41,10 @@ def stationary_by_iteration(P: Any, rounding: float, tol: float) -> Estimate | N
     `rounding` is the relative error of each probability, and of a sum over one row.
     """
     size = P.shape[0]
-    forwards = P.T
+    forwards = _forwards(P)
     shares = np.full(size, 1 / size)
     for _ in range(_SCOUTING):
-        shares = forwards @ shares
+        shares = forwards(shares)
     indicator = np.zeros(size)
     indicator[shares.argmax()] = 1.0
 
@@ -46,7 +52,7 @@ def stationary_by_iteration(P: Any, rounding: float, tol: float) -> Estimate | N
     if amplification is None:
         return None
     # From that state, which recurs, no weight ever reaches a transient one.
-    return _iterate(P, lambda shares: forwards @ shares, indicator, amplification, rounding, tol)
+    return _iterate(P, forwards, indicator, amplification, rounding, tol)
 
 
 def _doeblin(P: Any, indicator: Floats, rounding: float) -> float | None:
@@ -64,11 +70,41 @@ def _doeblin(P: Any, indicator: Floats, rounding: float) -> float | None:
 
 def discounted_by_iteration(P: Any, start: Floats, discount: float, rounding: float, tol: float) -> Estimate | None:
     """The solution of x = (1 - discount) start + discount x P. None if that converges too slowly."""
-    forwards = P.T
+    forwards = _forwards(P)
     restarting = (1 - discount) * start
     return _iterate(
-        P, lambda shares: restarting + discount * (forwards @ shares), start, 1 / (1 - discount), rounding, tol
+        P, lambda shares: restarting + discount * forwards(shares), start, 1 / (1 - discount), rounding, tol
     )
+
+
+def _forwards(P: Any) -> Callable[[Floats], Floats]:
+    """The step x ← x P. Each band of rows adds into a vector of its own, so that threads may share the work."""
+    size = P.shape[0]
+    if P.nnz < max(_FEW_ENTRIES, _LONG_ROW * size):
+        return P.T.dot
+    team = Team()
+    rows = Rows(P.indptr.astype(np.int64), P.indices.astype(np.uint32), P.data)
+    by_band = np.empty((_BANDS, size))
+
+    def step(shares: Floats) -> Floats:
+        team.map(_spread, _BANDS, 1.0 * P.nnz, rows, shares, by_band)
+        return by_band.sum(axis=0)
+
+    return step
+
+
+@kernel
+def _spread(start: int, stop: int, rows: Rows, shares: Floats, by_band: Floats) -> None:
+    size = len(shares)
+    for band in range(start, stop):
+        out = by_band[band]
+        for state in range(unsigned(size)):
+            out[state] = 0.0
+        for state in range(unsigned(size * band // _BANDS), unsigned(size * (band + 1) // _BANDS)):
+            share = shares[state]
+            if share > 0:
+                for entry in range(unsigned(rows.starts[state]), unsigned(rows.starts[state + unsigned(1)])):
+                    out[rows.columns[entry]] += share * rows.weights[entry]
 
 
 def _iterate(
@@ -84,7 +120,7 @@ def _iterate(
         if len(changes) > _TRIAL and _steps_needed(changes, wanted) > _MOST_STEPS:
             return None
     terms = np.bincount(P.indices, minlength=len(shares))  # in each state's sum
-    step_error = 2 * rounding + UNIT * float(np.einsum("i,i", terms + 4.0, shares))
+    step_error = 2 * rounding + UNIT * float(np.einsum("i,i", terms + (4.0 + _BANDS), shares))
     lost = abs(float(previous.sum()) - 1) + _SUM_ERROR  # so that `previous` is not quite a distribution
     error = 1.01 * (amplification * (changes[-1] + step_error) + lost + step_error)
     return Estimate(shares, error) if error <= tol else None

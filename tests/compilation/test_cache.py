@@ -35,7 +35,9 @@ def test_the_cache_is_used_until_a_callee_changes_or_it_is_damaged(package):
 
 
 def test_a_kernel_may_be_compiled_around_one_from_the_disk(package):
-    caller = "from fastrl.compilation.jit import kernel\nfrom fastrl.outer import f\n@kernel\ndef h(x): return 10 * f(x)"
+    caller = (
+        "from fastrl.compilation.jit import kernel\nfrom fastrl.outer import f\n@kernel\ndef h(x): return 10 * f(x)"
+    )
     (package / "caller.py").write_text(caller)
     assert run(CALL, package) == "2 0"
     for _ in range(2):  # and is then on the disk itself

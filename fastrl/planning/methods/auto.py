@@ -14,6 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
+from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.models.structure import DenseStructure
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal, Method
@@ -37,6 +38,7 @@ _HISTORY = 5  # greedy backups over which their own rate is measured
 _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs less than measuring a rate
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
+_GRAPH_WORK = 8.0  # nanoseconds for a transition, to find the components and an order
 _DEEP = 32  # layers, from which the order of updates matters
 # Policy iteration is crawling after this many policies without progress, if it switches under this share of the states.
 _CRAWLING_POLICIES = 3
@@ -55,13 +57,15 @@ def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Back
         backup = yield from _repair(operator, backup, goal, largest_share=0.25)
     rate = 1.0
     is_small_and_undiscounted = operator.discount == 1 and operator.base.work < _SMALL_WORK
-    if not is_small_and_undiscounted:
+    if not (is_small_and_undiscounted or (may_reorder and _seems_acyclic(operator))):
         backup, rate = yield from _sweep_while_fast(operator, backup, goal)
     # Where the chain mixes, sweeps converge much faster than the discount alone would make them.
     value_has_far_to_go = may_reorder and (rate >= operator.discount**1.5 or operator.discount == 1)
+    evaluator = Evaluator(operator)
     if value_has_far_to_go:
+        backup = yield from _while_graph_is_dearer(operator, backup, goal, evaluator)
         backup = yield from _work_backwards(operator, backup, goal, is_warm)
-    yield from _inexact_policy_iteration(operator, backup, goal)
+    yield from _inexact_policy_iteration(operator, backup, goal, evaluator)
 
 
 def _may_reorder(operator: MeteredOperator) -> bool:
@@ -71,6 +75,18 @@ def _may_reorder(operator: MeteredOperator) -> bool:
     structure = operator.explicit.structure
     is_mostly_dense = 2 * structure.facts.longest > operator.n_states and isinstance(structure, DenseStructure)
     return len(structure.row) <= _MOST_SHARING * structure.n_rows and not is_mostly_dense
+
+
+def _seems_acyclic(operator: MeteredOperator) -> bool:
+    """Whether a sample of the transitions all lead up the state numbers, or all down, as where a state holds the time."""
+    if operator.base.work < _SMALL_WORK or len(operator.rows.structure.row):
+        return False
+    first, _, _, rows = operator.rows.pairs
+    entries = np.arange(0, len(rows.columns), len(rows.columns) // SAMPLE_SIZE | 1, dtype=rows.starts.dtype)
+    pairs = rows.starts.searchsorted(entries, "right") - 1
+    states = first.searchsorted(pairs.astype(first.dtype), "right") - 1
+    steps = rows.columns[entries] - states
+    return bool(steps.min() >= 0 or steps.max() <= 0)
 
 
 def _sweep_while_fast(
@@ -109,6 +125,20 @@ def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
     first_span, first_backups = history[0]
     last_span, last_backups = history[-1]
     return rate_per_sweep(first_span, last_span, (last_backups - first_backups) / n_states)
+
+
+def _while_graph_is_dearer(operator: MeteredOperator, backup: Backup, goal: Goal, evaluator: Evaluator) -> Stage:
+    """Where rows are shared, a sweep costs so much less than a look at the graph that the whole solve may too."""
+    structure = operator.rows.structure
+    if len(structure.row) == 0 or operator.discount == 1:
+        return backup
+    mean_entries = structure.n_entries / structure.n_rows
+    sweeps = _GRAPH_WORK * mean_entries * structure.n_pairs / operator.base.policy_work
+    steps = _inexact_policy_iteration(operator, backup, goal, evaluator)
+    while operator.budget.backups < sweeps * operator.n_states:
+        backup = next(steps)
+        yield backup
+    return backup
 
 
 def _work_backwards(operator: MeteredOperator, backup: Backup, goal: Goal, is_warm: bool) -> Stage:
@@ -161,9 +191,10 @@ def _repair(operator: MeteredOperator, backup: Backup, goal: Goal, largest_share
     return backup
 
 
-def _inexact_policy_iteration(operator: MeteredOperator, backup: Backup, goal: Goal) -> Iterator[Backup]:
+def _inexact_policy_iteration(
+    operator: MeteredOperator, backup: Backup, goal: Goal, evaluator: Evaluator
+) -> Iterator[Backup]:
     operator.budget.method = "policy_iteration"
-    evaluator = Evaluator(operator)
     forcing = Forcing(operator, goal)
     may_head = _may_reorder(operator) and operator.discount < 1
     progress = Stall(_CRAWLING_POLICIES, share=0.0)
@@ -182,7 +213,7 @@ def _inexact_policy_iteration(operator: MeteredOperator, backup: Backup, goal: G
                 return np.maximum(lower_bound, evaluator.evaluate(first, 1e-2 * first.residual.span))
         return evaluator.approach(backup, tolerance)
 
-    return policy_iteration(operator, evaluate(backup), evaluate)
+    yield from policy_iteration(operator, evaluate(backup), evaluate)
 
 
 def _heading_policy(operator: MeteredOperator, backup: Backup) -> Ints | None:

@@ -42,7 +42,8 @@ _MAX_KRYLOV_STEPS = 10 * SWEEPS_PER_SOLVE
 _SPLIT_COST = 8
 _SPLIT_PRODUCT_COST = 3
 _COMPONENTS_COST = 15
-_ILU_PRODUCT_COST = 12  # with its share of the factorisation
+_ILU_COST = 150  # to factorise
+_ILU_PRODUCT_COST = 8
 _DIFFERENCE_PRODUCT_COST = 2
 
 
@@ -76,7 +77,7 @@ class Evaluator:
             self._solvers.append(_Solver(_by_differences, price=200))
             return
         self._solvers.append(_Solver(_BySplitting(), price=20, margin=3))
-        self._solvers.append(_Solver(self._components, price=80, margin=10))
+        self._solvers.append(_Solver(self._components, price=200, margin=10))
 
     def evaluate(self, backup: Backup, tolerance: float) -> Floats:
         """Values whose residual under the backup's policy has a span of about `tolerance`. It overwrites the backup."""
@@ -98,7 +99,14 @@ class Evaluator:
 
     def approach(self, backup: Backup, tolerance: float) -> Floats:
         """As `evaluate`, with one attempt. If that falls short, the next policy may well be easier."""
-        return self._attempt(backup, tolerance, is_rough=True).values
+        operator = self._operator
+        span = backup.residual.span
+        attempt = self._attempt(backup, tolerance, is_rough=True)
+        if attempt.span <= max(tolerance, span / 2):
+            return attempt.values
+        # Values that hardly moved would bring the same policy back. Plain sweeps always move them on.
+        first = operator.apply(operator.policy_operator(operator.policy), attempt.values)
+        return sweep(operator, first, tolerance, min(attempt.cost, SWEEPS_PER_SOLVE)).backup.values
 
     def _needs_elimination(self, backup: Backup, tolerance: float) -> bool:
         return self._operator.discount == 1 or tolerance < _ITERATIVE_ACCURACY * backup.residual.magnitude
@@ -208,7 +216,8 @@ class _ByComponents:
         operator.charge(backups)
         products = backups / operator.n_states - 1
         span = backup.residual.span if backups > most_backups else 0.0
-        return _Attempt(backup.values, span, _COMPONENTS_COST + _ILU_PRODUCT_COST * products)
+        factorising = _ILU_COST * equations.share_in_large_components()
+        return _Attempt(backup.values, span, _COMPONENTS_COST + factorising + _ILU_PRODUCT_COST * products)
 
     def equations(self) -> Equations:
         rows, rewards = self._operator.rows.policy_rows(self._operator.policy)

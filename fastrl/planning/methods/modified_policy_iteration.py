@@ -11,6 +11,7 @@ from fastrl.planning.methods.sweeps import sweep
 
 _LEAST_REDUCTION = 0.3  # the sweeps after a greedy backup aim for at most this share of its span
 _MOST_REDUCTION = 1e-3  # and, while the policy still changes, for at least this share
+_SETTLED = 0.5  # an unchanged policy has settled only if the span fell to this share: else the values hardly moved
 _MARGIN = 0.6  # of the span that the proof needs, so that the next greedy backup is likely to pass
 # The sweeps after a greedy backup are capped at a fixed number, plus as many as cost a few greedy backups.
 _FIXED_SWEEPS = 10
@@ -49,10 +50,11 @@ class Forcing:
     def tolerance(self, backup: Backup) -> float:
         """The span to aim for. Call it once for each greedy backup."""
         span = backup.residual.span
-        if self._previous_span and backup.residual.switched:
+        has_settled = backup.residual.switched == 0 and span < _SETTLED * self._previous_span
+        if self._previous_span and not has_settled:
             reduction = _LEAST_REDUCTION * (span / self._previous_span) ** 2
             self._reduction = min(max(reduction, _MOST_REDUCTION), _LEAST_REDUCTION)
-        elif self._previous_span:  # the policy has settled, so square the last reduction, short of underflow
+        elif has_settled:  # square the last reduction, short of underflow
             self._reduction = _LEAST_REDUCTION * max(self._reduction, 1e-8) ** 2
         self._previous_span = span
         return max(_MARGIN * self._goal.span_tolerance(), self._reduction * span)
