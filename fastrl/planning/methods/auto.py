@@ -43,6 +43,8 @@ _DEEP = 32  # layers, from which the order of updates matters
 # Policy iteration is crawling after this many policies without progress, if it switches under this share of the states.
 _CRAWLING_POLICIES = 3
 _CRAWL = 0.01
+_IDLE_POLICIES = 15  # without progress, after which each is evaluated more closely than the last,
+_TIGHTENING = 0.5  # by this factor
 _REPAIRS = 6  # attempts, each with at least twice the room of the one before
 _FIRST_REPAIR_SHARE = 1 / 24  # of the states
 
@@ -78,7 +80,7 @@ def _may_reorder(operator: MeteredOperator) -> bool:
 
 
 def _seems_acyclic(operator: MeteredOperator) -> bool:
-    """Whether a sample of the transitions all lead up the state numbers, or all down, as where a state holds the time."""
+    """Whether sampled transitions all lead up the state numbers, or all down, as where a state holds the time."""
     if operator.base.work < _SMALL_WORK or len(operator.rows.structure.row):
         return False
     first, _, _, rows = operator.rows.pairs
@@ -201,8 +203,11 @@ def _inexact_policy_iteration(
 
     def evaluate(backup: Backup) -> Floats:
         nonlocal may_head
-        tolerance = forcing.tolerance(backup)
         has_stalled = progress.has_stalled(backup.residual.span, operator.budget.iterations)
+        # With rough evaluations, policy iteration can cycle. So they grow closer for as long as it makes no progress.
+        idle = max(0, progress.idle(operator.budget.iterations) - _IDLE_POLICIES)
+        tolerance = forcing.tolerance(backup)
+        tolerance = max(tolerance * _TIGHTENING**idle, min(tolerance, goal.noise() / 2))
         is_crawling = has_stalled and backup.residual.switched < _CRAWL * operator.n_states
         if may_head and is_crawling:
             may_head = False

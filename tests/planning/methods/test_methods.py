@@ -9,7 +9,7 @@ from scipy import sparse
 import fastrl
 from fastrl import problems
 from fastrl.bench import families, instances
-from fastrl.bench.checks import build
+from fastrl.bench.checks import build, check_solution
 from tests.cases import (
     assert_proved,
     dense_optimum,
@@ -61,6 +61,13 @@ def test_each_family_takes_little_work_however_it_is_numbered(name):
         solution = fastrl.solve(model)
         assert_proved(solution, values, slack=1e-10)
         assert solution.iterations <= 30 and solution.backups <= 600 * model.n_states
+
+
+def test_rough_evaluations_do_not_cycle_on_a_maze_with_uneven_costs():
+    maze = instances.grid(300, seed=1)
+    costs = np.random.default_rng(0).lognormal(size=maze.n_states)
+    listed = dataclasses.replace(maze, R=maze.R * costs[maze.s_indices])
+    check_solution(listed, fastrl.solve(build(listed), max_iterations=300))
 
 
 def test_a_game_is_solved_a_component_at_a_time():
