@@ -34,6 +34,7 @@ def _sparse_models() -> None:
         fastrl.solve(rebuilt, initial=solution.values + (np.arange(model.n_states) == 7))
         solution.q_values()
     fastrl.solve(problems.forest(20_000))
+    fastrl.state_distribution(problems.garnet(20_000, 1, 10), np.zeros(20_000))
 
 
 def _named_methods() -> None:

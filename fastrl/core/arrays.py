@@ -29,6 +29,7 @@ _LARGEST_EXACT_INTEGER = 2.0**53  # above it, a float64 may be a rounded whole n
 def as_floats(given: Any, name: str) -> Floats:
     """`given` as a C-ordered float64 array, copied only if need be."""
     if isinstance(given, np.ndarray):
+        refuse_masked(given, name)
         needs_copy = given.dtype != np.float64 or not given.flags.c_contiguous
         if needs_copy:
             require_memory(8 * given.size, f"{name} as float64")
@@ -40,9 +41,17 @@ def as_floats(given: Any, name: str) -> Floats:
         raise ModelError(f"{name} must be a regular array of real numbers: {error}") from None
 
 
+def refuse_masked(given: Any, name: str) -> None:
+    """Converting a masked array would silently bring back what it hides."""
+    if type(given) is not np.ndarray and np.ma.is_masked(given):
+        advice = "give them values with .filled(): an infinitely bad reward marks an action as unavailable"
+        raise ModelError(f"{name} has masked entries; {advice}")
+
+
 def as_integers(given: Any, name: str) -> Ints:
     """`given` as a C-ordered int64 array. Floats pass only if they are whole."""
     if isinstance(given, np.ndarray) and given.dtype.kind in "iub":
+        refuse_masked(given, name)
         return np.asarray(given, dtype=np.int64, order="C")
     array = as_floats(given, name)
     is_whole = (array == np.rint(array)) & (np.abs(array) <= _LARGEST_EXACT_INTEGER)

@@ -61,9 +61,9 @@ class Flows(NamedTuple):
 def visits(flows: Flows, start: Floats, tol: float) -> Estimate:
     """The expected visits to each state before the chain exits. The error is that of where it exits from."""
 
-    def by_iteration(solver: IluSolver) -> Estimate:
-        found = _iterated_visits(solver, flows, start, np.zeros(len(start)))
-        return Estimate(found, float(_imbalance(flows, start, found).sum()))
+    def by_iteration(solver: IluSolver, flows: Flows, order: Ints) -> Estimate:
+        found = _iterated_visits(solver, flows, start[order], np.zeros(len(start)))
+        return Estimate(found, float(_imbalance(flows, start[order], found).sum()))
 
     def by_elimination(band: Banding) -> Estimate:
         factors, error = _eliminated(flows, band)
@@ -75,10 +75,11 @@ def visits(flows: Flows, start: Floats, tol: float) -> Estimate:
     return _cheaper_first(flows, by_iteration, by_elimination, tol)
 
 
-def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
-    """The stationary distribution of each closed class, which `label` numbers. The error is that of the worst."""
+def stationary(flows: Flows, classes: Ints, tol: float) -> Estimate:
+    """The stationary distribution of each closed class, which `classes` numbers. The error is that of the worst."""
 
-    def by_iteration(solver: IluSolver) -> Estimate:
+    def by_iteration(solver: IluSolver, flows: Flows, order: Ints) -> Estimate:
+        label = classes[order]
         leaking = flows._replace(exits=np.full(len(label), _ROUGH_EXIT))
         shares = _iterated_visits(solver, leaking, leaking.exits, np.ones(len(label)), _ROUGH) + _UNDERFLOW
         # Fix the share of each class's likeliest state. The others' are then visits between two returns to it.
@@ -97,30 +98,37 @@ def stationary(flows: Flows, label: Ints, tol: float) -> Estimate:
 
     def by_elimination(band: Banding) -> Estimate:
         factors, error = _eliminated(flows, band)
-        fractions = np.zeros(len(label))
-        exponents = np.zeros(len(label), np.int64)
+        fractions = np.zeros(len(classes))
+        exponents = np.zeros(len(classes), np.int64)
         accurate = interruptible(20.0 * band.entries, _weigh_states, factors, fractions, exponents)
-        classes = label[band.order]
-        greatest = np.full(classes.max() + 1, exponents.min())
-        np.maximum.at(greatest, classes, exponents)
-        shares = np.empty(len(label))
-        shares[band.order] = np.ldexp(fractions, exponents - greatest[classes])
-        return Estimate(shares / np.bincount(label, shares)[label], error if accurate else math.inf)
+        label = classes[band.order]
+        greatest = np.full(label.max() + 1, exponents.min())
+        np.maximum.at(greatest, label, exponents)
+        shares = np.empty(len(classes))
+        shares[band.order] = np.ldexp(fractions, exponents - greatest[label])
+        return Estimate(shares / np.bincount(classes, shares)[classes], error if accurate else math.inf)
 
     if flows.moves.nnz == 0:
-        return Estimate(np.ones(len(label)), 0.0)
+        return Estimate(np.ones(len(classes)), 0.0)
     return _cheaper_first(flows, by_iteration, by_elimination, tol)
 
 
 def _cheaper_first(
     flows: Flows,
-    by_iteration: Callable[[IluSolver], Estimate],
+    by_iteration: Callable[[IluSolver, Flows, Ints], Estimate],
     by_elimination: Callable[[Banding], Estimate],
     tol: float,
 ) -> Estimate:
     band = banding(flows.moves)
     solver = IluSolver(diagonal_first=flows.moves.nnz > _TANGLED * len(flows.exits))
-    attempts: list[Callable[[], Estimate]] = [lambda: by_iteration(solver), lambda: by_elimination(band)]
+
+    def iterated() -> Estimate:
+        """In the band's order, which suits incomplete elimination however the states were numbered."""
+        shares, error = by_iteration(solver, flows.among(band.order), band.order)
+        shares[band.order] = shares.copy()
+        return Estimate(shares, error)
+
+    attempts: list[Callable[[], Estimate]] = [iterated, lambda: by_elimination(band)]
     if band.multiplications <= _CHEAP + _CHEAP_PER_ENTRY * flows.moves.nnz:
         attempts.reverse()
     elif band.multiplications > _MOST_MULTIPLICATIONS:

@@ -124,7 +124,7 @@ def _solve_small(
     models = P.reshape(-1, n_pairs, n_states), rewards.reshape(-1, n_pairs), discounts, first, relative, tol
 
     def solve_piece(start: int, stop: int) -> None:
-        scratch = np.empty((n_pairs, n_states)), np.empty(small.MAX_ITERATIONS), small.new_scratch(n_states)
+        scratch = np.empty((n_pairs, n_states)), small.new_trace(n_states), small.new_scratch(n_states)
         _solve_each(start, stop, *models, tables, policies, widths, *scratch, ALL)
 
     Team().map(solve_piece, len(widths), len(widths) * (_PASSES * n_pairs * n_states + 1000.0))

@@ -27,6 +27,8 @@ from fastrl.planning.methods.prioritized_sweeping import PRIORITIZED_SWEEPING
 from fastrl.planning.methods.value_iteration import VALUE_ITERATION
 from fastrl.planning.solution import Solution
 
+_ONE_CALL_SECONDS = 1.0  # far more than a small model takes
+
 
 @shows_options(Settings)
 def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> Solution:
@@ -136,11 +138,13 @@ METHODS: dict[str, Callable[..., Solution]] = {
 
 def _solve_at_once(model: Model, options: Options) -> Solution | None:
     """For a small model, unless an option asks for something between iterations."""
-    if not (options.keys() <= {"tol", "threads"} and is_small(model)):
+    if not (options.keys() <= {"tol", "threads", "time_limit"} and is_small(model)):
         return None
     if not options:
         return solve_small(model, Settings.tol)
     settings = Settings.read(options)
+    if settings.time_limit is not None and settings.time_limit < _ONE_CALL_SECONDS:
+        return None
     with using_threads(settings.threads):  # which checks the number
         return solve_small(model, settings.tol)
 

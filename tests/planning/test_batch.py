@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import fastrl
+from fastrl.planning import batch
 from tests import exact
 from tests.cases import allowed_errors, assert_proved, dense_optimum
 
@@ -52,6 +53,40 @@ def test_a_batch_a_single_call_and_the_general_loop_agree_with_lapack(n_states, 
         for solution in fastrl.solve(model), fastrl.solve(model, max_iterations=1000):
             assert_proved(solution, truth, slack=1e-11)
             assert (solution.policy == found.policy[index]).all()
+
+
+@pytest.mark.parametrize("discount", [0.5, 0.99])
+def test_zeros_and_ties_are_proved_without_the_general_loop(discount, monkeypatch):
+    rng = np.random.default_rng(0)
+    P = np.eye(6)[rng.integers(6, size=(100, 6, 2))]
+    costs = rng.integers(3, size=(100, 6, 2)).astype(float)
+    by_loop = []
+    monkeypatch.setattr(batch, "solve", lambda *model, **tol: by_loop.append(model) or fastrl.solve(*model, **tol))
+    found = fastrl.solve_batch(P, costs, discount, minimize=True)
+    assert len(by_loop) < 15
+    for index in range(30):
+        truth = exact.optimum(
+            as_pairs(P[index], costs[index]), 6, lambda chosen: exact.discounted(chosen, discount), True
+        )
+        exact.assert_between(found.lower[index], truth, found.upper[index])
+        assert (found.upper[index] - found.lower[index] <= allowed_errors(np.array(truth, float))).all()
+
+
+def test_a_masked_array_is_refused_wherever_it_is_given():
+    P, R = random_models(2, 3, 2)
+    masked = np.ma.masked_less(R, 0)
+    model = fastrl.SparseMDP.from_arrays(P[0], R[0], 0.9)
+    for call in (
+        lambda: fastrl.solve_batch(P, masked, 0.9),
+        lambda: fastrl.SparseMDP.from_arrays(P[0], masked[0], 0.9),
+        lambda: fastrl.SparseMDP.from_arrays(np.ma.masked_less(P[0], 0.2), R[0], 0.9),
+        lambda: fastrl.SparseMDP(P[0, :, 0], np.ma.masked_equal([1, 2, 3], 2), [0, 1, 2], [0, 0, 0], 0.9),
+        lambda: fastrl.evaluate_policy(model, np.ma.masked_equal([0, 1, 0], 1)),
+        lambda: fastrl.solve(model, initial=np.ma.masked_equal([0.0, 1, 0], 1)),
+        lambda: fastrl.PostDecisionMDP(3, 2, lambda s, a: (s, masked[0].T), [None], 0.9),
+    ):
+        with pytest.raises(fastrl.ModelError, match="masked"):
+            call()
 
 
 def test_one_array_may_serve_every_model_and_threads_change_nothing():

@@ -45,5 +45,6 @@ def proved(solution: S, failure: str, budget: Budget) -> S:
     """The solution, or else an error that carries it."""
     if failure:
         reached = f"{solution.method} proved an error of {solution.error_bound:.3g}"
-        raise ConvergenceError(f"{reached}, short of tol={budget.settings.tol:g}: {failure}", solution)
+        wanted = f"tol={budget.settings.tol:g} times the size of the values"
+        raise ConvergenceError(f"{reached}, short of {wanted}: {failure}", solution)
     return solution

@@ -18,11 +18,12 @@ from fastrl.linalg.rounding import Rounding, improves
 from fastrl.models.model import ExplicitModel
 from fastrl.models.structure import DenseStructure
 from fastrl.planning.certificates.discounted import macqueen_offsets
+from fastrl.planning.engine.spread import NOISE
 from fastrl.planning.solution import Solution
 
 METHOD = "modified_policy_iteration"
 MAX_ENTRIES = 2**21  # of the matrix; beyond this, threads gain more than Python costs
-MAX_ITERATIONS = 30
+_MOST_ITERATIONS = 30  # plus one for each state, since along a chain each may switch just one
 _MOST_ELIMINATED = 200  # states; that takes about a millisecond
 _LEAST_SWEEPS = 12  # before elimination, plus one for every few states, at which it costs the same
 _STATES_PER_SWEEP = 4
@@ -46,7 +47,7 @@ def solve_small(model: ExplicitModel, tol: float) -> Solution | None:
     size = structure.n_states
     table = np.empty((4, size))
     policy = np.empty(size, np.int64)
-    trace = np.empty(MAX_ITERATIONS)
+    trace = new_trace(size)
     relative = Rounding.of_sums(structure.facts.longest).relative
     problem = structure.first, structure.matrix, model.pair_rewards, model.discount, relative, tol
     iterations, sweeps = solve_one(*problem, table, policy, trace, new_scratch(size))
@@ -59,6 +60,10 @@ def solve_small(model: ExplicitModel, tol: float) -> Solution | None:
     actions = structure.actions.take(policy).astype(np.int64)
     work = METHOD, iterations, sweeps * size, trace[:iterations]
     return Solution(model, values, lower, upper, actions, float(trace[iterations - 1]), *work)
+
+
+def new_trace(n_states: int) -> Floats:
+    return np.empty(_MOST_ITERATIONS + min(n_states, _MOST_ELIMINATED))
 
 
 def new_scratch(n_states: int) -> Floats:
@@ -88,6 +93,8 @@ def solve_one(
         previous[state] = 0.0
         policy[state] = first[state]
     sweeps = 0
+    n_settled = 0
+    is_exact = False
     for iteration in range(len(trace)):
         least, greatest, lowest, highest, switched = _backup(first, matrix, rewards, discount, previous, values, policy)
         sweeps += 1
@@ -98,20 +105,28 @@ def solve_one(
         allowance = 2 * relative * (magnitude + TINY)
         below, above, offset, width = _offsets(least, greatest, magnitude, allowance, discount)
         trace[iteration] = width
-        if switched == 0 and _suffices(values, offset, width / tol + width, (span + 2 * allowance) / tol):
+        is_on_floor = span <= allowance
+        if switched == 0:
             for state in range(n_states):
                 table[LOWER, state] = values[state] + below
                 table[UPPER, state] = values[state] + above
-                values[state] += offset
-            return iteration + 1, sweeps
-        if switched == 0 and span <= allowance:
-            break
+            if is_on_floor:
+                _mark_zeros(first, matrix, rewards, discount, table, policy, allowance)
+            if _suffices(table, offset, width / tol + width, (span + 2 * allowance) / tol):
+                for state in range(n_states):
+                    values[state] += offset * (table[LOWER, state] < table[UPPER, state])
+                return iteration + 1, sweeps
+            if is_on_floor and is_exact:
+                break
 
         tolerance = _ROUGH * span
         if switched == 0 or iteration > 0:
             final = _MARGIN * tol * min(highest - lowest, (1 - discount) * abs(highest + offset))
             tolerance = min(max(final, tolerance * (switched > 0)), span / 4)
-        for _ in range(_LEAST_SWEEPS + n_states // _STATES_PER_SWEEP):
+        # Once sweeps have proved slow, or the policy has settled without a proof, only elimination is used.
+        n_settled += switched == 0
+        is_exact |= n_settled > 1 and len(scratch) > 0
+        for _ in range(0 if is_exact else _LEAST_SWEEPS + n_states // _STATES_PER_SWEEP):
             least, greatest, _, _, _ = _backup(first[:0], matrix, rewards, discount, values, previous, policy)
             sweeps += 1
             if greatest - least <= tolerance:
@@ -121,6 +136,7 @@ def solve_one(
         else:
             if len(scratch) == 0:
                 break
+            is_exact = True
             _eliminate(matrix, rewards, discount, policy, scratch, previous)
     return 0, sweeps
 
@@ -157,23 +173,55 @@ def _backup(
 
 
 @cold
-def _suffices(values: Floats, offset: float, least_size: float, least_deviation: float) -> bool:
-    """Whether the median |value| and the median deviation are surely at least these.
-
-    The second holds if no window of twice that width takes in more than half of the values.
-    """
+def _suffices(table: Floats, offset: float, least_size: float, least_deviation: float) -> bool:
+    """Whether the median non-zero |value|, and the deviation that `Spread` would find, are surely at least these."""
+    values = table[VALUES]
     n_large = 0
+    n_nonzero = 0
+    median = 0.0
+    for state in range(len(values)):
+        n_large += abs(values[state] + offset) >= least_size
+        n_nonzero += table[LOWER, state] < table[UPPER, state]
+        n_below = 0
+        n_above = 0
+        for other in range(unsigned(len(values))):
+            n_below += values[other] < values[state]
+            n_above += values[other] > values[state]
+        if 2 * n_below < len(values) and 2 * n_above <= len(values):
+            median = values[state]
+    n_apart = 0
+    n_far = 0
     for value in values:
-        n_large += abs(value + offset) >= least_size
-    if 2 * n_large <= len(values):
-        return False
-    for low in values:
-        n_inside = 0
-        for state in range(unsigned(len(values))):
-            n_inside += (low <= values[state]) & (values[state] <= low + 2 * least_deviation)
-        if 2 * n_inside > len(values):
-            return False
-    return True
+        is_apart = abs(value - median) > NOISE * abs(median)
+        n_apart += is_apart
+        n_far += is_apart & (abs(value - median) >= least_deviation)
+    return n_nonzero == 0 or (2 * n_large > n_nonzero and 2 * n_far > n_apart)
+
+
+@cold
+def _mark_zeros(
+    first: Ints, matrix: Floats, rewards: Floats, discount: float, table: Floats, policy: Ints, allowance: float
+) -> None:
+    """Close the bounds of the states whose computed value is 0, if that is exact.
+
+    It is, if the policy stays among them for nothing, and every other pair there does no better or surely worse.
+    """
+    values = table[VALUES]
+    for state in range(len(values)):
+        if values[state] != 0:
+            continue
+        for pair in range(first[state], first[state + 1]):
+            stays = True
+            most = rewards[pair] + 2 * allowance
+            for target in range(len(values)):
+                stays &= (matrix[pair, target] == 0) | (values[target] == 0)
+                most += discount * matrix[pair, target] * table[UPPER, target]
+            is_free = stays and rewards[pair] == 0
+            if not (is_free or (most < 0 and pair != policy[state])):
+                return
+    for state in range(len(values)):
+        if values[state] == 0:
+            table[LOWER, state] = table[UPPER, state] = 0.0
 
 
 @cold

@@ -10,7 +10,7 @@ from fastrl.core.arrays import UNIT, Floats
 from fastrl.linalg.rounding import Rounding
 
 DOMINANT = 16  # a level this many times the spread is worth taking off
-_NOISE = 16 * UNIT  # relative differences up to this are taken for rounding
+NOISE = 16 * UNIT  # relative differences up to this are taken for rounding
 _HEADROOM = 200  # how far above rounding the tolerance must be, for a solve to reach it with ease
 
 
@@ -24,7 +24,7 @@ class Spread(NamedTuple):
         median = float(ordered[(len(ordered) - 1) // 2])
         deviations = np.abs(ordered - median)
         deviations.sort()
-        first_real = int(deviations.searchsorted(_NOISE * abs(median), "right"))
+        first_real = int(deviations.searchsorted(NOISE * abs(median), "right"))
         if first_real == len(deviations):
             return Spread(median, 0.0)
         return Spread(median, float(deviations[(first_real + len(deviations) - 1) // 2]))

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats
 from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.models.structure import DenseStructure
 from fastrl.planning.engine.metered import Backup, MeteredOperator
@@ -22,6 +22,7 @@ from fastrl.planning.engine.stall import Stall
 from fastrl.planning.graph.backward_order import backward_order
 from fastrl.planning.graph.successors import model_components, neighbourhood
 from fastrl.planning.methods.by_components import solve_components
+from fastrl.planning.methods.crawling import DEEP, Crawling
 from fastrl.planning.methods.evaluation import Evaluator
 from fastrl.planning.methods.modified_policy_iteration import Forcing
 from fastrl.planning.methods.policy_iteration import policy_iteration
@@ -39,10 +40,6 @@ _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs 
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
 _GRAPH_WORK = 8.0  # nanoseconds for a transition, to find the components and an order
-_DEEP = 32  # layers, from which the order of updates matters
-# Policy iteration is crawling after this many policies without progress, if it switches under this share of the states.
-_CRAWLING_POLICIES = 3
-_CRAWL = 0.01
 _IDLE_POLICIES = 15  # without progress, after which each is evaluated more closely than the last,
 _TIGHTENING = 0.5  # by this factor
 _REPAIRS = 6  # attempts, each with at least twice the room of the one before
@@ -156,7 +153,7 @@ def _work_backwards(operator: MeteredOperator, backup: Backup, goal: Goal, is_wa
         return backup
     else:
         order, depth = backward_order(structure, backup.values)
-        if depth[order[-1]] < _DEEP:
+        if depth[order[-1]] < DEEP:
             return backup
         # From a lower bound the values only rise, so the states beyond the window lure none inside it.
         values = backup.values + goal.lower_offset()
@@ -198,39 +195,20 @@ def _inexact_policy_iteration(
 ) -> Iterator[Backup]:
     operator.budget.method = "policy_iteration"
     forcing = Forcing(operator, goal)
-    may_head = _may_reorder(operator) and operator.discount < 1
-    progress = Stall(_CRAWLING_POLICIES, share=0.0)
+    can_be_helped = _may_reorder(operator) and operator.discount < 1
+    approach = Crawling(operator, goal, evaluator).approach if can_be_helped else evaluator.approach
+    progress = Stall(_IDLE_POLICIES, share=0.0)
 
     def evaluate(backup: Backup) -> Floats:
-        nonlocal may_head
-        has_stalled = progress.has_stalled(backup.residual.span, operator.budget.iterations)
-        # With rough evaluations, policy iteration can cycle. So they grow closer for as long as it makes no progress.
-        idle = max(0, progress.idle(operator.budget.iterations) - _IDLE_POLICIES)
         tolerance = forcing.tolerance(backup)
-        tolerance = max(tolerance * _TIGHTENING**idle, min(tolerance, goal.noise() / 2))
-        is_crawling = has_stalled and backup.residual.switched < _CRAWL * operator.n_states
-        if may_head and is_crawling:
-            may_head = False
-            policy = _heading_policy(operator, backup)
-            if policy is not None:
-                lower_bound = backup.values + goal.lower_offset()
-                first = operator.apply(operator.policy_operator(policy), backup.values)
-                return np.maximum(lower_bound, evaluator.evaluate(first, 1e-2 * first.residual.span))
-        return evaluator.approach(backup, tolerance)
+        # With rough evaluations, policy iteration can cycle. So they grow closer for as long as it makes no progress.
+        iteration = operator.budget.iterations
+        if progress.has_stalled(backup.residual.span, iteration):
+            closer = tolerance * _TIGHTENING ** (progress.idle(iteration) - _IDLE_POLICIES)
+            tolerance = max(closer, min(tolerance, goal.noise() / 2))
+        return approach(backup, tolerance)
 
     yield from policy_iteration(operator, evaluate(backup), evaluate)
-
-
-def _heading_policy(operator: MeteredOperator, backup: Backup) -> Ints | None:
-    """The policy that heads straight for the best state, or None if that is never far."""
-    structure = operator.rows.structure
-    order, depth = backward_order(structure, backup.values)
-    if depth[order[-1]] < _DEEP:
-        return None
-    policy = backup.policy.copy()
-    unpaid = operator.rows.variant(structure, np.zeros(structure.n_pairs))
-    unpaid.full_backup(-depth.astype(np.float64), operator.space.zeros(), policy)
-    return np.where(depth > 0, policy, backup.policy)
 
 
 AUTO = Method("modified_policy_iteration", auto)

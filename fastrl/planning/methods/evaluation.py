@@ -216,7 +216,7 @@ class _ByComponents:
         operator.charge(backups)
         products = backups / operator.n_states - 1
         span = backup.residual.span if backups > most_backups else 0.0
-        factorising = _ILU_COST * equations.share_in_large_components()
+        factorising = min(_ILU_COST, _ILU_PRODUCT_COST * products)  # few products mean that there was little fill
         return _Attempt(backup.values, span, _COMPONENTS_COST + factorising + _ILU_PRODUCT_COST * products)
 
     def equations(self) -> Equations:

@@ -70,6 +70,13 @@ def test_rough_evaluations_do_not_cycle_on_a_maze_with_uneven_costs():
     check_solution(listed, fastrl.solve(build(listed), max_iterations=300))
 
 
+def test_policy_iteration_does_not_crawl_through_values_that_are_vanishingly_small():
+    model = build(families.river_swim(6000, discount=0.99))
+    solution = fastrl.solve(model, max_iterations=100)
+    swept = fastrl.gauss_seidel(model)
+    assert (solution.lower <= swept.upper).all() and (swept.lower <= solution.upper).all()
+
+
 def test_a_game_is_solved_a_component_at_a_time():
     model = build(families.pig(150))
     assert fastrl.solve(model).backups < fastrl.modified_policy_iteration(model).backups / 2
