@@ -67,8 +67,8 @@ def pymdptoolbox(model: Instance, error: float, method: str) -> Floats:
     return values + (residual.min() + residual.max()) / 2 / (1 - model.discount)
 
 
-def storm(model: Instance, sign: float, until: str) -> Callable[[], Floats]:
-    """The job of Storm's default sound solver. Its model is built here, so its loading is not timed.
+def storm(model: Instance, sign: float, query: str, method: str = "") -> Callable[[], Floats]:
+    """The job of a sound solver of Storm, by default its own choice. Its model is built here, off the clock.
 
     Storm is given `sign` times the rewards, and minimises if that is negative.
     """
@@ -78,13 +78,15 @@ def storm(model: Instance, sign: float, until: str) -> Callable[[], Floats]:
     rewards = {"": models.SparseRewardModel[float](None, (sign * model.R).tolist())}
     components = models.SparseModelComponents[float](_storm_matrix(model), _storm_labels(model), rewards)
     storm_model = models.SparseMdp[float](components)
-    sense = "max" if sign > 0 else "min"
-    query = stormpy.parse_properties(f"R{sense}=? [{until}]")[0]
+    formula = stormpy.parse_properties(query.format(sense="max" if sign > 0 else "min"))[0]
     environment = stormpy.Environment()
     environment.solver().force_soundness = True
+    if method:
+        solver = environment.solver().min_max()
+        solver.method = getattr(type(solver.method), method)
 
     def job() -> Floats:
-        result = stormpy.model_checking(storm_model, query, environment=environment)
+        result = stormpy.model_checking(storm_model, formula, environment=environment)
         return sign * np.array(result.get_finite_value_vector())
 
     return job

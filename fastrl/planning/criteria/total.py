@@ -10,6 +10,7 @@ import numpy as np
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.total import TotalCertificate
 from fastrl.planning.criteria.answers import conclude, make_solution, proved
+from fastrl.planning.criteria.in_order import solve_in_order
 from fastrl.planning.criteria.starts import from_users_start
 from fastrl.planning.criteria.total_reduction import LimitReached, TotalReduction
 from fastrl.planning.engine.bounds import Bounds
@@ -18,11 +19,17 @@ from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Method, Problem
+from fastrl.planning.methods.auto import AUTO
+from fastrl.planning.methods.policy_iteration import POLICY_EVALUATION
 from fastrl.planning.solution import Solution
 
 
 def solve_total(budget: Budget, method: Method, operator: ExplicitOperator) -> Solution:
-    """Graph analysis leaves a problem on which the usual methods work."""
+    """Graph analysis leaves a problem on which the usual methods work. Many models need none."""
+    if method in (AUTO, POLICY_EVALUATION):
+        found = solve_in_order(operator, budget)
+        if found:
+            return make_solution(found.bounds, operator.action_ids(found.policy), budget)
     try:
         reduction = TotalReduction(operator, budget)
     except LimitReached as reason:
