@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import TINY, Floats, Ints
 from fastrl.core.threads import PIECE_WORK
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.ordered import bounds_hold
@@ -21,12 +21,13 @@ from fastrl.planning.engine.decisiveness import REWARD_SPREADS
 from fastrl.planning.engine.spread import Spread
 from fastrl.planning.graph.region import cut_region
 from fastrl.planning.graph.successors import model_components
-from fastrl.planning.methods.ordered_sweeps import GAVE_UP, Task, solve_components
+from fastrl.planning.methods.ordered_sweeps import GAVE_UP, Scratch, Task, solve_components
 
 _MARGINS = 1e-2, 1e-4, 0.0  # shares of the tolerance, to try in turn. The first allows for a few dozen cycles.
 _LEAST_MARGIN = 16  # times the rounding
-_MOST_SWEEPS = 300  # of the whole model, which is about what the general path costs
-_FREE_BACKUPS = 50_000  # which take as long as its Python does
+# For slow components, beyond their own allowance: a few sweeps of the model, and what the general path spends in Python.
+_SPARE_SWEEPS = 5
+_SPARE_BACKUPS = 100_000
 _BACKUP_WORK = 20.0  # nanoseconds
 
 
@@ -45,7 +46,7 @@ def solve_in_order(operator: ExplicitOperator, budget: Budget) -> Found | None:
         bounds = passes.bounds(share * settings.tol)
         if bounds is None:
             return None
-        if within_tolerance(operator.space, bounds, settings.tol) and (share == 0 or passes.is_decisive(bounds)):
+        if within_tolerance(operator.space, bounds, settings.tol):
             return _reported(passes.in_model_order(bounds), operator, budget)
     return None
 
@@ -69,17 +70,21 @@ class _Passes:
         self._values = np.zeros(size)
         self._region = cut_region(operator, self._components.members, self._values)
         self._policy = np.empty(size, np.uint32)
-        self._changes = np.empty(size)
-        self._backups_left = _MOST_SWEEPS * size + _FREE_BACKUPS
+        self._largest_component = int(np.diff(self._components.first).max())
 
     def bounds(self, margin: float) -> Bounds | None:
+        least_margin = _LEAST_MARGIN * self._rounding
+        margin = max(margin, least_margin)
         values = self._values
-        margin = max(margin, _LEAST_MARGIN * self._rounding)
-        if not self._solve(values, 0, margin):
+        if not self._solve([(values, 0)], margin):
             return None
+        decisive_margin = max(self._decisive_margin(), least_margin)
+        if decisive_margin < margin and not self._solve([(values, 0)], decisive_margin):
+            return None
+
         lower = values.copy()
         upper = values.copy()
-        if not (self._solve(upper, 1, margin) and self._solve(lower, -1, margin)):
+        if not self._solve([(upper, 1), (lower, -1)], margin):
             return None
         self._budget.backups += 2 * len(values)
         arguments = self._region, self._policy, lower, upper, self._rounding
@@ -88,28 +93,45 @@ class _Passes:
         np.minimum(np.maximum(values, lower, out=values), upper, out=values)
         return Bounds(values, lower, upper, float((upper - lower).max()))
 
-    def _solve(self, values: Floats, direction: int, margin: float) -> bool:
+    def _solve(self, jobs: list[tuple[Floats, int]], margin: float) -> bool:
+        """Each job is a vector to work on, and its direction. They run side by side."""
         edges = self._components.first
-        problem = self._region, edges, Task(direction, margin, 3 * self._rounding), values, self._policy, self._changes
-        component = 0
-        while component < len(edges) - 1:
-            component, backups = solve_components(
-                component, int(PIECE_WORK / _BACKUP_WORK), self._backups_left, *problem
-            )
-            self._backups_left -= backups
-            self._budget.backups += backups
-            if component == GAVE_UP or self._budget.expired(self._operator.space):
-                return False
-        return True
+        size = len(self._policy)
+        limits = int(PIECE_WORK / _BACKUP_WORK), _SPARE_SWEEPS * size + _SPARE_BACKUPS
 
-    def is_decisive(self, bounds: Bounds) -> bool:
-        """As in `Decisiveness`. The policy is greedy for the upper bound, so it loses less than the width in a step."""
-        if len(self._policy) in (len(self._region.rewards), len(self._components.first) - 1):
-            return True  # there is no choice, or no error but rounding
+        def run(start: int, stop: int) -> tuple[bool, int]:
+            scratch = Scratch.of(self._largest_component)
+            spent = 0
+            for values, direction in jobs[start:stop]:
+                problem = (
+                    self._region,
+                    edges,
+                    Task(direction, margin, 3 * self._rounding),
+                    values,
+                    self._policy,
+                    scratch,
+                )
+                component = 0
+                while component < len(edges) - 1:
+                    component, backups = solve_components(component, *limits, *problem)
+                    spent += backups
+                    if component == GAVE_UP or self._budget.expired(self._operator.space):
+                        return False, spent
+            return True, spent
+
+        results = self._operator.team.map(run, len(jobs), len(jobs) * _BACKUP_WORK * size)
+        self._budget.backups += sum(spent for _, spent in results)
+        return all(is_done for is_done, _ in results)
+
+    def _decisive_margin(self) -> float:
+        """At which the policy loses as little in a step as `Decisiveness` asks."""
+        if self._largest_component == 1 or len(self._region.rewards) == len(self._policy):
+            return math.inf  # there is no error but rounding, or no choice
         sample = self._operator.space.sample
+        values = sample(self._values)
         reward_spread = Spread.of(self._region.rewards.take(sample(self._policy))).deviation
-        spread = min(Spread.of(sample(bounds.values)).deviation, REWARD_SPREADS * reward_spread or math.inf)
-        return bounds.width <= self._budget.settings.tol * spread
+        spread = min(Spread.of(values).deviation, REWARD_SPREADS * reward_spread or math.inf)
+        return self._budget.settings.tol * spread / (2 * self._operator.space.largest(self._values) + TINY)
 
     def in_model_order(self, bounds: Bounds) -> Found:
         position = np.empty(len(self._policy), np.intp)

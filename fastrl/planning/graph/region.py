@@ -13,6 +13,9 @@ from fastrl.models.operator import ExplicitOperator
 from fastrl.models.structure import Pairs
 
 
+_MOST_PADDING = 1.8  # padded entries for each real one
+
+
 class Region(NamedTuple):
     """Some states in their own numbering, with the discount, self-loops and other states' values folded in."""
 
@@ -30,7 +33,7 @@ def cut_region(operator: ExplicitOperator, order: Ints, values: Floats) -> Regio
     n_pairs = int(first[-1])
 
     width = operator.structure.facts.longest
-    if width * len(pairs.rewards) <= 2 * pairs.entries and width * n_pairs < 2**32:
+    if width * len(pairs.rewards) <= _MOST_PADDING * pairs.entries and width * n_pairs < 2**32:
         starts: Ints = np.arange(0, width * (n_pairs + 1), width, dtype=np.uint32)  # equal lengths are predictable
     else:
         old_pairs = np.repeat(pairs.first.take(order) - first[:-1], np.diff(first))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrl.compilation.jit import inline, kernel
+from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import UNIT, Floats
 from fastrl.linalg.components import Components
 from fastrl.models.structure import Pairs
@@ -29,13 +29,6 @@ def solve_components(operator: MeteredOperator, components: Components, threshol
         component, backups = _solve_from(component, backups_per_call(pairs), *arguments)
         operator.charge(backups)
     return component >= 0
-
-
-@inline
-def extrapolation(rate: float, previous_rate: float) -> float:
-    """Where changes shrink at a steady rate, all those to come add up to this many of the last (Aitken). Else 0."""
-    is_steady = rate > 0 and abs(rate - previous_rate) < _STEADY * (1 - rate)
-    return rate / (1 - rate) if is_steady else 0.0
 
 
 @kernel
@@ -72,12 +65,12 @@ def _solve_from(
             if len(members) == 1 or not has_moved:
                 break
 
+            # Where the changes shrink at a steady rate, add up all those to come (Aitken).
             rate = total / previous_total
             previous_total = total
-            factor = extrapolation(rate, previous_rate)
-            if factor:
+            if rate > 0 and abs(rate - previous_rate) < _STEADY * (1 - rate):
                 for index, state in enumerate(members):
-                    values[state] += factor * changes[index]
+                    values[state] += changes[index] * rate / (1 - rate)
                 previous_total = np.inf
             previous_rate = rate
     return len(components.first) - 1, backups
