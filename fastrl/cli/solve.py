@@ -39,6 +39,7 @@ def _solve(
     discount: Annotated[float | None, Option(help="In place of the problem's own; 1 means total reward.")] = None,
     horizon: Annotated[int | None, Option(help="Plan this many steps ahead, and show the first.")] = None,
     average: Annotated[bool, Option("--average", help="Maximise the long-run average reward.")] = False,
+    must_end: Annotated[bool, Option("--must-end", help="At discount 1, allow only policies that surely end.")] = False,
     method: Annotated[str, Option(help=_METHOD_HELP)] = "auto",
     tol: Annotated[float, Option(help="The relative error to prove.")] = 1e-6,
     max_iterations: Annotated[int | None, Option(help="Give up after this many iterations.")] = None,
@@ -66,13 +67,14 @@ def _solve(
     with using_threads(threads):
         if discount is not None:
             model = build(discount).with_discount(discount)
-        elif average or horizon is not None:
+        elif average or must_end or horizon is not None:
             model = build(1.0)
         else:
             model = build(None)
     with progress_bar("Solving", is_leader) as report:
         options = Options(
             tol=tol,
+            must_end=must_end,
             max_iterations=max_iterations,
             time_limit=time_limit,
             threads=threads,

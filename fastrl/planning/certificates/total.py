@@ -8,29 +8,25 @@ is infinite: successive iterates being close proves nothing.
 
 from __future__ import annotations
 
-import itertools
 import math
 
 import numpy as np
 
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints
-from fastrl.linalg.chain_solver import ChainSolver, Equations
 from fastrl.linalg.rounding import round_down, round_up
+from fastrl.planning.certificates.corrections import accumulate, lower_bound, upper_bound, upper_bound_by_plateaus
 from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
-from fastrl.planning.engine.bounds import Bounds
+from fastrl.planning.engine.bounds import WORST_ACCURACY, Bounds
 from fastrl.planning.engine.certificate import Certificate
-from fastrl.planning.engine.metered import Backup, MeteredOperator
-from fastrl.planning.methods.policy_iteration import policy_iteration
+from fastrl.planning.engine.metered import MeteredOperator
 
-_MAX_ROUNDS = 200  # of policy iteration on w
 _LEAST_MARGIN = 1e-8  # of the largest, so that w falls at every step by more than its own rounding
 _LARGEST_WEIGHT = 1e300  # leaves room to multiply it without overflow
 # A failed proof is tried again when the span has shrunk by a factor between these.
 _SHORTEST_RETRY = 0.25
 _LONGEST_RETRY = 1e-3
-# w must fall by its margin at every step. These shares of that may be lost to an inexact solve, and to a better action.
-_SOLVE_SLACK = 1 / 16
-_ACTION_SLACK = 1 / 4
+_HOPELESS = 1e-2  # of the largest value; a w beyond this will prove nothing of use
+_PLATEAU_GAPS = 1e-6, 1e-4  # shares of the tolerance, to try in turn
 
 
 class TotalCertificate(Certificate):
@@ -58,6 +54,22 @@ class TotalCertificate(Certificate):
                 return bounds
         weights = accumulated_residuals(operator, values, policy, residuals)
         return weighted_bounds(operator, values, policy, residuals, weights)
+
+    def sharp_bounds(self) -> Bounds:
+        bounds = self.bounds()
+        if self.is_narrow(bounds):
+            return bounds
+        operator = self.operator
+        problem = operator.rows, operator.budget, bounds.values
+        policy = self.backup.policy
+        most = self.tol * np.abs(bounds.values) + max(self.error_tolerance(), WORST_ACCURACY * self.span)
+        lower = lower_bound(*problem, policy)
+        bounds = bounds.narrowed(operator.space, lower, upper_bound(*problem, policy, most))
+        for gap in _PLATEAU_GAPS:
+            if (bounds.upper - bounds.values <= most).all():
+                break
+            bounds = bounds.narrowed(operator.space, lower, upper_bound_by_plateaus(*problem, gap * self.tol, most))
+        return bounds
 
     def is_promising(self) -> bool:
         return self.span <= self.span_tolerance(at_floor=False)
@@ -112,31 +124,11 @@ def weighted_bounds(
 
 
 def accumulated_residuals(operator: MeteredOperator, values: Floats, policy: Ints, residuals: Enclosure) -> Floats:
-    """A good w: the most that the residuals, each raised by a margin of its own size, can add up to before the sink.
-
-    That is a total-reward problem of its own. The proof does not rely on its being solved exactly.
-    """
-    pairs = operator.rows.pairs
-    sizes = np.maximum(np.abs(residuals.low[policy]), np.abs(greatest_by_run(residuals.high, pairs.first)))
+    """A good w: the most that the residuals, each raised by a margin of its own size, can add up to before the sink."""
+    first = operator.rows.structure.first
+    sizes = np.maximum(np.abs(residuals.low[policy]), np.abs(greatest_by_run(residuals.high, first)))
     margins = 2 * sizes + UNIT * np.abs(values)  # so that each raised residual of the policy is positive
     margins += _LEAST_MARGIN * margins.max() + TINY / UNIT
     margins[-1] = 0.0
-    raised = residuals.high + margins.take(pairs.states)
-    raised[-1] = 0.0
-
-    inner = MeteredOperator(operator.rows.variant(operator.rows.structure, raised), operator.budget, policy.copy())
-    solver = ChainSolver(operator.expired)
-    weights = np.zeros(len(values))
-    equations: Equations
-
-    def evaluate(_: Backup | None = None) -> Floats:
-        nonlocal equations
-        equations = Equations.of(*inner.rows.policy_rows(inner.policy), 1.0)
-        inner.charge(solver.solve(equations, weights, _SOLVE_SLACK * margins))
-        return weights
-
-    for backup in itertools.islice(policy_iteration(inner, evaluate(), evaluate), _MAX_ROUNDS):
-        is_within_margins = not backup.residual.switched or (backup.values - weights <= _ACTION_SLACK * margins).all()
-        if is_within_margins or equations.closed_classes() > 1 or operator.expired():
-            break
-    return np.maximum(weights, 0.0)
+    most = _HOPELESS * operator.space.largest(values)
+    return np.maximum(accumulate(operator.rows, operator.budget, residuals.high, margins, policy.copy(), most), 0.0)

@@ -33,6 +33,7 @@ def solve_discounted(budget: Budget, method: Method, operator_of: OperatorOf) ->
     or with a constant taken off its rewards.
     """
     form = budget.model
+    budget.settings.refuse_must_end(f"discount {form.discount:g}")
     if method.needs_rows:
         form = listed_for(method.name, form, budget.settings)
     problem = DiscountedProblem.of(form, operator_of, method, budget.settings.tol)

@@ -34,7 +34,7 @@ from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.solution import FiniteSolution
 
 
-@shows_options(Settings, without=["initial", "initial_policy", "checkpoint", "checkpoint_every"])
+@shows_options(Settings, without=["must_end", "initial", "initial_policy", "checkpoint", "checkpoint_every"])
 def solve_finite(
     model: Model, horizon: int, terminal: Any = 0.0, *, keep: str = "all", **options: Unpack[Options]
 ) -> FiniteSolution:
@@ -73,6 +73,7 @@ def solve_finite(
 
 
 def _refuse_unsuitable(settings: Settings, keep: str) -> None:
+    settings.refuse_must_end("a finite horizon")
     if keep not in ("all", "first"):
         raise ModelError(f'keep must be "all" or "first", not {keep!r}')
     for name in "initial", "initial_policy":

@@ -11,6 +11,7 @@ from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.total import TotalCertificate
 from fastrl.planning.criteria.answers import conclude, make_solution, proved
 from fastrl.planning.criteria.in_order import solve_in_order
+from fastrl.planning.criteria.must_end import only_sure_endings
 from fastrl.planning.criteria.starts import from_users_start
 from fastrl.planning.criteria.total_reduction import LimitReached, TotalReduction
 from fastrl.planning.engine.bounds import Bounds
@@ -26,7 +27,9 @@ from fastrl.planning.solution import Solution
 
 def solve_total(budget: Budget, method: Method, operator: ExplicitOperator) -> Solution:
     """Graph analysis leaves a problem on which the usual methods work. Many models need none."""
-    if method in (AUTO, POLICY_EVALUATION):
+    if budget.settings.must_end:
+        operator = only_sure_endings(operator)
+    elif method in (AUTO, POLICY_EVALUATION):
         found = solve_in_order(operator, budget)
         if found:
             return make_solution(found.bounds, operator.action_ids(found.policy), budget)

@@ -2,6 +2,7 @@
 
 1. States from which no reward can ever come have ended: they become the sink.
 2. Each free loop (an end component with zero rewards) is merged into a node that may stop for 0.
+   With `must_end`, only ending states have ended, and no loop may stop.
 3. Each end component left is winning or losing, by the sign of its best gain.
 4. States that cannot be sure of reaching the sink or a winner are worth -inf. Of the rest, those
    that can reach a winner safely are worth +inf. Both kinds are dropped.
@@ -22,6 +23,7 @@ from fastrl.planning.engine.reductions import Auxiliary, Reduction
 from fastrl.planning.engine.warm_starts import warm_start
 from fastrl.planning.graph.backward_order import all_can_reach_last_state
 from fastrl.planning.graph.end_components import EndComponents, end_components, maximal_end_components
+from fastrl.planning.graph.endings import ending_states
 from fastrl.planning.graph.quotient import Quotient, first_wanted_pairs, merge, quotient, unmerge
 from fastrl.planning.graph.reachability import UNSET, attractor, cannot_surely_reach
 from fastrl.planning.graph.successors import predecessors
@@ -43,7 +45,10 @@ class TotalReduction(Reduction):
         may_pay, may_cost = _signs(original)
         is_free = ~may_pay & ~may_cost
         self._free_loops = end_components(original.pairs, is_free)
-        self._merged = merge(original, self._free_loops, 0.0, _has_ended(original, is_free))
+        if budget.settings.must_end:
+            self._merged = merge(original, self._free_loops, None, ending_states(original))
+        else:
+            self._merged = merge(original, self._free_loops, 0.0, _has_ended(original, is_free))
         self._infinities, self._infinite_policy = self._infinite_values()
         self._finite = _finite_part(self._merged.operator, self._infinities == 0)
         super().__init__(self._finite.operator)
@@ -82,6 +87,9 @@ class TotalReduction(Reduction):
         entering = predecessors(pairs)
         components = maximal_end_components(operator.structure)
         winning = attractor(pairs, entering, components.inside, self._winning_pairs(components))
+        if self._budget.settings.must_end and (winning != UNSET).any():
+            cause = "can follow a cycle that gains, as often as it likes before it ends, so no policy is best"
+            raise ModelError(f"{self._names(winning != UNSET)} {cause}; check the signs, or use a discount")
         is_target = np.bincount(components.label[winning != UNSET], minlength=components.number) > 0
         is_target[components.label[-1]] = True  # the sink
         is_lost, is_risky = cannot_surely_reach(entering, components, is_target)

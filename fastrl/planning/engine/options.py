@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, real_number, whole_number
+from fastrl.core.errors import ModelError
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Options(TypedDict, total=False):
     """The keywords of `Settings`, for type checkers."""
 
     tol: float
+    must_end: bool
     initial: Any
     initial_policy: Any
     max_iterations: int | None
@@ -66,6 +68,8 @@ class Settings:
         tol: Each state's error, and the policy's loss there, is at most `tol` times the larger of
             its own |value| and the median non-zero |value|. What the policy can lose in one step
             is also at most `tol` times the spread of the values.
+        must_end: At discount 1, take the best of the policies that surely reach an ending state: one
+            where every action stays put for nothing. Where none does, the value is infinitely bad.
         initial: Values to start from, or an earlier solution.
         initial_policy: A policy, as for `evaluate_policy`. The solve starts from its values.
         max_iterations: Reaching it raises `ConvergenceError`, which carries the solution so far.
@@ -78,6 +82,7 @@ class Settings:
     """
 
     tol: float = 1e-6
+    must_end: bool = False
     initial: Any = None
     initial_policy: Any = None
     max_iterations: int | None = None
@@ -97,12 +102,18 @@ class Settings:
             raise TypeError(f"unknown option {unknown[0]!r}; the options are {known}")
         settings = Settings(**options)
         real_number(settings.tol, "tol", 0.0, 1.0, above=True)
+        if not isinstance(settings.must_end, bool | np.bool_):
+            raise ModelError(f"must_end must be True or False, not {settings.must_end!r}")
         if settings.max_iterations is not None:
             whole_number(settings.max_iterations, "max_iterations")
         if settings.time_limit not in (None, np.inf):
             real_number(settings.time_limit, "time_limit", 0.0)
         real_number(settings.checkpoint_every, "checkpoint_every", 0.0)
         return settings
+
+    def refuse_must_end(self, criterion: str) -> None:
+        if self.must_end:
+            raise ModelError(f"must_end applies to total reward (solve, at discount 1), and not to {criterion}")
 
     @property
     def has_limits(self) -> bool:

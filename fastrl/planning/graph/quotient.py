@@ -57,6 +57,17 @@ def quotient(
     return Quotient(old.variant(structure, rewards, errors), node, origin)
 
 
+def only_policy(old: ExplicitOperator, policy: Ints) -> ExplicitOperator:
+    """The same states, each with just the policy's pair."""
+    structure = old.structure
+    first = np.arange(old.n_states + 1, dtype=np.uint32)
+    chain = Structure(
+        first, structure.actions.take(policy), ALL, structure.rows_of_pairs(policy, old.team), structure.facts
+    )
+    rewards = old.rewards.take(policy)
+    return old.variant(chain, rewards, RewardErrors.of(rewards, old.reward_errors.take(policy)))
+
+
 def _renumbered(rows: Rows, node: Ints, sink: int) -> Rows:
     """The rows with nodes for columns, and one more that leads to the sink."""
     starts = np.concatenate([rows.starts, rows.starts[-1:] + 1])
@@ -64,8 +75,10 @@ def _renumbered(rows: Rows, node: Ints, sink: int) -> Rows:
     return Rows(starts, columns, np.append(rows.weights, 1.0))
 
 
-def merge(old: ExplicitOperator, components: EndComponents, stop_rewards: Floats | float, ended: Bools) -> Quotient:
-    """Each end component becomes one node that may stop, and the states that have `ended` become the sink."""
+def merge(
+    old: ExplicitOperator, components: EndComponents, stop_rewards: Floats | float | None, ended: Bools
+) -> Quotient:
+    """Each end component becomes one node, which may stop if there are rewards for that. What has `ended` is the sink."""
     states = np.arange(old.n_states)
     leaders = np.full(components.number + 1, old.n_states)  # each component's first state; the last slot is for -1
     np.minimum.at(leaders, components.label, states)
@@ -74,9 +87,11 @@ def merge(old: ExplicitOperator, components: EndComponents, stop_rewards: Floats
     sink = numbers[-1] + 1
     node = np.where(ended, sink, numbers[representative])
 
-    is_live = ~ended[leaders[:-1]]
-    stops = np.append(node[leaders[:-1]][is_live], sink)
-    rewards = np.append(np.broadcast_to(stop_rewards, components.number)[is_live], 0.0)
+    may_stop = ~ended[leaders[:-1]] & (stop_rewards is not None)
+    stops = np.append(node[leaders[:-1]][may_stop], sink)
+    rewards = np.append(
+        np.broadcast_to(0.0 if stop_rewards is None else stop_rewards, components.number)[may_stop], 0.0
+    )
     kept = ~components.inside & ~ended[old.pairs.states]
     return quotient(old, node, kept, stops, rewards)
 

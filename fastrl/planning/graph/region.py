@@ -12,7 +12,6 @@ from fastrl.linalg.csr import Rows, listed
 from fastrl.models.operator import ExplicitOperator
 from fastrl.models.structure import Pairs
 
-
 _MOST_PADDING = 1.8  # padded entries for each real one
 
 
