@@ -125,3 +125,12 @@ def closed_components(graph: Rows, components: Components) -> Bools:
     closed = np.ones(len(components.first) - 1, np.bool_)
     closed[sources[(targets != sources) & (graph.weights > 0)]] = False
     return closed
+
+
+def recurrent_classes(chain: Rows) -> Ints:
+    """By state, the first state of its closed class, or -1 if it is transient."""
+    components = strong_components(chain)
+    first_states = np.minimum.reduceat(components.members, components.first[:-1].astype(np.intp)).astype(np.int64)
+    if len(first_states) > 1:
+        first_states[~closed_components(chain, components)] = -1
+    return first_states[components.label]

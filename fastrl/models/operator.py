@@ -139,6 +139,10 @@ class ExplicitOperator(BellmanOperator):
         """An operator with this one's discount and threads, for the same structure or another."""
 
     @abstractmethod
+    def discounted(self, rewards: Floats, discount: float) -> ExplicitOperator:
+        """An operator for the same structure, with other rewards and another discount."""
+
+    @abstractmethod
     def full_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         """As `greedy_backup`, with no action eliminated beforehand."""
 

@@ -334,7 +334,7 @@ class SparseMDP(ExplicitModel):
         return P, self.sign * pairs.rewards, states, actions
 
     def operator(self, team: Team) -> SparseOperator:
-        if isinstance(self.structure, DenseStructure) and self.discount < 1:  # otherwise the graph is needed anyway
+        if isinstance(self.structure, DenseStructure):
             return DenseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
         return SparseOperator(self.structure, self.pair_rewards, self.discount, team, self.reward_errors)
 

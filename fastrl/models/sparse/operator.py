@@ -76,6 +76,9 @@ class SparseOperator(ExplicitOperator):
     def variant(self, structure: Structure, rewards: Floats, errors: RewardErrors = EXACT) -> SparseOperator:
         return SparseOperator(structure, rewards, self.discount, self.team, errors)
 
+    def discounted(self, rewards: Floats, discount: float) -> SparseOperator:
+        return type(self)(self.structure, rewards, discount, self.team, EXACT)
+
     def first_policy(self) -> Ints:
         return self.structure.first[:-1].copy()
 

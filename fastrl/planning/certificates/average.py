@@ -16,14 +16,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.core.arrays import UNIT, Floats
-from fastrl.linalg.components import closed_components, strong_components
+from fastrl.linalg.components import recurrent_classes
 from fastrl.linalg.rounding import round_down, round_up
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
 from fastrl.planning.engine.bounds import WORST_ACCURACY, Bounds, stakes, typical_size
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
-from fastrl.planning.methods.relative_values import Segments
+from fastrl.planning.engine.segments import Segments
 
 
 class Rebasing(NamedTuple):
@@ -102,8 +102,7 @@ class GainCertificate(Certificate):
         if stated is None:
             return _least_nonzero_size(self.operator.policy_rewards())
         rows, rewards = stated.policy_rows(self.backup.policy)
-        components = strong_components(rows)
-        is_recurrent = closed_components(rows, components)[components.label]
+        is_recurrent = recurrent_classes(rows) >= 0
         size = typical_size(rewards[is_recurrent]) or _least_nonzero_size(stated.rewards)
         return max(size, stakes(stated))
 

@@ -96,7 +96,7 @@ def _proved_sums(
     operator: ExplicitOperator, budget: Budget, rewards: Floats, policy: Ints, most: Floats | float
 ) -> Floats:
     """A w that is 0 at the sink, with w > rewards + E[w] for every other pair. It is infinite if none is found."""
-    sums = np.zeros(operator.n_states)
+    sums: Floats = np.zeros(operator.n_states)
     for _ in range(_ATTEMPTS):
         rows, _ = operator.policy_rows(policy)
         margins = _MARGIN * greatest_reachable(rows, np.abs(sums) + np.abs(rewards[policy])) + TINY / UNIT

@@ -6,17 +6,18 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.signatures import shows_options
-from fastrl.linalg.rounding import Rounding, round_down, round_up
-from fastrl.linalg.space import Space
+from fastrl.linalg.rounding import round_down, round_up
 from fastrl.models.model import Model
+from fastrl.models.operator import BellmanOperator
 from fastrl.models.policy import Policy
 from fastrl.planning.criteria.answers import make_solution, proved
-from fastrl.planning.criteria.gains import METHOD, NEEDS_LISTING, Gains, uniform_gain
-from fastrl.planning.criteria.multichain import multichain_gains
-from fastrl.planning.criteria.operators import listing_may_help, open_for_graph_analysis, open_operator, solving
+from fastrl.planning.criteria.best_bias import may_have_ties
+from fastrl.planning.criteria.gains import METHOD, TOO_SLOW, Gains, uniform_gain
+from fastrl.planning.criteria.listed_gains import TIE_SPANS_OF_LARGE_MODELS, listed_gains
+from fastrl.planning.criteria.operators import can_list, open_for_graph_analysis, open_operator, solving
 from fastrl.planning.engine.bounds import ROUNDING_FAILURE, Bounds
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.options import Options, Settings
@@ -24,8 +25,17 @@ from fastrl.planning.engine.spread import DOMINANT, Spread
 from fastrl.planning.engine.warm_starts import warm_start
 from fastrl.planning.solution import AverageSolution
 
+_SMALL_LISTING = 2**24  # bytes, up to which a model is listed at once
+_IDLE_STEPS = 3  # after which a model that cannot be listed is taken to have several gains
+_SLOW = "sweeps are slow on this model, which is small enough to list"
+_UNEVEN = "the gain seems to differ from state to state, which needs the transitions listed; pass model.to_sparse()"
+_ROUNDING_FAILURE = (
+    "float64 rounding keeps the bounds wider than that; likely causes are a tol near 1e-16 × the bias over the gain,"
+    " rewards that nearly cancel in the long run, or a huge reward that is earned very rarely"
+)
 
-@shows_options(Settings, without=["initial_policy"])
+
+@shows_options(Settings, without=["must_end", "initial_policy"])
 def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options]) -> AverageSolution:
     """The best long-run reward per step from each state, a policy that earns it, and that policy's bias.
 
@@ -33,6 +43,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
 
         g + h(s) = max over a of  r(s, a) + E[h(next state)]
 
+    Of the policies with the best gain it returns one with the best bias, which gives nothing away on the way.
     The model's discount is ignored. It may be periodic or multichain, though one that is too large
     to list must have the same gain everywhere. `initial` is a bias.
 
@@ -48,64 +59,93 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
         settings = budget.settings
         if settings.initial_policy is not None:
             raise ModelError("solve_average takes no initial_policy; pass an earlier solution as initial=")
+        settings.refuse_must_end("average reward")
         form = model.with_discount(1)
         given = None if policy is None else Policy(form, policy)
-        found, rounding = _find_gains(form, given, budget, warm_start(form, settings))
-        if found.failure == NEEDS_LISTING or listing_may_help(form, settings, found.failure):
-            form = form.to_sparse()
-            found, rounding = _find_gains(form, given, budget, found.bias)
-        constant = _constant_in_rewards(found, rounding, settings.tol)
+        found, operator = _find_gains(form, given, budget, warm_start(form, settings))
+        constant = _constant_in_rewards(found, operator, settings.tol)
         if constant:
-            found = _without_constant(form, given, budget, found, constant)
-        return proved(_solution(found, budget), found.failure, budget)
+            found, operator = _without_constant(form, given, budget, found, constant) or (found, operator)
+        if found.failure:
+            found = _within_rewards(found, *_find_range(form, given, budget, operator.action_ids(found.policy)))
+        solution = _solution(found, operator.action_ids(found.policy), budget)
+        return proved(solution, _ROUNDING_FAILURE if found.failure == ROUNDING_FAILURE else found.failure, budget)
 
 
-def _find_gains(form: Model, given: Policy | None, budget: Budget, start: Floats | None) -> tuple[Gains, Rounding]:
-    """The bounds are by state here, and the policy is in action ids."""
-    if form.is_listed or budget.settings.device != "cpu":
-        explicit = open_for_graph_analysis(form, budget.settings, given)
-        found = multichain_gains(explicit, budget, start)
-        return found._replace(policy=explicit.action_ids(found.policy)), explicit.rounding
-    operator = open_operator(form, budget.settings, given)
-    found = uniform_gain(form, operator, budget, start)
-    by_state = found._replace(
-        lower=found.lower.repeat(form.n_states),
-        upper=found.upper.repeat(form.n_states),
-        policy=operator.action_ids(found.policy),
-    )
-    return by_state, operator.rounding
+def _find_gains(
+    form: Model, given: Policy | None, budget: Budget, start: Floats | None
+) -> tuple[Gains, BellmanOperator]:
+    """The bounds are by state, and the policy is in the operator's coding."""
+    settings = budget.settings
+    if not form.is_listed and settings.device == "cpu" and form.expanded_bytes() > _SMALL_LISTING:
+        operator = open_operator(form, settings, given)
+
+        def objection(idle_steps: int) -> str:
+            return _SLOW if can_list(form) else _UNEVEN * (idle_steps >= _IDLE_STEPS)
+
+        found = uniform_gain(operator, budget, settings.tol, start, objection)
+        if not (can_list(form) and _listing_would_help(operator, found)):
+            return found._replace(bias=found.bias - found.bias[0]), operator
+        start = found.bias
+    explicit = open_for_graph_analysis(form, settings, given)
+    return listed_gains(explicit, budget, start), explicit
 
 
-def _constant_in_rewards(found: Gains, rounding: Rounding, tol: float) -> float:
+def _listing_would_help(operator: BellmanOperator, found: Gains) -> bool:
+    """Only graph analysis can prove a gain of 0, or choose between tied actions."""
+    if found.failure:
+        return found.failure in (_SLOW, TOO_SLOW, ROUNDING_FAILURE)
+    return found.lower[0] <= 0 <= found.upper[0] or may_have_ties(operator, found, TIE_SPANS_OF_LARGE_MODELS)
+
+
+def _constant_in_rewards(found: Gains, operator: BellmanOperator, tol: float) -> float:
     """Most of the gain, if that is so large that its rounding hides the differences in bias; else 0."""
     if found.failure not in ("", ROUNDING_FAILURE):
         return 0.0
     least = float(found.lower.min())
     greatest = float(found.upper.max())
-    deviation = Spread.of(Space(len(found.bias)).sample(found.bias)).deviation
-    if not Spread(least, deviation).needs_centring(rounding, tol):
+    deviation = Spread.of(operator.space.sample(found.bias)).deviation
+    if not Spread(least, deviation).needs_centring(operator.rounding, tol):
         return 0.0
     margin = 2 * (greatest - least) + deviation  # so that the gain that is left has a size to be proved against
     return least - margin if DOMINANT * margin < abs(least) else 0.0
 
 
-def _without_constant(form: Model, given: Policy | None, budget: Budget, earlier: Gains, constant: float) -> Gains:
-    """Solve again with `constant` taken off the rewards. The earlier bounds stand if the new ones are too wide."""
-    found, rounding = _find_gains(form.less_constant(constant), given, budget, earlier.bias)
-    error = 2 * rounding.relative * abs(constant)  # see `Model.less_constant`
+def _without_constant(
+    form: Model, given: Policy | None, budget: Budget, earlier: Gains, constant: float
+) -> tuple[Gains, BellmanOperator] | None:
+    """Solve again with `constant` taken off the rewards. None if those bounds are too wide, and the earlier ones stand."""
+    found, operator = _find_gains(form.less_constant(constant), given, budget, earlier.bias)
+    error = 2 * operator.rounding.relative * abs(constant)  # see `Model.less_constant`
     lower = round_down(found.lower + (constant - error))
     upper = round_up(found.upper + (constant + error))
-    limit_failure = "" if found.failure == ROUNDING_FAILURE else found.failure
-    if (upper - lower <= budget.settings.tol * np.maximum(lower, -upper)).all():
-        return found._replace(lower=lower, upper=upper, failure=limit_failure)
-    if limit_failure and budget.limit_reached(Space(0)):  # the earlier policy is not known to be decisive
-        return earlier._replace(failure=limit_failure)
-    return earlier
+    limit = found.failure if budget.ran_out(found.failure) else ""
+    if limit or (upper - lower <= budget.settings.tol * np.maximum(lower, -upper)).all():
+        return found._replace(lower=lower, upper=upper, failure=limit), operator
+    return None
 
 
-def _solution(found: Gains, budget: Budget) -> AverageSolution:
+def _find_range(form: Model, given: Policy | None, budget: Budget, actions: Ints) -> tuple[float, float]:
+    """Bounds on the least reward of a policy, and on the greatest of any."""
+    operator = open_operator(form, budget.settings, given)
+    zeros = operator.space.zeros()
+    rewards = operator.space.zeros()
+    greatest = operator.greedy_backup(zeros, rewards, operator.first_policy()).greatest
+    least = operator.policy_operator(operator.encode(actions))(zeros, rewards).least
+    are_exact = operator.explicit and given is None and len(operator.explicit.reward_errors.by_pair) == 0
+    if are_exact:
+        return least, greatest
+    return least - operator.rounding.allowance(abs(least)), greatest + operator.rounding.allowance(abs(greatest))
+
+
+def _within_rewards(found: Gains, least: float, greatest: float) -> Gains:
+    """A gain is a mean of rewards, however far the solve has come."""
+    return found._replace(lower=np.fmax(found.lower, least), upper=np.fmin(found.upper, greatest))
+
+
+def _solution(found: Gains, actions: Ints, budget: Budget) -> AverageSolution:
     may_be_zero = (found.lower <= 0) & (found.upper >= 0)
     gain = np.where(may_be_zero, 0.0, (found.lower + found.upper) / 2)
     bounds = Bounds(gain, found.lower, found.upper, float((found.upper - found.lower).max()))
     bias = budget.model.sign * found.bias + 0.0  # which leaves no -0.0
-    return AverageSolution(**vars(make_solution(bounds, found.policy, budget)), bias=bias)
+    return AverageSolution(**vars(make_solution(bounds, actions, budget)), bias=bias)

@@ -1,37 +1,51 @@
-"""The optimal gain where it is the same from every state: in an end component, or in a model that communicates."""
+"""The optimal gain where it is the same from every state: in an end component, or in a model that communicates.
+
+The method improves a bias h, whose level means nothing, until Th - h is constant. It sweeps while
+that is fast, and then takes anchored steps that look ever further ahead.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, offsets
-from fastrl.models.model import Model
+from fastrl.linalg.components import recurrent_classes
 from fastrl.models.operator import BellmanOperator, ExplicitOperator
+from fastrl.models.reward_sums import RewardErrors
 from fastrl.planning.certificates.average import GainCertificate, Rebasing
-from fastrl.planning.certificates.residuals import enclose_residuals
-from fastrl.planning.criteria.operators import can_list
+from fastrl.planning.certificates.residuals import enclose_residuals, greatest_by_run
+from fastrl.planning.criteria.anchoring import Step, anchored_step
+from fastrl.planning.engine.bounds import ROUNDING_FAILURE
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import Outcome, iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import GaveUp, Goal, Method, Problem
 from fastrl.planning.engine.reductions import Reduction
+from fastrl.planning.engine.segments import Segments
 from fastrl.planning.graph.end_components import EndComponents
 from fastrl.planning.graph.quotient import Quotient, quotient
-from fastrl.planning.methods.relative_values import Segments, improve_bias
+from fastrl.planning.methods.modified_policy_iteration import sweep_while_fast
 
 METHOD = "relative_value_iteration"
-NEEDS_LISTING = "sweeps are slow on this model, which is small enough to list"
-_UNEVEN = "the gain seems to differ from state to state, which needs the transitions listed; pass model.to_sparse()"
-# Sweeps count as slow after this many iterations, plus enough to cross the model's grid a few times.
-_SLOW_ITERATIONS = 200
-_CROSSINGS = 4
-_STILL = 1e-6  # of the span; residuals that move less while the iterations double have converged
+TOO_SLOW = "some states take so many steps to reach the others, over 1e13, that float64 cannot hold their bias"
+
+# The chance of stopping, in an anchored step. Each is a power of two, so that 1 less it is exact.
+_FIRST_STOPPING = 2.0**-13
+_LEAST_STOPPING = 2.0**-46
+_STOPPING_FACTOR = 2.0**11  # from one step to the next
+_ROUGHNESS = 0.1  # see `Step`; it shrinks by this factor too, after each step that makes no progress
+_UNSAFE = 1.5  # times the span; a step that ends above this has been spoilt by rounding
+_MOST_IDLE_STEPS = 30
+_PENALTY = 1e4  # times the typical best reward, beyond which a loss is taken for a penalty
+
+# It is asked before each anchored step, with the number of steps in a row that failed to halve the span.
+# A reason in reply ends the solve.
+Objection = Callable[[int], str]
 
 
 class Gains(NamedTuple):
@@ -40,6 +54,16 @@ class Gains(NamedTuple):
     bias: Floats  # by state
     policy: Ints  # by state, in the operator's coding
     failure: str
+
+
+def uniform_gain(
+    operator: BellmanOperator, budget: Budget, tol: float, start: Floats | None, objection: Objection
+) -> Gains:
+    """It needs no graph analysis, and closes only if every state has the same gain. The bounds are by state."""
+    size = operator.n_states
+    problem = GainProblem.of(operator, tol, Reduction(operator), start, Segments(np.array([0, size])), objection)
+    found = _gains(iterate(problem, budget))
+    return found._replace(lower=found.lower.repeat(size), upper=found.upper.repeat(size))
 
 
 def component_gains(
@@ -60,52 +84,30 @@ def component_gains(
     node[members] = np.arange(len(members))
     inner = quotient(operator, node, components.inside)
     segments = Segments(offsets(np.bincount(components.label[members])).astype(np.intp))
-    problem = GainProblem(
-        operator=inner.operator,
-        method=Method(METHOD, partial(improve_bias, segments=segments)),
-        tol=tol,
-        reduction=shown or _WithinComponents(inner, operator),
-        start=None if start is None else start[members],
-        segments=segments,
-    )
-    found = _gains(iterate(problem, budget))
+    reduction = shown or _WithinComponents(inner, operator)
+
+    def solve(form: ExplicitOperator, start: Floats | None) -> Gains:
+        return _gains(iterate(GainProblem.of(form, tol, reduction, start, segments, lambda _: ""), budget))
+
+    found = solve(inner.operator, None if start is None else start[members])
+    if found.failure in (ROUNDING_FAILURE, TOO_SLOW):
+        found = _with_milder_penalties(inner.operator, lambda form: solve(form, None)) or found
     return found._replace(bias=found.bias[node], policy=inner.origin[found.policy][node])
 
 
-def uniform_gain(model: Model, operator: BellmanOperator, budget: Budget, start: Floats | None) -> Gains:
-    """For a model whose transitions are not listed, so that its components are unknown."""
-    segments = Segments(np.array([0, operator.n_states]))
-
-    def sweep_until_slow(metered: MeteredOperator, bias: Floats, goal: Goal) -> Iterator[Backup]:
-        backups = improve_bias(metered, bias, goal, segments)
-        return backups if metered.explicit else _until_slow(backups, model)
-
-    problem = GainProblem(
-        operator=operator,
-        method=Method(METHOD, sweep_until_slow),
-        tol=budget.settings.tol,
-        reduction=Reduction(operator),
-        start=None if start is None else start.copy(),
-        segments=segments,
-    )
-    return _gains(iterate(problem, budget))
-
-
-def _until_slow(backups: Iterator[Backup], model: Model) -> Iterator[Backup]:
-    """Give up when listing the model would be faster, or when its residuals converge to different gains."""
-    due = _SLOW_ITERATIONS + _CROSSINGS * sum(getattr(model, "shape", ()))
-    earlier: Floats | float = 0.0
-    for iteration, backup in enumerate(backups, 1):
-        yield backup
-        if iteration < due:
-            continue
-        if can_list(model):
-            raise GaveUp(NEEDS_LISTING)
-        residuals = backup.values - backup.previous
-        if np.abs(residuals - earlier).max() <= _STILL * backup.residual.span:
-            raise GaveUp(_UNEVEN)
-        earlier = residuals
-        due *= 2
+def _with_milder_penalties(operator: ExplicitOperator, solve: Callable[[ExplicitOperator], Gains]) -> Gains | None:
+    """A huge penalty swamps the bias. A milder one gives the same gain, if the best policy still pays it only in passing."""
+    best_rewards = greatest_by_run(operator.rewards, operator.structure.first)
+    sizes = np.abs(best_rewards[best_rewards != 0])
+    least = -_PENALTY * max(float(sizes.min()) if len(sizes) else 0.0, float(best_rewards.max()))
+    errors = operator.reward_errors.take(np.arange(len(operator.rewards)))
+    is_penalty = operator.rewards + errors < least
+    if least == 0 or not is_penalty.any():
+        return None
+    rewards = np.where(is_penalty, least, operator.rewards)
+    found = solve(operator.variant(operator.structure, rewards, RewardErrors.of(rewards, errors * ~is_penalty)))
+    is_recurrent = recurrent_classes(operator.policy_rows(found.policy)[0]) >= 0
+    return None if is_penalty[found.policy[is_recurrent]].any() else found
 
 
 def _gains(outcome: Outcome) -> Gains:
@@ -115,6 +117,43 @@ def _gains(outcome: Outcome) -> Gains:
     return Gains(outcome.bounds.lower, outcome.bounds.upper, bias, outcome.backup.policy, outcome.failure)
 
 
+@dataclass
+class _ImproveBias:
+    """The method. It remembers how far ahead its steps have come to look, in case the problem is rebased."""
+
+    segments: Segments
+    shown: Reduction
+    objection: Objection
+    stopping: float | None = None
+
+    def __call__(self, operator: MeteredOperator, bias: Floats, goal: Goal) -> Iterator[Backup]:
+        segments = self.segments
+        backup = operator.greedy_backup(bias)
+        yield backup
+        if self.stopping is None and len(segments.edges) == 2:
+            backup, _ = yield from sweep_while_fast(operator, backup, goal)
+        self.stopping = self.stopping or _FIRST_STOPPING
+        idle_steps = 0
+        while True:
+            reason = self.objection(idle_steps) or TOO_SLOW * (idle_steps > _MOST_IDLE_STEPS)
+            if reason:
+                raise GaveUp(reason)
+            span = segments.span(backup)
+            bias = segments.centred(backup.previous)
+            step = Step(self.stopping, _ROUGHNESS ** (1 + idle_steps), goal.span_tolerance() / 2)
+            shown = _Shown(self.shown, width=span)
+            stepped = anchored_step(operator, bias, segments.middles(backup), step, shown)
+            backup = operator.greedy_backup(segments.centred(stepped))
+
+            idle_steps = 0 if segments.span(backup) < span / 2 else idle_steps + 1
+            if segments.span(backup) <= _UNSAFE * span or operator.budget.limit_reached(operator.space):
+                self.stopping = max(self.stopping / _STOPPING_FACTOR, _LEAST_STOPPING)
+            else:
+                self.stopping = min(self.stopping * _STOPPING_FACTOR**2, _FIRST_STOPPING)
+                backup = operator.greedy_backup(bias)
+            yield backup
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GainProblem(Problem):
     """Its values are a bias, less `coarse_bias`."""
@@ -122,6 +161,21 @@ class GainProblem(Problem):
     segments: Segments
     coarse_bias: Floats | float = 0.0
     rebasing: Rebasing | None = None
+
+    @staticmethod
+    def of(
+        operator: BellmanOperator,
+        tol: float,
+        reduction: Reduction,
+        start: Floats | None,
+        segments: Segments,
+        objection: Objection,
+    ) -> GainProblem:
+        method = Method(METHOD, _ImproveBias(segments, reduction, objection))
+        start = None if start is None else segments.centred(start)
+        return GainProblem(
+            operator=operator, method=method, tol=tol, reduction=reduction, start=start, segments=segments
+        )
 
     def certify(self, operator: MeteredOperator, backup: Backup) -> Certificate:
         return GainCertificate(operator, backup, self.tol, self.segments, self.rebasing)
@@ -133,12 +187,13 @@ class GainProblem(Problem):
             return None
         coarse_bias = certificate.backup.previous
         rewards = enclose_residuals(stated, coarse_bias)
-        sweeps_are_slow = certificate.operator.budget.method != METHOD
+        reduction = _Shown(self.reduction, coarse_bias)
+        assert isinstance(self.method.run, _ImproveBias)
         return replace(
             self,
             operator=stated.variant(stated.structure, rewards.low),
-            method=Method(METHOD, partial(improve_bias, segments=self.segments, sweeps_are_slow=sweeps_are_slow)),
-            reduction=_Rebased(self.reduction, coarse_bias),
+            method=Method(METHOD, replace(self.method.run, shown=reduction)),
+            reduction=reduction,
             start=None,
             policy=certificate.backup.policy,
             must_be_decisive=False,  # the coarse bias is as good for choosing actions as float64 allows
@@ -164,11 +219,14 @@ class _WithinComponents(Reduction):
         return self._outer.action_ids(pairs)
 
 
-class _Rebased(Reduction):
-    def __init__(self, before: Reduction, coarse_bias: Floats) -> None:
+class _Shown(Reduction):
+    """Another reduction, with a bias that was set aside, or with the width of bounds that were found earlier."""
+
+    def __init__(self, before: Reduction, coarse_bias: Floats | float = 0.0, width: float | None = None) -> None:
         super().__init__(before.operator)
         self._before = before
         self._coarse_bias = coarse_bias
+        self._width = width
 
     def expand_values(self, values: Floats) -> Floats:
         return self._before.expand_values(self._coarse_bias + values)
@@ -177,4 +235,4 @@ class _Rebased(Reduction):
         return self._before.expand_policy(policy)
 
     def expand_width(self, width: float) -> float:
-        return self._before.expand_width(width)
+        return self._before.expand_width(width if self._width is None else self._width)

@@ -95,33 +95,29 @@ class _Passes:
 
     def _solve(self, jobs: list[tuple[Floats, int]], margin: float) -> bool:
         """Each job is a vector to work on, and its direction. They run side by side."""
-        edges = self._components.first
-        size = len(self._policy)
-        limits = int(PIECE_WORK / _BACKUP_WORK), _SPARE_SWEEPS * size + _SPARE_BACKUPS
 
-        def run(start: int, stop: int) -> tuple[bool, int]:
-            scratch = Scratch.of(self._largest_component)
-            spent = 0
-            for values, direction in jobs[start:stop]:
-                problem = (
-                    self._region,
-                    edges,
-                    Task(direction, margin, 3 * self._rounding),
-                    values,
-                    self._policy,
-                    scratch,
-                )
-                component = 0
-                while component < len(edges) - 1:
-                    component, backups = solve_components(component, *limits, *problem)
-                    spent += backups
-                    if component == GAVE_UP or self._budget.expired(self._operator.space):
-                        return False, spent
-            return True, spent
+        def run(start: int, stop: int) -> list[tuple[bool, int]]:
+            return [self._run(values, Task(way, margin, 3 * self._rounding)) for values, way in jobs[start:stop]]
 
-        results = self._operator.team.map(run, len(jobs), len(jobs) * _BACKUP_WORK * size)
-        self._budget.backups += sum(spent for _, spent in results)
+        pieces = self._operator.team.map(run, len(jobs), len(jobs) * _BACKUP_WORK * len(self._policy))
+        results = [result for piece in pieces for result in piece]
+        self._budget.backups += sum(backups for _, backups in results)
         return all(is_done for is_done, _ in results)
+
+    def _run(self, values: Floats, task: Task) -> tuple[bool, int]:
+        """Returns whether it came to the end, and its backups."""
+        edges = self._components.first
+        pause = int(PIECE_WORK / _BACKUP_WORK)
+        spare = _SPARE_SWEEPS * len(values) + _SPARE_BACKUPS
+        problem = self._region, edges, task, values, self._policy, Scratch.of(self._largest_component)
+        component = 0
+        spent = 0
+        while component < len(edges) - 1:
+            component, backups = solve_components(component, pause, spare, *problem)
+            spent += backups
+            if component == GAVE_UP or self._budget.expired(self._operator.space):
+                return False, spent
+        return True, spent
 
     def _decisive_margin(self) -> float:
         """At which the policy loses as little in a step as `Decisiveness` asks."""

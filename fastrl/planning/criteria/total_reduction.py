@@ -51,6 +51,7 @@ class TotalReduction(Reduction):
             self._merged = merge(original, self._free_loops, 0.0, _has_ended(original, is_free))
         self._infinities, self._infinite_policy = self._infinite_values()
         self._finite = _finite_part(self._merged.operator, self._infinities == 0)
+        self.is_finite = not self._infinities.any()
         super().__init__(self._finite.operator)
 
     def shrink_values(self, values: Floats) -> Floats:
@@ -138,9 +139,8 @@ class TotalReduction(Reduction):
 
         may_be_zero = (gains.lower <= 0) & (gains.upper >= 0)
         if may_be_zero.any():
-            reason = budget.reason_to_stop(operator.space)
-            if reason and gains.failure == reason:
-                raise LimitReached(reason)
+            if budget.ran_out(gains.failure):
+                raise LimitReached(gains.failure)
             raise self._zero_gain_error(mixed, int(may_be_zero.argmax()))
         return np.append(gains.lower > 0, False)[mixed.label], gains.policy
 

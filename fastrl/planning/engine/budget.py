@@ -13,6 +13,8 @@ from fastrl.models.model import Model
 from fastrl.planning.engine.checkpoints import write_checkpoint
 from fastrl.planning.engine.options import Progress, Settings
 
+_RESUME = "raise that, or resume with initial=error.solution"
+
 
 class Report(NamedTuple):
     """Where a solve stands, in the model's terms. What costs something to compute is a function."""
@@ -71,7 +73,11 @@ class Budget:
     def reason_to_stop(self, space: Space) -> str:
         """As `limit_reached`, with advice."""
         limit = self.limit_reached(space)
-        return f"it reached {limit}; raise that, or resume with initial=error.solution" if limit else ""
+        return f"it reached {limit}; {_RESUME}" if limit else ""
+
+    def ran_out(self, failure: str) -> bool:
+        """Whether a part of the solve failed for that reason, so that no other way should be tried."""
+        return failure.endswith(_RESUME)
 
     def save_checkpoint(self, space: Space, values: Callable[[], Floats], is_last: bool) -> None:
         """Save if that is due. The first iteration saves too, so that a path that fails does so early."""

@@ -65,7 +65,7 @@ def _run(problem: Problem, budget: Budget, collapse: _Collapse) -> Outcome | Pro
 
             certificate = problem.certify(operator, backup)
             result = rule.check(certificate)
-            if not was_spent:
+            if not (was_spent or budget.iterations == budget.settings.max_iterations):  # a method may nest a solve
                 budget.record(_report(problem, rule))
             if isinstance(result, Verdict):
                 return Outcome(problem, backup, result.bounds, result.failure)

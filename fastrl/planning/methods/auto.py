@@ -7,7 +7,6 @@ Each stage takes the latest greedy backup, yields its own, and returns the last.
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Generator, Iterator
 from typing import TypeAlias
 
@@ -24,18 +23,12 @@ from fastrl.planning.graph.successors import model_components, neighbourhood
 from fastrl.planning.methods.by_components import solve_components
 from fastrl.planning.methods.crawling import DEEP, Crawling
 from fastrl.planning.methods.evaluation import Evaluator
-from fastrl.planning.methods.modified_policy_iteration import Forcing
+from fastrl.planning.methods.modified_policy_iteration import Forcing, sweep_while_fast
 from fastrl.planning.methods.policy_iteration import policy_iteration
-from fastrl.planning.methods.sweeps import rate_per_sweep, sweep, sweeps_left
 from fastrl.planning.methods.windowed_gauss_seidel import windowed_gauss_seidel
 
 Stage: TypeAlias = Generator[Backup, None, Backup]
 
-# Plain sweeps go on while no more than this many seem to be left.
-_PATIENCE_WITH_ROWS = 150
-_PATIENCE_WITHOUT_ROWS = 600  # such a model may have little memory to spare, and may sweep in single precision
-_HOPELESS = 5  # times the patience, at which one forecast is enough to give up; otherwise it takes two
-_HISTORY = 5  # greedy backups over which their own rate is measured
 _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs less than measuring a rate
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
@@ -57,7 +50,7 @@ def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Back
     rate = 1.0
     is_small_and_undiscounted = operator.discount == 1 and operator.base.work < _SMALL_WORK
     if not (is_small_and_undiscounted or (may_reorder and _seems_acyclic(operator))):
-        backup, rate = yield from _sweep_while_fast(operator, backup, goal)
+        backup, rate = yield from sweep_while_fast(operator, backup, goal)
     # Where the chain mixes, sweeps converge much faster than the discount alone would make them.
     value_has_far_to_go = may_reorder and (rate >= operator.discount**1.5 or operator.discount == 1)
     evaluator = Evaluator(operator)
@@ -86,44 +79,6 @@ def _seems_acyclic(operator: MeteredOperator) -> bool:
     states = first.searchsorted(pairs.astype(first.dtype), "right") - 1
     steps = rows.columns[entries] - states
     return bool(steps.min() >= 0 or steps.max() <= 0)
-
-
-def _sweep_while_fast(
-    operator: MeteredOperator, backup: Backup, goal: Goal
-) -> Generator[Backup, None, tuple[Backup, float]]:
-    """Modified policy iteration. It also returns the rate at which it was converging."""
-    budget = operator.budget
-    budget.method = "modified_policy_iteration"
-    forcing = Forcing(operator, goal)
-    patience = _PATIENCE_WITH_ROWS if operator.explicit else _PATIENCE_WITHOUT_ROWS
-    history: deque[tuple[float, int]] = deque(maxlen=_HISTORY)  # of (span, backups so far)
-    slow_forecasts = 0
-    while slow_forecasts < 2:
-        span = backup.residual.span
-        if budget.iterations > 1:  # the first span says more about the start than about the model
-            history.append((span, budget.backups))
-        final_tolerance = goal.span_tolerance()
-        swept = sweep(operator, backup, forcing.tolerance(backup), forcing.max_sweeps(backup), patience / 4)
-        rate = max(swept.rate, _overall_rate(history, operator.n_states))
-        left = sweeps_left(span, final_tolerance, rate)
-        if left > _HOPELESS * patience:
-            slow_forecasts += 2
-        elif left > patience:
-            slow_forecasts += 1
-        else:
-            slow_forecasts = 0
-        backup = operator.greedy_backup(swept.backup.values)
-        yield backup
-    return backup, rate
-
-
-def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
-    """From one greedy backup to another. Each policy's sweeps may converge fast while the policies do not."""
-    if len(history) < _HISTORY:
-        return 0.0
-    first_span, first_backups = history[0]
-    last_span, last_backups = history[-1]
-    return rate_per_sweep(first_span, last_span, (last_backups - first_backups) / n_states)
 
 
 def _while_graph_is_dearer(operator: MeteredOperator, backup: Backup, goal: Goal, evaluator: Evaluator) -> Stage:

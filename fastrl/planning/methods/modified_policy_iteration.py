@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 
 from fastrl.core.arrays import Floats
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal
-from fastrl.planning.methods.sweeps import sweep
+from fastrl.planning.methods.sweeps import rate_per_sweep, sweep, sweeps_left
 
 _LEAST_REDUCTION = 0.3  # the sweeps after a greedy backup aim for at most this share of its span
 _MOST_REDUCTION = 1e-3  # and, while the policy still changes, for at least this share
@@ -17,6 +18,11 @@ _MARGIN = 0.6  # of the span that the proof needs, so that the next greedy backu
 _FIXED_SWEEPS = 10
 _GREEDY_BACKUPS = 3
 _SETTLED_FACTOR = 5  # on that cap, once the policy has stopped changing
+# Plain sweeps go on while no more than this many seem to be left.
+_PATIENCE_WITH_ROWS = 150
+_PATIENCE_WITHOUT_ROWS = 600  # such a model may have little memory to spare, and may sweep in single precision
+_HOPELESS = 5  # times the patience, at which one forecast is enough to give up; otherwise it takes two
+_HISTORY = 5  # greedy backups over which their own rate is measured
 
 
 def modified_policy_iteration(
@@ -32,6 +38,44 @@ def modified_policy_iteration(
         else:
             swept = sweep(operator, backup, tolerance=-1.0, max_sweeps=sweeps)
         values = swept.backup.values
+
+
+def sweep_while_fast(
+    operator: MeteredOperator, backup: Backup, goal: Goal
+) -> Generator[Backup, None, tuple[Backup, float]]:
+    """Modified policy iteration, for as long as it seems near its end. It also returns the rate at which it was converging."""
+    budget = operator.budget
+    budget.method = "modified_policy_iteration"
+    forcing = Forcing(operator, goal)
+    patience = _PATIENCE_WITH_ROWS if operator.explicit else _PATIENCE_WITHOUT_ROWS
+    history: deque[tuple[float, int]] = deque(maxlen=_HISTORY)  # of (span, backups so far)
+    slow_forecasts = 0
+    while slow_forecasts < 2:
+        span = backup.residual.span
+        if budget.iterations > 1:  # the first span says more about the start than about the model
+            history.append((span, budget.backups))
+        final_tolerance = goal.span_tolerance()
+        swept = sweep(operator, backup, forcing.tolerance(backup), forcing.max_sweeps(backup), patience / 4)
+        rate = max(swept.rate, _overall_rate(history, operator.n_states))
+        left = sweeps_left(span, final_tolerance, rate)
+        if left > _HOPELESS * patience:
+            slow_forecasts += 2
+        elif left > patience:
+            slow_forecasts += 1
+        else:
+            slow_forecasts = 0
+        backup = operator.greedy_backup(swept.backup.values)
+        yield backup
+    return backup, rate
+
+
+def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:
+    """From one greedy backup to another. Each policy's sweeps may converge fast while the policies do not."""
+    if len(history) < _HISTORY:
+        return 0.0
+    first_span, first_backups = history[0]
+    last_span, last_backups = history[-1]
+    return rate_per_sweep(first_span, last_span, (last_backups - first_backups) / n_states)
 
 
 class Forcing:

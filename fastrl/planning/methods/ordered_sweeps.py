@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import inline, kernel
-from fastrl.core.arrays import TINY, Floats, Ints, unsigned
+from fastrl.core.arrays import TINY, Floats, Ints, signed, unsigned
 from fastrl.linalg.csr import expectation, opaque_one
 from fastrl.linalg.extrapolation import extrapolate
 from fastrl.linalg.rounding import improves
@@ -65,8 +65,8 @@ def solve_components(
     backups = 0
     component = start
     while component < len(edges) - 1 and backups < pause:
-        low = np.int64(edges[component])
-        high = np.int64(edges[component + 1])
+        low = signed(edges[component])
+        high = signed(edges[component + 1])
         component += 1
         is_single = high - low == 1
         size = high - low

@@ -11,7 +11,7 @@ from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.metered import MeteredOperator
 from fastrl.planning.engine.options import Settings
 from fastrl.planning.engine.reductions import Shift
-from fastrl.planning.methods.relative_values import Segments
+from fastrl.planning.engine.segments import Segments
 from tests import exact
 from tests.cases import from_pairs
 

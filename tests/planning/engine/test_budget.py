@@ -16,12 +16,17 @@ SIZE = 30
 
 
 def ring_with_exits(rewards):
-    """Each state may move on round a lazy ring for its reward, or end for nothing."""
+    """Each state may move on round a lazy ring for its reward, or end for nothing.
+
+    Two more states may swap for free, or take a prize. Such a loop calls for graph analysis.
+    """
     states = np.arange(SIZE)
     staying = states, 0 * states, states, np.full(SIZE, 0.5), rewards
     moving = states, 0 * states, (states + 1) % SIZE, np.full(SIZE, 0.5), rewards
     ending = states, 0 * states + 1, np.full(SIZE, SIZE), np.ones(SIZE), np.zeros(SIZE)
-    columns = map(np.concatenate, zip(staying, moving, ending, strict=True))
+    one, other = SIZE + 1, SIZE + 2
+    loop = [one, other, one], [0, 0, 1], [other, one, SIZE], [1.0, 1.0, 1.0], [0.0, 0.0, 1.0]
+    columns = map(np.concatenate, zip(staying, moving, ending, loop, strict=True))
     return fastrl.SparseMDP.from_outcomes(*columns, 1.0, terminal=[SIZE])
 
 
