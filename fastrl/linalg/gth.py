@@ -45,9 +45,13 @@ class _WorkingRow(NamedTuple):
     later: Ints  # those right of it, in any order
 
 
-def factorize(chain: Subchain, drop: float, room: int) -> Factors:
-    """Incomplete LU: shares below `drop` count as exits, as do all that would take more than `room` entries."""
-    factors, _ = _factorize_within(chain, drop, room)
+def factorize(chain: Subchain, drop: float, leak: float, room: int) -> Factors:
+    """Incomplete LU: shares below `drop` are dropped, as are all that would take more than `room` entries.
+
+    The part `leak` of what is dropped counts as an exit, and the rest stays put. With 1 it is a regular
+    splitting. With less it keeps the slow modes of the chain, as a modified ILU does.
+    """
+    factors, _ = _factorize_within(chain, drop, leak, room)
     return factors
 
 
@@ -56,23 +60,25 @@ def factorize_exactly(chain: Subchain, room: int) -> Factors:
     room = max(room, len(chain.rows.columns))
     while True:
         require_memory(_ENTRY_BYTES * room, "eliminating this chain exactly")
-        factors, is_complete = _factorize_within(chain, 0.0, room)
+        factors, is_complete = _factorize_within(chain, 0.0, 1.0, room)
         if is_complete:
             return factors
         room *= 2
 
 
-def _factorize_within(chain: Subchain, drop: float, room: int) -> tuple[Factors, bool]:
+def _factorize_within(chain: Subchain, drop: float, leak: float, room: int) -> tuple[Factors, bool]:
     size = len(chain.exits)
     rows = Rows(np.zeros(size + 1, np.int64), np.empty(room, np.uint32), np.empty(room))
     factors = Factors(rows, np.empty(size, np.int64), np.empty(size))
     working = _WorkingRow(np.zeros(size), new_heap(size), np.empty(size, np.uint32))
-    is_complete = interruptible(_ENTRY_WORK * room, _factorize, chain, drop, factors, working, np.empty(size))
+    is_complete = interruptible(_ENTRY_WORK * room, _factorize, chain, drop, leak, factors, working, np.empty(size))
     return factors, is_complete
 
 
 @kernel
-def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow, exit_shares: Floats) -> bool:
+def _factorize(
+    chain: Subchain, drop: float, leak: float, out: Factors, working: _WorkingRow, exit_shares: Floats
+) -> bool:
     """Returns whether nothing was dropped. `exit_shares` takes each finished row's exit over its pivot."""
     given = chain.rows
     rows = out.rows
@@ -98,7 +104,7 @@ def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow,
             share = shares[column]
             shares[column] = 0.0
             if share < least_share or used >= left_limit:
-                exit_probability += share
+                exit_probability += leak * share
                 is_complete = False
                 continue
             rows.columns[used] = column
@@ -112,18 +118,22 @@ def _factorize(chain: Subchain, drop: float, out: Factors, working: _WorkingRow,
         pivot = exit_probability
         for column in working.later[:n_later]:
             pivot += shares[column]
-        pivot = max(pivot, _LEAST_PIVOT)
+        kept = 0.0
 
         # The row has shrunk from `outflow` to `pivot`, and the threshold shrinks with it.
         for column in working.later[:n_later]:
             if shares[column] < least_share * pivot / outflow or used >= limit:
-                exit_probability += shares[column]
+                exit_probability += leak * shares[column]
                 is_complete = False
             else:
                 rows.columns[used] = column
-                rows.weights[used] = shares[column] / pivot
+                rows.weights[used] = shares[column]
+                kept += shares[column]
                 used += 1
             shares[column] = 0.0
+        pivot = max(exit_probability + kept, _LEAST_PIVOT)
+        for entry in range(out.middle[row], used):
+            rows.weights[entry] /= pivot
         rows.starts[row + 1] = used
         exit_shares[row] = exit_probability / pivot
         out.inverse_pivot[row] = 1 / pivot

@@ -11,6 +11,8 @@ import numpy as np
 from fastrl.core.arrays import UNIT, Floats
 from fastrl.core.threads import interruptible
 from fastrl.linalg import gth
+from fastrl.linalg.banding import banding
+from fastrl.linalg.csr import Rows
 from fastrl.linalg.gth import Subchain
 from fastrl.linalg.krylov import bicgstab
 from fastrl.linalg.space import Space
@@ -18,15 +20,25 @@ from fastrl.linalg.space import Space
 
 class _Level(NamedTuple):
     drop: float  # the share of a row's mean entry, below which fill is dropped
-    fill: int  # entries of the factors, for each entry of the matrix
+    leak: float  # see `gth.factorize`
+    fill: int  # room in the factors for each entry of the matrix; factors that run out of it are of little use
     max_steps: int  # of BiCGStab, before the next level is tried
+    is_banded: bool = False  # whether the states are put in a new order first
 
 
-_DIAGONAL = _Level(math.inf, 0, 250)  # for a chain so tangled that any fill is dear
-_LEVELS = _DIAGONAL, _Level(3e-2, 3, 40), _Level(1e-3, 10, 100), _Level(1e-5, 30, 2000)
+# As measured on queues, grids and mazes in two to four dimensions.
+_DIAGONAL = _Level(math.inf, 1.0, 0, 250)  # for a chain so tangled that any fill is dear
+_LEVELS = (
+    _DIAGONAL,
+    _Level(5e-2, 0.02, 8, 40),
+    _Level(3e-2, 0.01, 10, 150, is_banded=True),
+    _Level(3e-3, 0.01, 30, 300, is_banded=True),
+    _Level(1e-5, 1.0, 30, 2000),
+)
 _ALWAYS_COMPLETE = 256  # states, up to which a complete LU is cheap whatever the graph
 _BEST_REDUCTION = 1e-14  # of the residual in one run of BiCGStab, whose own residual drifts from the true one
 _USEFUL_REDUCTION = 8  # a run that converges, and yet gains less than this factor, has only rounding left
+_FACTORISING_COST = 12  # substitutions
 _FALLBACK_STEPS = 20
 _ENTRY_WORK = 5.0  # nanoseconds
 
@@ -101,19 +113,36 @@ class IluSolver:
     def _preconditioner(self, chain: Subchain, transpose: bool) -> Multiply:
         size = len(chain.exits)
         entries = len(chain.rows.columns)
+        level = _LEVELS[self.level]
         if size <= _ALWAYS_COMPLETE:
-            factors = gth.factorize(chain, 0.0, 2 * size * size + entries)
-        elif _LEVELS[self.level] is _DIAGONAL:
+            return self._substitution(chain, gth.factorize(chain, 0.0, 1.0, 2 * size * size + entries), transpose)
+        if level is _DIAGONAL:
             outflow = chain.exits + chain.rows.to_scipy(size).sum(axis=1)
             return lambda vector: vector / outflow
-        else:
-            level = _LEVELS[self.level]
-            factors = gth.factorize(chain, level.drop, level.fill * (entries + size))
+        room = level.fill * (entries + size)
+        if not level.is_banded:
+            return self._substitution(chain, gth.factorize(chain, level.drop, level.leak, room), transpose)
+
+        matrix = chain.rows.to_scipy(size)
+        order = banding(matrix).order
+        position = np.argsort(order)
+        matrix = matrix[order][:, order]
+        rows = Rows(matrix.indptr.astype(chain.rows.starts.dtype), matrix.indices.astype(np.uint32), matrix.data)
+        factors = gth.factorize(Subchain(rows, chain.exits[order]), level.drop, level.leak, room)
+        substitute = self._substitution(chain, factors, transpose)
+        return lambda vector: substitute(vector.take(order)).take(position)
+
+    def _substitution(self, chain: Subchain, factors: gth.Factors, transpose: bool) -> Multiply:
+        size = len(chain.exits)
+        entries = int(factors.rows.starts[-1])
+        cost = size * entries // max(len(chain.rows.columns), 1)  # in products of one row
+        self.row_products += _FACTORISING_COST * cost
         kernel = gth.substitute_transposed if transpose else gth.substitute
 
         def precondition(vector: Floats) -> Floats:
             out = np.empty(size)
-            interruptible(_ENTRY_WORK * len(factors.rows.columns), kernel, factors, vector, out)
+            interruptible(_ENTRY_WORK * entries, kernel, factors, vector, out)
+            self.row_products += cost
             return out
 
         return precondition

@@ -66,7 +66,7 @@ class Space:
         """What the user is given for a solution made of fetched arrays."""
         return solution
 
-    def sample(self, array: Array) -> Array:
+    def sample(self, array: Floats) -> Floats:
         """A few hundred entries, evenly spread."""
         stride = len(array) // SAMPLE_SIZE | 1  # odd, so that it does not see just one column of a grid
         return self.collect(array[::stride])

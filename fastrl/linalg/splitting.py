@@ -9,6 +9,7 @@ a product with the preconditioned matrix costs no more than one with A.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ class SplitSolver:
         self._splitting = _blank(size, 0, np.uint32)
 
     def solve(self, rows: Rows, discount: float, residual: Floats, reduction: float, max_products: int) -> Correction:
-        """Solve (I - discount * P) step = residual, until the residual has shrunk by the factor `reduction`."""
+        """Solve (I - discount * P) step = residual + some constant, until the error has shrunk by `reduction`."""
         size = len(residual)
         entries = len(rows.columns)
         if entries > len(self._splitting.lower.columns):
@@ -65,24 +66,32 @@ class SplitSolver:
         interruptible(work, _split, rows, discount, self._order, self._position, splitting)
         if len(self._order):
             residual = residual.take(self._order)
-        forward, backward = np.empty((2, size))
+        space = Space(size)
+        forward, backward = np.zeros((2, size))
         products = 0
+
+        def substitute_forwards(vector: Floats) -> Floats:
+            out = np.empty(size)
+            arguments = splitting.lower, splitting.diagonal, vector, backward, forward, out
+            interruptible(work, _substitute_forwards, *arguments)
+            return out
+
+        # A residual that is the same in all states does no harm, and would be the slowest of all to remove.
+        constant = substitute_forwards(1 / splitting.pivots)
+        constant /= constant.max()
+        constant /= math.sqrt(space.dot(constant, constant))
+
+        def without_constant(vector: Floats) -> Floats:
+            vector -= space.dot(constant, vector) * constant
+            return vector
 
         def multiply(vector: Floats) -> Floats:
             nonlocal products
             products += 1
-            out = np.empty(size)
             interruptible(work, _substitute_backwards, splitting.upper, vector, backward)
-            interruptible(
-                work, _substitute_forwards, splitting.lower, splitting.diagonal, vector, backward, forward, out
-            )
-            return out
+            return without_constant(substitute_forwards(vector))
 
-        right = np.empty(size)
-        backward[:] = 0.0
-        arguments = splitting.lower, splitting.diagonal, residual / splitting.pivots, backward, forward, right
-        interruptible(work, _substitute_forwards, *arguments)
-        space = Space(size)
+        right = without_constant(substitute_forwards(residual / splitting.pivots))
         before = space.largest(right)
         solution, after = bicgstab(
             multiply, right, space, tolerance=reduction * before, max_steps=max_products // 2, expired=self._expired

@@ -23,13 +23,13 @@ from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
-from fastrl.planning.engine.problem import Problem
+from fastrl.planning.engine.problem import Method, Problem
 from fastrl.planning.engine.reductions import Reduction, Shift
-from fastrl.planning.methods.auto import AUTO
 
 
 @dataclass(frozen=True)
 class Step:
+    method: Method
     stopping: float  # ε
     roughness: float  # the residual that is left, as a share of what stopping itself leaves in Th - h
     least_span: float  # that is ever asked for
@@ -49,7 +49,7 @@ def anchored_step(operator: MeteredOperator, bias: Floats, gains: Floats, step: 
         anchored = _AnchoredOperator(operator.base, payments, discount)
     problem = _AnchoredProblem(
         operator=anchored,
-        method=AUTO,
+        method=step.method,
         tol=0.0,
         reduction=shown,
         start=anchor.copy(),

@@ -21,7 +21,7 @@ from fastrl.planning.criteria.total import TotalProblem
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.reductions import Auxiliary
-from fastrl.planning.graph.end_components import EndComponents, end_components
+from fastrl.planning.graph.end_components import EndComponents, end_components, maximal_end_components
 from fastrl.planning.graph.quotient import merge, quotient, unmerge
 from fastrl.planning.methods.auto import AUTO
 
@@ -37,6 +37,28 @@ def may_have_ties(operator: BellmanOperator, found: Gains, spans: float) -> bool
     return any(
         operator.greedy_backup(found.bias + sign * shaking, out, found.policy.copy()).switched for sign in (1, -1)
     )
+
+
+def best_bias_of_uniform_gain(operator: ExplicitOperator, found: Gains, budget: Budget) -> Gains:
+    """As `best_bias`, where the bias solves the equations of all pairs. That is quicker if one component is critical."""
+    pairs = operator.pairs
+    action_values = operator.expectations(found.bias)
+    action_values += pairs.rewards
+    tie = TIE_SPANS * (found.upper - found.lower) + _NOISE * (np.abs(found.bias) + np.abs(found.upper))
+    is_tied = action_values >= (action_values[found.policy] - tie).repeat(np.diff(pairs.first))
+    tied = quotient(operator, np.arange(operator.n_states), is_tied)
+    critical = maximal_end_components(tied.operator.structure)
+    if critical.number > 1:
+        return best_bias(operator, found, np.ones(len(is_tied), np.bool_), budget)
+    if np.count_nonzero(critical.inside) == np.count_nonzero(critical.label == 0):  # there is no choice in it
+        return found
+    within = found._replace(policy=np.searchsorted(tied.origin, found.policy))
+    means = _least_means(tied.operator, critical, within, budget, _shown(operator, found))
+    return found._replace(policy=tied.origin[means.policy], failure=means.failure)
+
+
+def _shown(operator: ExplicitOperator, found: Gains) -> Auxiliary:
+    return Auxiliary(operator, found.bias, operator.action_ids(found.policy), float((found.upper - found.lower).max()))
 
 
 def best_bias(operator: ExplicitOperator, found: Gains, is_inside: Bools, budget: Budget) -> Gains:
@@ -59,7 +81,7 @@ def best_bias(operator: ExplicitOperator, found: Gains, is_inside: Bools, budget
     # What each pair earns beyond the gain, less what it gives up in h. Where a policy may stay, the best earn exactly 0.
     earnings = residuals - np.where(may_stay, own_gain[states], gain[states])
     critical = end_components(operator.pairs, may_stay & (is_in_use | (earnings >= -tie[states])))
-    shown = Auxiliary(operator, found.bias, operator.action_ids(found.policy), float((found.upper - found.lower).max()))
+    shown = _shown(operator, found)
     means = _least_means(operator, critical, found, budget, shown)
     if budget.ran_out(means.failure):
         return found._replace(failure=means.failure)

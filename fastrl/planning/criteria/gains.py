@@ -28,7 +28,8 @@ from fastrl.planning.engine.problem import GaveUp, Goal, Method, Problem
 from fastrl.planning.engine.reductions import Reduction
 from fastrl.planning.engine.segments import Segments
 from fastrl.planning.graph.end_components import EndComponents
-from fastrl.planning.graph.quotient import Quotient, quotient
+from fastrl.planning.graph.quotient import Quotient, first_wanted_pairs, quotient
+from fastrl.planning.methods.auto import AutoForSeries
 from fastrl.planning.methods.modified_policy_iteration import sweep_while_fast
 
 METHOD = "relative_value_iteration"
@@ -78,6 +79,41 @@ def component_gains(
 
     Callbacks and checkpoints see the bias, unless `shown` gives them something else.
     """
+    found = _plain_gains(operator, components)
+    is_hard = np.isnan(found.lower)
+    if not is_hard.any():
+        return found
+    solved = _iterated_gains(operator, components.only(is_hard, operator.structure.first), budget, tol, start, shown)
+    found.lower[is_hard] = solved.lower
+    found.upper[is_hard] = solved.upper
+    is_solved = np.append(is_hard, False)[components.label]
+    bias = np.where(is_solved, solved.bias, 0.0)
+    return Gains(found.lower, found.upper, bias, np.where(is_solved, solved.policy, found.policy), solved.failure)
+
+
+def _plain_gains(operator: ExplicitOperator, components: EndComponents) -> Gains:
+    """Of the components whose states all have the same best reward, known exactly. The bounds of the others are NaN."""
+    first = operator.structure.first
+    is_known = components.inside & (operator.reward_errors.take(np.arange(len(operator.rewards))) == 0)
+    rewards = np.where(is_known, operator.rewards, np.where(components.inside, np.nan, -np.inf))
+    best = greatest_by_run(rewards, first)
+    members = np.flatnonzero(components.label >= 0)
+    label = components.label[members]
+    gains = np.empty(components.number)
+    gains[label] = best[members]
+    gains[label[best[members] != gains[label]]] = np.nan
+    policy = first_wanted_pairs(operator.pairs, components.inside & (rewards == best[operator.pairs.states]))
+    return Gains(gains, gains.copy(), np.zeros(operator.n_states), policy, "")
+
+
+def _iterated_gains(
+    operator: ExplicitOperator,
+    components: EndComponents,
+    budget: Budget,
+    tol: float,
+    start: Floats | None,
+    shown: Reduction | None,
+) -> Gains:
     n_outside = np.count_nonzero(components.label < 0)
     members = np.argsort(components.label, kind="stable")[n_outside:]
     node = np.zeros(operator.n_states, np.int64)
@@ -133,6 +169,7 @@ class _ImproveBias:
         if self.stopping is None and len(segments.edges) == 2:
             backup, _ = yield from sweep_while_fast(operator, backup, goal)
         self.stopping = self.stopping or _FIRST_STOPPING
+        method = Method(METHOD, AutoForSeries())
         idle_steps = 0
         while True:
             reason = self.objection(idle_steps) or TOO_SLOW * (idle_steps > _MOST_IDLE_STEPS)
@@ -140,7 +177,7 @@ class _ImproveBias:
                 raise GaveUp(reason)
             span = segments.span(backup)
             bias = segments.centred(backup.previous)
-            step = Step(self.stopping, _ROUGHNESS ** (1 + idle_steps), goal.span_tolerance() / 2)
+            step = Step(method, self.stopping, _ROUGHNESS ** (1 + idle_steps), goal.span_tolerance() / 2)
             shown = _Shown(self.shown, width=span)
             stepped = anchored_step(operator, bias, segments.middles(backup), step, shown)
             backup = operator.greedy_backup(segments.centred(stepped))

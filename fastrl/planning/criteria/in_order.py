@@ -13,6 +13,7 @@ import numpy as np
 
 from fastrl.core.arrays import TINY, Floats, Ints
 from fastrl.core.threads import PIECE_WORK
+from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.ordered import bounds_hold
 from fastrl.planning.engine.bounds import Bounds, within_tolerance
@@ -28,6 +29,9 @@ _LEAST_MARGIN = 16  # times the rounding
 # For slow components, beyond their own allowance: a few sweeps of the model, and what the general path spends in Python.
 _SPARE_SWEEPS = 5
 _SPARE_BACKUPS = 100_000
+_SMALL = 5000  # states or pairs, up to which trying costs little
+_MOST_SHARING = 8  # pairs for each row
+_BACKWARD_SHARE = 0.25
 _BACKUP_WORK = 20.0  # nanoseconds
 
 
@@ -39,7 +43,7 @@ class Found(NamedTuple):
 def solve_in_order(operator: ExplicitOperator, budget: Budget) -> Found | None:
     settings = budget.settings
     has_start = not (settings.initial is settings.initial_policy is settings.checkpoint is None)
-    if has_start or operator.reward_errors.absolute:
+    if has_start or operator.reward_errors.absolute or not _flows_one_way(operator):
         return None
     passes = _Passes(operator, budget)
     for share in _MARGINS:
@@ -49,6 +53,22 @@ def solve_in_order(operator: ExplicitOperator, budget: Budget) -> Found | None:
         if within_tolerance(operator.space, bounds, settings.tol):
             return _reported(passes.in_model_order(bounds), operator, budget)
     return None
+
+
+def _flows_one_way(operator: ExplicitOperator) -> bool:
+    """Sweeps are slow in a large component whose transitions lead back in the order as often as on, as in a maze."""
+    structure = operator.structure
+    if structure.n_pairs > _MOST_SHARING * structure.n_rows:  # the region would copy a row for each pair
+        return structure.n_pairs <= _SMALL
+    components = structure.remembered(model_components)
+    if operator.n_states <= _SMALL or 2 * np.diff(components.first).max() < operator.n_states:
+        return True
+    position = np.empty(operator.n_states, np.uint32)
+    position[components.members] = np.arange(operator.n_states, dtype=np.uint32)
+    pairs = np.arange(0, structure.n_pairs, structure.n_pairs // SAMPLE_SIZE | 1, dtype=np.uint32)
+    rows = structure.rows_of_pairs(pairs, operator.team)
+    own_positions = position[structure.first.searchsorted(pairs, "right") - 1].repeat(np.diff(rows.starts))
+    return bool(rows.weights[position[rows.columns] > own_positions].sum() < _BACKWARD_SHARE * len(pairs))
 
 
 def _reported(found: Found, operator: ExplicitOperator, budget: Budget) -> Found:
@@ -125,7 +145,7 @@ class _Passes:
             return math.inf  # there is no error but rounding, or no choice
         sample = self._operator.space.sample
         values = sample(self._values)
-        reward_spread = Spread.of(self._region.rewards.take(sample(self._policy))).deviation
+        reward_spread = Spread.of(sample(self._region.rewards.take(self._policy))).deviation
         spread = min(Spread.of(values).deviation, REWARD_SPREADS * reward_spread or math.inf)
         return self._budget.settings.tol * spread / (2 * self._operator.space.largest(self._values) + TINY)
 

@@ -13,7 +13,13 @@ from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
 from fastrl.linalg.components import recurrent_classes
 from fastrl.models.operator import ExplicitOperator
-from fastrl.planning.criteria.best_bias import TIE_SPANS, best_bias, may_have_ties, normalised_bias
+from fastrl.planning.criteria.best_bias import (
+    TIE_SPANS,
+    best_bias,
+    best_bias_of_uniform_gain,
+    may_have_ties,
+    normalised_bias,
+)
 from fastrl.planning.criteria.gains import Gains, uniform_gain
 from fastrl.planning.criteria.multichain import multichain_gains
 from fastrl.planning.criteria.total import total_values
@@ -26,7 +32,7 @@ from fastrl.planning.methods.auto import AUTO
 # The bias is shaken by this many spans to look for ties. Among many states, some are nearly tied by chance.
 TIE_SPANS_OF_LARGE_MODELS = 10
 _TIE_SPANS_OF_SMALL_MODELS = 1e4
-_SMALL = 1000  # states
+_SMALL_WORK = 3e4  # nanoseconds for a backup
 _ROUNDING_WIDTHS = 100
 _ENOUGH = "the bias is as close as it will get"
 _SEVERAL_COMPONENTS = "the model has several end components"
@@ -45,7 +51,7 @@ def listed_gains(operator: ExplicitOperator, budget: Budget, start: Floats | Non
     has_one_class = classes.max() == classes[classes >= 0].min()
     has_choice = operator.structure.n_pairs > operator.n_states
     if is_uniform and has_one_class:
-        spans = _TIE_SPANS_OF_SMALL_MODELS if operator.n_states <= _SMALL else TIE_SPANS_OF_LARGE_MODELS
+        spans = _TIE_SPANS_OF_SMALL_MODELS if operator.work <= _SMALL_WORK else TIE_SPANS_OF_LARGE_MODELS
         if not (has_choice and may_have_ties(operator, found, spans)):
             return found._replace(bias=found.bias - found.bias[classes.max()])
     if has_choice:
@@ -91,25 +97,23 @@ def _gains(operator: ExplicitOperator, budget: Budget, tol: float, start: Floats
 def _with_best_bias(operator: ExplicitOperator, budget: Budget, found: Gains, is_uniform: bool) -> Gains:
     """Where rounding keeps the new policy's gain from being proved, the old policy stands."""
     tol = budget.settings.tol
-    closer_tol = tol / (4 * TIE_SPANS)  # so that a tie costs little of the tolerance
+    found = _closer(operator, budget, found, is_uniform)
+    if found.failure:
+        return found
     if is_uniform:
-        closer = uniform_gain(operator, budget, closer_tol, found.bias, lambda idle_steps: _ENOUGH * (idle_steps > 2))
-        is_solved = np.ones(operator.structure.n_pairs, np.bool_)
+        proposed = best_bias_of_uniform_gain(operator, found, budget)
     else:
-        closer = multichain_gains(operator, budget, closer_tol, found.bias)
-        is_solved = operator.structure.remembered(maximal_end_components).inside
-    if budget.ran_out(closer.failure):
-        return found._replace(failure=closer.failure)
-    if (closer.upper - closer.lower).max() <= (found.upper - found.lower).max():
-        found = closer._replace(failure="")
-
-    proposed = best_bias(operator, found, is_solved, budget)
+        proposed = best_bias(operator, found, operator.structure.remembered(maximal_end_components).inside, budget)
     if budget.ran_out(proposed.failure):
         return found._replace(failure=proposed.failure)
     if np.array_equal(proposed.policy, found.policy):
         return found._replace(bias=proposed.bias)
 
-    worth, _ = _gains(only_policy(operator, proposed.policy), budget, tol / 4, proposed.bias)
+    chain = only_policy(operator, proposed.policy)
+    if is_uniform:
+        worth, _ = _gains(chain, budget, tol / 4, proposed.bias)
+    else:
+        worth = multichain_gains(chain, budget, tol / 4, proposed.bias)
     if budget.ran_out(worth.failure):
         return found._replace(failure=worth.failure)
     may_be_zero = (found.lower <= 0) & (found.upper >= 0)  # then only rounding kept the old bounds apart
@@ -119,3 +123,18 @@ def _with_best_bias(operator: ExplicitOperator, budget: Budget, found: Gains, is
     if (found.upper - worth.lower <= allowed).all():
         return Gains(worth.lower, found.upper, worth.bias, proposed.policy, "")
     return found
+
+
+def _closer(operator: ExplicitOperator, budget: Budget, found: Gains, is_uniform: bool) -> Gains:
+    """Bounds so narrow that a tie costs little of the tolerance, as far as rounding allows."""
+    tol = budget.settings.tol / (4 * TIE_SPANS)
+    widths = found.upper - found.lower
+    if (widths <= tol * np.abs(found.upper)).all():
+        return found
+    if is_uniform:
+        closer = uniform_gain(operator, budget, tol, found.bias, lambda idle_steps: _ENOUGH * (idle_steps > 2))
+    else:
+        closer = multichain_gains(operator, budget, tol, found.bias)
+    if budget.ran_out(closer.failure):
+        return found._replace(failure=closer.failure)
+    return closer._replace(failure="") if (closer.upper - closer.lower <= widths).all() else found

@@ -120,8 +120,7 @@ class TotalReduction(Reduction):
         policy[states[surely_wins]] = np.flatnonzero(surely_wins)
         is_mixed = pays & costs
         if is_mixed.any():
-            numbers = np.append(np.where(is_mixed, np.cumsum(is_mixed) - 1, -1), -1)  # the last is for label -1
-            mixed = EndComponents(numbers[components.label], components.inside & is_mixed[label], int(is_mixed.sum()))
+            mixed = components.only(is_mixed, operator.structure.first)
             wins, mixed_policy = self._winners_by_gain(mixed)
             policy[wins] = mixed_policy[wins]
         return policy

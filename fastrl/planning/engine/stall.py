@@ -21,8 +21,4 @@ class Stall:
         if size < _PROGRESS * self._least:
             self._least = size
             self._least_at = iteration
-        return self.idle(iteration) > self._patience + self._share * self._least_at
-
-    def idle(self, iteration: int) -> int:
-        """The iterations since the last progress."""
-        return iteration - self._least_at
+        return iteration - self._least_at > self._patience + self._share * self._least_at

@@ -32,6 +32,12 @@ class EndComponents(NamedTuple):
     inside: Bools  # by pair
     number: int
 
+    def only(self, is_wanted: Bools, first: Ints) -> EndComponents:
+        """Those that are wanted, numbered afresh. `first` is as in `Pairs`."""
+        numbers = np.append(np.where(is_wanted, np.cumsum(is_wanted) - 1, -1), -1)  # the last is for label -1
+        label = numbers[self.label]
+        return EndComponents(label, self.inside & (label >= 0).repeat(np.diff(first)), int(is_wanted.sum()))
+
 
 class _Scratch(NamedTuple):
     losers: Ints  # a stack of the states that have lost a pair

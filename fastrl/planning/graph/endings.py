@@ -13,6 +13,8 @@ from fastrl.models.structure import Pairs
 
 def ending_states(operator: ExplicitOperator) -> Bools:
     """By state, whether every action there stays put and pays nothing."""
+    if operator.rewards.all():  # which spares a dense model its list of rows
+        return np.zeros(operator.n_states, np.bool_)
     is_ending = np.empty(operator.n_states, np.bool_)
     operator.team.map(_find_endings, len(is_ending), 3.0 * len(is_ending), operator.pairs, is_ending)
     if len(operator.reward_errors.by_pair):

@@ -17,7 +17,6 @@ from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.models.structure import DenseStructure
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal, Method
-from fastrl.planning.engine.stall import Stall
 from fastrl.planning.graph.backward_order import backward_order
 from fastrl.planning.graph.successors import model_components, neighbourhood
 from fastrl.planning.methods.by_components import solve_components
@@ -33,13 +32,14 @@ _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs 
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
 _GRAPH_WORK = 8.0  # nanoseconds for a transition, to find the components and an order
-_IDLE_POLICIES = 15  # without progress, after which each is evaluated more closely than the last,
-_TIGHTENING = 0.5  # by this factor
+_ROUND = 8  # policies. Unless the least span of a round falls to this share of the last one's,
+_PROGRESS = 0.7
+_TIGHTENING = 0.2  # the tolerance of all later evaluations shrinks by this factor.
 _REPAIRS = 6  # attempts, each with at least twice the room of the one before
 _FIRST_REPAIR_SHARE = 1 / 24  # of the states
 
 
-def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
+def auto(operator: MeteredOperator, values: Floats, goal: Goal, evaluator: Evaluator | None = None) -> Iterator[Backup]:
     may_reorder = _may_reorder(operator)
     is_warm = may_reorder and bool(values.any())
     backup = operator.greedy_backup(values)
@@ -53,11 +53,27 @@ def auto(operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Back
         backup, rate = yield from sweep_while_fast(operator, backup, goal)
     # Where the chain mixes, sweeps converge much faster than the discount alone would make them.
     value_has_far_to_go = may_reorder and (rate >= operator.discount**1.5 or operator.discount == 1)
-    evaluator = Evaluator(operator)
+    evaluator = evaluator or Evaluator(operator)
     if value_has_far_to_go:
         backup = yield from _while_graph_is_dearer(operator, backup, goal, evaluator)
         backup = yield from _work_backwards(operator, backup, goal, is_warm)
     yield from _inexact_policy_iteration(operator, backup, goal, evaluator)
+
+
+class AutoForSeries:
+    """For a series of like problems on one model. After the first, it goes straight to the solver that paid."""
+
+    def __init__(self) -> None:
+        self._evaluator: Evaluator | None = None
+
+    def __call__(self, operator: MeteredOperator, values: Floats, goal: Goal) -> Iterator[Backup]:
+        earlier = self._evaluator
+        self._evaluator = Evaluator(operator, earlier)
+        if earlier is None:
+            yield from auto(operator, values, goal, self._evaluator)
+        backup = operator.greedy_backup(values)
+        yield backup
+        yield from _inexact_policy_iteration(operator, backup, goal, self._evaluator)
 
 
 def _may_reorder(operator: MeteredOperator) -> bool:
@@ -152,16 +168,19 @@ def _inexact_policy_iteration(
     forcing = Forcing(operator, goal)
     can_be_helped = _may_reorder(operator) and operator.discount < 1
     approach = Crawling(operator, goal, evaluator).approach if can_be_helped else evaluator.approach
-    progress = Stall(_IDLE_POLICIES, share=0.0)
+    spans: list[float] = []
+    roughness = 1.0
 
     def evaluate(backup: Backup) -> Floats:
+        # With rough evaluations, policy iteration can cycle. So they grow closer whenever a round makes no progress.
+        nonlocal roughness
+        spans.append(backup.residual.span)
+        if len(spans) == 2 * _ROUND:
+            if min(spans[_ROUND:]) > _PROGRESS * min(spans[:_ROUND]):
+                roughness *= _TIGHTENING
+            del spans[:_ROUND]
         tolerance = forcing.tolerance(backup)
-        # With rough evaluations, policy iteration can cycle. So they grow closer for as long as it makes no progress.
-        iteration = operator.budget.iterations
-        if progress.has_stalled(backup.residual.span, iteration):
-            closer = tolerance * _TIGHTENING ** (progress.idle(iteration) - _IDLE_POLICIES)
-            tolerance = max(closer, min(tolerance, goal.noise() / 2))
-        return approach(backup, tolerance)
+        return approach(backup, max(roughness * tolerance, min(tolerance, goal.noise() / 2)))
 
     yield from policy_iteration(operator, evaluate(backup), evaluate)
 

@@ -34,6 +34,7 @@ _SHORT_ROW = 4  # entries; chains with longer rows seldom have small components
 _NEARBY = 16  # in state numbers
 _FEW_LARGE = 0.1  # the share of the states in large components, below which elimination is likely to be cheapest
 _PATIENCE = 2  # times the next solver's price, that one may spend before it gives way
+_LONG_SOLVE = 800  # sweeps, after which the dearest solver is tried whatever its price
 _LEAST_GAIN = 0.1  # digits that a solver is credited with, so that a failure is dear but not for ever
 _ITERATIVE_ACCURACY = 8 * UNIT  # of the largest value; only elimination resolves small values beyond that
 _MAX_KRYLOV_STEPS = 10 * SWEEPS_PER_SOLVE
@@ -42,8 +43,7 @@ _MAX_KRYLOV_STEPS = 10 * SWEEPS_PER_SOLVE
 _SPLIT_COST = 8
 _SPLIT_PRODUCT_COST = 3
 _COMPONENTS_COST = 15
-_ILU_COST = 150  # to factorise
-_ILU_PRODUCT_COST = 8
+_ILU_PRODUCT_COST = 2.5
 _DIFFERENCE_PRODUCT_COST = 2
 
 
@@ -67,17 +67,21 @@ class Evaluator:
     It is made proper first, and that becomes the operator's policy in use.
     """
 
-    def __init__(self, operator: MeteredOperator) -> None:
+    def __init__(self, operator: MeteredOperator, earlier: Evaluator | None = None) -> None:
+        """The solvers start at the prices that they had for an `earlier` operator of the same model."""
         self._operator = operator
+        self._spent = earlier._spent if earlier else 0.0  # in sweeps
         self._sweeps_are_slow = False
         self._components = _ByComponents(operator)
         self._dear_attempts = 0
         self._solvers = [_Solver(_by_acceleration, price=0)]
         if operator.explicit is None:
             self._solvers.append(_Solver(_by_differences, price=200))
-            return
-        self._solvers.append(_Solver(_BySplitting(), price=20, margin=3))
-        self._solvers.append(_Solver(self._components, price=200, margin=10))
+        else:
+            self._solvers.append(_Solver(_BySplitting(), price=20, margin=3))
+            self._solvers.append(_Solver(self._components, price=200, margin=10))
+        for solver, known in zip(self._solvers, earlier._solvers if earlier else (), strict=False):
+            solver.price = known.price
 
     def evaluate(self, backup: Backup, tolerance: float) -> Floats:
         """Values whose residual under the backup's policy has a span of about `tolerance`. It overwrites the backup."""
@@ -123,6 +127,9 @@ class Evaluator:
         aim = tolerance / solver.margin if is_rough else tolerance
         digits = max(_digits(span, aim), 1.0)
         attempt = solver.run(operator, backup, aim, _PATIENCE * next_best.price * digits)
+        if self._spent < _LONG_SOLVE <= self._spent + attempt.cost and solver is not self._solvers[-1]:
+            self._solvers[-1].price = min(self._solvers[-1].price, solver.price / 2)  # it is worth one try
+        self._spent += attempt.cost
         if attempt.span <= aim:
             solver.price = (solver.price + attempt.cost / digits) / 2
         else:
@@ -183,19 +190,17 @@ class _BySplitting:
                 order = backward_order(structure, backup.values).order[::-1].copy()
             self._solver = SplitSolver(operator.n_states, operator.expired, order)
         rows, _ = operator.rows.policy_rows(operator.policy)
-        least, greatest, *_ = residual = backup.residual
-        level = min(max(least, 0.0), greatest)  # what all residuals share needs no solver
+        residual = backup.residual
         correction = self._solver.solve(
             rows,
             operator.discount,
-            backup.values - backup.previous - level,
+            backup.values - backup.previous - residual.least,
             reduction=tolerance / residual.span,
             max_products=int(min(patience / _SPLIT_PRODUCT_COST, _MAX_KRYLOV_STEPS)),
         )
         operator.charge(correction.products * operator.n_states)
         values = backup.previous
         values += correction.step
-        values += level / (1 - operator.discount)
         cost = _SPLIT_COST + _SPLIT_PRODUCT_COST * correction.products
         return _Attempt(values, correction.reduction * residual.span, cost)
 
@@ -216,8 +221,7 @@ class _ByComponents:
         operator.charge(backups)
         products = backups / operator.n_states - 1
         span = backup.residual.span if backups > most_backups else 0.0
-        factorising = min(_ILU_COST, _ILU_PRODUCT_COST * products)  # few products mean that there was little fill
-        return _Attempt(backup.values, span, _COMPONENTS_COST + factorising + _ILU_PRODUCT_COST * products)
+        return _Attempt(backup.values, span, _COMPONENTS_COST + _ILU_PRODUCT_COST * products)
 
     def equations(self) -> Equations:
         rows, rewards = self._operator.rows.policy_rows(self._operator.policy)
