@@ -25,6 +25,13 @@ def quantecon(model: Instance, error: float, dense: bool = False, from_zero: boo
     return problem.solve(epsilon=2 * error, max_iter=_NO_LIMIT, v_init=start, **options).v
 
 
+def quantecon_stages(model: Instance, horizon: int, dense: bool) -> Floats:
+    from quantecon.markov import DiscreteDP, backward_induction
+
+    P = model.P.toarray() if dense else model.P
+    return backward_induction(DiscreteDP(model.R, P, model.discount, model.s_indices, model.a_indices), horizon)[0]
+
+
 def mdpsolver(model: Instance, error: float, **options: Any) -> Floats:
     """It takes nested lists, so making them is part of loading."""
     import mdpsolver

@@ -50,7 +50,8 @@ def _named_methods() -> None:
 def _undiscounted() -> None:
     fastrl.solve(problems.gambler())
     fastrl.solve(problems.maze(_ROOM, slip=0.2, discount=1))
-    fastrl.solve(problems.cliff_walking())
+    fastrl.solve(problems.cliff_walking(), must_end=True)
+    fastrl.solve_finite(problems.forest(20_000), 2)
     fastrl.evaluate_policy(problems.maze(_ROOM, discount=1), np.full((3600, 4), 0.25))
     fastrl.solve_average(problems.forest(1000, fire=1e-4))
 

@@ -118,8 +118,8 @@ class SparseOnCard(BellmanOperator):
 
         return backup
 
-    def action_ids(self, policy: Ints) -> Ints:
-        return self._on_host.action_ids(policy)
+    def write_action_ids(self, policy: Ints, ids: Ints) -> None:
+        ids[:] = self._on_host.action_ids(policy)
 
     def encode(self, actions: Ints) -> Ints:
         return to_card(self._on_host.encode(actions))

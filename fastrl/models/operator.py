@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -39,8 +39,10 @@ class Residual(NamedTuple):
         return self.greatest - self.least
 
     @staticmethod
-    def merge(pieces: Iterable[tuple[Any, ...]]) -> Residual:
+    def merge(pieces: Sequence[tuple[Any, ...]]) -> Residual:
         """The residual of all the states, from those of the pieces that they were split into."""
+        if len(pieces) == 1:
+            return Residual(*pieces[0])
         least, greatest, *rest = zip(*pieces, strict=True)
         if not rest:
             return Residual(min(least), max(greatest))
@@ -107,12 +109,15 @@ class BellmanOperator(ABC):
     def action_ids(self, policy: Ints) -> Ints:
         """A fetched policy, as the model's action ids."""
         ids = np.empty(len(policy), np.int64)
+        self.write_action_ids(policy, ids)
+        return ids
+
+    def write_action_ids(self, policy: Ints, ids: Ints) -> None:
 
         def copy(start: int, stop: int) -> None:
             ids[start:stop] = policy[start:stop]
 
         self.team.map(copy, len(ids), len(ids))
-        return ids
 
     def encode(self, actions: Ints) -> Ints:
         """The policy that takes these available actions."""

@@ -77,8 +77,8 @@ class SparseOnRanks(BellmanOperator):
 
         return backup
 
-    def action_ids(self, policy: Ints) -> Ints:
-        return self._local.action_ids(policy)
+    def write_action_ids(self, policy: Ints, ids: Ints) -> None:
+        ids[:] = self._local.action_ids(policy)
 
     def encode(self, actions: Ints) -> Ints:
         return self._local.encode(self.space.put(actions))

@@ -23,7 +23,7 @@ _METHODS = {
 }
 
 
-@shows_options(Settings, without=["initial_policy"])
+@shows_options(Settings, without=["must_end", "initial_policy"])
 def evaluate_policy(model: Model, policy: Any, *, method: str = "auto", **options: Unpack[Options]) -> Solution:
     """The value of following `policy`, with proved bounds: the solution of v = r + discount * P v.
 
@@ -44,6 +44,7 @@ def evaluate_policy(model: Model, policy: Any, *, method: str = "auto", **option
         raise ModelError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
     options.pop("initial_policy", None)  # there is only one policy to start from
     with solving(model, options, _METHODS[method].name) as budget:
+        budget.settings.refuse_must_end("a given policy")
         if method == "direct":
             budget.model = model.to_sparse()
         return solve_by_discount(budget, _METHODS[method], Policy(budget.model, policy))

@@ -153,6 +153,12 @@ def tabulate_action_values(
 
 
 @kernel
+def look_up_actions(start: int, stop: int, pair_actions: Ints, policy: Ints, ids: Ints) -> None:
+    for state in range(unsigned(start), unsigned(stop)):
+        ids[state] = pair_actions[policy[state]]
+
+
+@kernel
 def find_pairs(
     start: int, stop: int, first: Ints, pair_actions: Ints, states: Ints, actions: Ints, found: Ints
 ) -> None:

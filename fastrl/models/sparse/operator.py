@@ -20,6 +20,7 @@ from fastrl.models.sparse.backups import (
     fused_greedy_backup,
     fused_policy_backup,
     greedy_backup_from_products,
+    look_up_actions,
     multiply_rows,
     policy_backup_from_products,
 )
@@ -180,8 +181,12 @@ class SparseOperator(ExplicitOperator):
         arguments = self.pairs.rows, used_rows, self.structure.facts.consecutive, values, products
         self.team.map(multiply_rows, count, count * self._row_work, *arguments)
 
-    def action_ids(self, policy: Ints) -> Ints:
-        return self.structure.actions.take(policy).astype(np.int64)
+    def write_action_ids(self, policy: Ints, ids: Ints) -> None:
+        if self.work < _WORTH_A_KERNEL:
+            ids[:] = self.structure.actions.take(policy)
+        else:
+            pairs = policy.astype(np.uint32, copy=False)
+            self.team.map(look_up_actions, len(ids), LOOK_UP_WORK * len(ids), self.structure.actions, pairs, ids)
 
     def encode(self, actions: Ints) -> Ints:
         return self.find(np.arange(self.n_states), actions).astype(np.uint32)

@@ -30,6 +30,7 @@ _TIGHTENING_WORK = 1e9  # nanoseconds that tightening may take, if the solve its
 _CALL_WORK = 1e5  # nanoseconds that one of its sweeps takes, however small the model
 _TIGHTENING_HORIZONS = 80  # by when the error that it started from has shrunk by e^80
 _SWEEPS_PER_LOOK = 8
+_ALIKE = 4  # the factor within which values have much the same rounding
 
 
 def macqueen_offsets(
@@ -115,6 +116,11 @@ class DiscountedCertificate(Certificate):
     def is_settled(self) -> bool:
         """Whether no state still moves by more than the tolerance, or its own rounding, can notice."""
         operator = self.operator
+        sizes = abs(self.backup.values + self.shift.level)
+        if -_ALIKE * operator.space.max(-sizes.min()) > operator.space.max(
+            sizes.max()
+        ):  # then all are on the floor together
+            return True
         noticeable = self.error_tolerance() * (1 - operator.discount) / 4
         noise = operator.rounding.relative * abs(self.backup.values)
         return operator.space.sum((abs(self.residuals()) > noticeable + noise).sum()) == 0

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from fastrl.core.arrays import UNIT, Floats
+from fastrl.models.operator import BellmanOperator
 from fastrl.planning.certificates.discounted import back_up_bounds
+from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 
 
@@ -29,6 +31,16 @@ def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup], error: 
         error = (operator.discount * error + operator.rounding.allowance(magnitude)) * (1 + 4 * UNIT)
         outward = error + 4 * UNIT * (magnitude + error)  # for adding it to the values
         yield StageBounds(backup, outward, outward, 2 * outward)
+
+
+def relative_error(operator: BellmanOperator, terminal: Bounds) -> float | None:
+    """Where nothing can cancel, each stage adds at most this share of a state's own value to its error. Else None."""
+    explicit = operator.explicit
+    if explicit is None or explicit.reward_errors.absolute or terminal.width:
+        return None
+    terms = explicit.rewards, terminal.values
+    have_one_sign = all(term.min() >= 0 for term in terms) or all(term.max() <= 0 for term in terms)
+    return 2 * operator.rounding.relative if have_one_sign else None
 
 
 def errors_by_state(

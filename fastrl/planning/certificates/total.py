@@ -25,7 +25,8 @@ _LARGEST_WEIGHT = 1e300  # leaves room to multiply it without overflow
 # A failed proof is tried again when the span has shrunk by a factor between these.
 _SHORTEST_RETRY = 0.25
 _LONGEST_RETRY = 1e-3
-_HOPELESS = 1e-2  # of the largest value; a w beyond this will prove nothing of use
+_HOPELESS = 1e-2  # of the largest value; a w beyond this will prove nothing of use,
+_MOST_STEPS = 1e9  # unless it is within this many margins, as for a rough candidate
 _PLATEAU_GAPS = 1e-6, 1e-4  # shares of the tolerance, to try in turn
 
 
@@ -130,5 +131,5 @@ def accumulated_residuals(operator: MeteredOperator, values: Floats, policy: Int
     margins = 2 * sizes + UNIT * np.abs(values)  # so that each raised residual of the policy is positive
     margins += _LEAST_MARGIN * margins.max() + TINY / UNIT
     margins[-1] = 0.0
-    most = _HOPELESS * operator.space.largest(values)
+    most = max(_HOPELESS * operator.space.largest(values), _MOST_STEPS * margins.max())
     return np.maximum(accumulate(operator.rows, operator.budget, residuals.high, margins, policy.copy(), most), 0.0)

@@ -35,7 +35,9 @@ class Step:
     least_span: float  # that is ever asked for
 
 
-def anchored_step(operator: MeteredOperator, bias: Floats, gains: Floats, step: Step, shown: Reduction) -> Floats:
+def anchored_step(
+    operator: MeteredOperator, bias: Floats, gains: Floats | float, step: Step, shown: Reduction
+) -> Floats:
     """The new bias, given a guess at the gain of each state. The operator's policy in use is improved too."""
     discount = 1 - step.stopping
     anchor = bias / discount  # u is the bias over the discount

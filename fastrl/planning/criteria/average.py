@@ -114,7 +114,7 @@ def _constant_in_rewards(found: Gains, operator: BellmanOperator, tol: float) ->
 def _without_constant(
     form: Model, given: Policy | None, budget: Budget, earlier: Gains, constant: float
 ) -> tuple[Gains, BellmanOperator] | None:
-    """Solve again with `constant` taken off the rewards. None if those bounds are too wide, and the earlier ones stand."""
+    """Solve again with `constant` taken off the rewards. None if those bounds are too wide."""
     found, operator = _find_gains(form.less_constant(constant), given, budget, earlier.bias)
     error = 2 * operator.rounding.relative * abs(constant)  # see `Model.less_constant`
     lower = round_down(found.lower + (constant - error))

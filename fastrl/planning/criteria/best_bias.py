@@ -40,7 +40,7 @@ def may_have_ties(operator: BellmanOperator, found: Gains, spans: float) -> bool
 
 
 def best_bias_of_uniform_gain(operator: ExplicitOperator, found: Gains, budget: Budget) -> Gains:
-    """As `best_bias`, where the bias solves the equations of all pairs. That is quicker if one component is critical."""
+    """As `best_bias`, where the bias solves the equations of all pairs. One critical component needs only step 1."""
     pairs = operator.pairs
     action_values = operator.expectations(found.bias)
     action_values += pairs.rewards
@@ -78,7 +78,7 @@ def best_bias(operator: ExplicitOperator, found: Gains, is_inside: Bools, budget
     is_recurrent = recurrent_classes(operator.policy_rows(found.policy)[0]) >= 0
     may_stay = is_inside & (is_recurrent | (own_gain >= gain - tie))[states]
 
-    # What each pair earns beyond the gain, less what it gives up in h. Where a policy may stay, the best earn exactly 0.
+    # What each pair earns beyond the gain, less what it gives up in h. Where it may stay, the best earn exactly 0.
     earnings = residuals - np.where(may_stay, own_gain[states], gain[states])
     critical = end_components(operator.pairs, may_stay & (is_in_use | (earnings >= -tie[states])))
     shown = _shown(operator, found)

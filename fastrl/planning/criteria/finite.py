@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastrl.core.arrays import whole_number
+from fastrl.core.arrays import TINY, Floats, whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.signatures import shows_options
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator
-from fastrl.planning.certificates.finite import StageBounds, errors_by_state, uniform_errors
-from fastrl.planning.criteria.answers import in_users_sense, proved
+from fastrl.planning.certificates.finite import StageBounds, errors_by_state, relative_error, uniform_errors
+from fastrl.planning.criteria.answers import proved
 from fastrl.planning.criteria.operators import listing_may_help, open_operator, solving
+from fastrl.planning.criteria.stage_tables import StageTables
 from fastrl.planning.engine.bounds import (
     ROUNDING_FAILURE,
     Bounds,
@@ -26,12 +28,13 @@ from fastrl.planning.engine.bounds import (
 )
 from fastrl.planning.engine.budget import Budget, Report
 from fastrl.planning.engine.loop import refuse_overflow
-from fastrl.planning.engine.metered import MeteredOperator
+from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.options import Options, Settings
 from fastrl.planning.engine.spread import Spread
 from fastrl.planning.engine.warm_starts import finite_values
-from fastrl.planning.methods.value_iteration import value_iteration
 from fastrl.planning.solution import FiniteSolution
+
+_LEAST_MAGNITUDE = 1e-200  # of the values, beside which underflow counts for nothing
 
 
 @shows_options(Settings, without=["must_end", "initial", "initial_policy", "checkpoint", "checkpoint_every"])
@@ -64,7 +67,7 @@ def solve_finite(
         n_rows = horizon + 1 if keep == "all" else 1
         size = model.n_states
         require_memory(32 * n_rows * size, f"keeping {n_rows:,} stages of {size:,} states", 'pass keep="first"')
-        plan = _Plan(_terminal_bounds(model, terminal), horizon, n_rows)
+        plan = StageTables(_terminal_bounds(model, terminal), horizon, n_rows)
 
         failure = _solve(model, plan, budget)
         if listing_may_help(model, budget.settings, failure):
@@ -97,39 +100,6 @@ def _terminal_bounds(model: Model, terminal: Any) -> Bounds:
     return Bounds(values, np.minimum(one, other), np.maximum(one, other), terminal.error_bound)
 
 
-class _Plan:
-    """The tables of a solution. With one row, that holds whichever stage was stored last."""
-
-    def __init__(self, terminal: Bounds, horizon: int, n_rows: int) -> None:
-        self.terminal = terminal
-        self.horizon = horizon
-        self.keeps_all = n_rows > horizon
-        self.values, self.lower, self.upper = np.empty((3, n_rows, len(terminal.values)))
-        self.values[-1], self.lower[-1], self.upper[-1], _ = terminal
-        self.actions = np.empty((min(n_rows, horizon), len(terminal.values)), np.int64)
-
-    def store(self, operator: BellmanOperator, steps_to_go: int, stage: StageBounds) -> None:
-        row = self._row(steps_to_go)
-        space = operator.space
-        values = space.collect(stage.backup.values)
-        is_by_state = np.ndim(stage.below) > 0
-        self.values[row] = values
-        self.lower[row] = values - (space.collect(stage.below) if is_by_state else stage.below)
-        self.upper[row] = values + (space.collect(stage.above) if is_by_state else stage.above)
-        self.actions[row] = operator.action_ids(space.collect(stage.backup.policy))
-
-    def solution(self, horizon: int, budget: Budget) -> FiniteSolution:
-        """Of the last `horizon` stages."""
-        first = self._row(horizon)
-        width = float((self.upper[first] - self.lower[first]).max())
-        bounds = Bounds(self.values[first:], self.lower[first:], self.upper[first:], width)
-        values, lower, upper, _ = in_users_sense(budget.model, bounds)
-        return FiniteSolution(budget.model, horizon, values, lower, upper, self.actions[first:], width, budget.backups)
-
-    def _row(self, steps_to_go: int) -> int:
-        return self.horizon - steps_to_go if self.keeps_all else 0
-
-
 class _Centring(NamedTuple):
     """What is taken off, so that rounding is relative to the differences between states."""
 
@@ -137,7 +107,7 @@ class _Centring(NamedTuple):
     level: float = 0.0  # off the terminal values
 
 
-def _solve(form: Model, plan: _Plan, budget: Budget) -> str:
+def _solve(form: Model, plan: StageTables, budget: Budget) -> str:
     """Fill the plan: again and more carefully, where rounding calls for that. Returns the failure, if any."""
     if plan.horizon == 0:
         return ""
@@ -155,6 +125,10 @@ def _solve(form: Model, plan: _Plan, budget: Budget) -> str:
         first = _backward_induction(operator, centring, plan, by_state=False)
     if width_suffices(operator.base, first.backup.values, 0.0, first.width, tol):
         return ""
+    share = None if any(centring) else relative_error(operator.base, plan.terminal)
+    if share and 4 * share * plan.horizon <= tol and first.backup.residual.magnitude > _LEAST_MAGNITUDE:
+        plan.set_relative_errors(share, underflow=TINY)
+        return ""
 
     operator = MeteredOperator(operator.base, budget)
     first = _backward_induction(operator, centring, plan, by_state=True)
@@ -166,13 +140,16 @@ def _solve(form: Model, plan: _Plan, budget: Budget) -> str:
     return "" if passes else ROUNDING_FAILURE
 
 
-def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _Plan, by_state: bool) -> StageBounds:
+def _backward_induction(
+    operator: MeteredOperator, centring: _Centring, plan: StageTables, by_state: bool
+) -> StageBounds:
     """One pass from the end to the start. Returns the first stage, in the model's terms."""
     budget = operator.budget
     budget.iterations = 0  # `max_iterations` counts the stages of a pass
     values, lower, upper, width = plan.terminal
     put = operator.space.put
-    backups = value_iteration(operator, put(values - centring.level))
+    writes_in_place = plan.keeps_all and budget.settings.device == "cpu" and not any(centring)
+    backups = _backups(operator, put(values - centring.level), plan if writes_in_place else None)
     if by_state:
         stages = errors_by_state(operator, backups, put(lower - centring.level), put(upper - centring.level))
     else:
@@ -197,6 +174,14 @@ def _backward_induction(operator: MeteredOperator, centring: _Centring, plan: _P
             message = f"backward induction reached {limit} with {stages_left:,} stages left; {advice}"
             raise ConvergenceError(message, plan.solution(steps_to_go, budget))
     return stage
+
+
+def _backups(operator: MeteredOperator, values: Floats, tables: StageTables | None) -> Iterator[Backup]:
+    """Value iteration, straight into the tables if they are given."""
+    for steps_to_go in itertools.count(1):
+        backup = operator.greedy_backup(values, tables.place_for(steps_to_go) if tables else None)
+        yield backup
+        values = backup.values
 
 
 def _raised(stage: StageBounds, level: float, error: float) -> StageBounds:

@@ -25,8 +25,9 @@ from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import Outcome, iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import GaveUp, Goal, Method, Problem
-from fastrl.planning.engine.reductions import Reduction
+from fastrl.planning.engine.reductions import Reduction, Shown
 from fastrl.planning.engine.segments import Segments
+from fastrl.planning.engine.spread import DOMINANT
 from fastrl.planning.graph.end_components import EndComponents
 from fastrl.planning.graph.quotient import Quotient, first_wanted_pairs, quotient
 from fastrl.planning.methods.auto import AutoForSeries
@@ -127,23 +128,27 @@ def _iterated_gains(
 
     found = solve(inner.operator, None if start is None else start[members])
     if found.failure in (ROUNDING_FAILURE, TOO_SLOW):
-        found = _with_milder_penalties(inner.operator, lambda form: solve(form, None)) or found
+        found = _with_milder_penalties(inner.operator, found, lambda form: solve(form, None))
     return found._replace(bias=found.bias[node], policy=inner.origin[found.policy][node])
 
 
-def _with_milder_penalties(operator: ExplicitOperator, solve: Callable[[ExplicitOperator], Gains]) -> Gains | None:
-    """A huge penalty swamps the bias. A milder one gives the same gain, if the best policy still pays it only in passing."""
+def _with_milder_penalties(
+    operator: ExplicitOperator, rough: Gains, solve: Callable[[ExplicitOperator], Gains]
+) -> Gains:
+    """A huge penalty swamps the bias. A milder one lowers no gain, and raises none if it is paid only in passing."""
     best_rewards = greatest_by_run(operator.rewards, operator.structure.first)
     sizes = np.abs(best_rewards[best_rewards != 0])
     least = -_PENALTY * max(float(sizes.min()) if len(sizes) else 0.0, float(best_rewards.max()))
     errors = operator.reward_errors.take(np.arange(len(operator.rewards)))
     is_penalty = operator.rewards + errors < least
     if least == 0 or not is_penalty.any():
-        return None
+        return rough
     rewards = np.where(is_penalty, least, operator.rewards)
     found = solve(operator.variant(operator.structure, rewards, RewardErrors.of(rewards, errors * ~is_penalty)))
     is_recurrent = recurrent_classes(operator.policy_rows(found.policy)[0]) >= 0
-    return None if is_penalty[found.policy[is_recurrent]].any() else found
+    if is_penalty[found.policy[is_recurrent]].any():
+        return rough._replace(upper=np.minimum(rough.upper, found.upper))
+    return found
 
 
 def _gains(outcome: Outcome) -> Gains:
@@ -178,7 +183,7 @@ class _ImproveBias:
             span = segments.span(backup)
             bias = segments.centred(backup.previous)
             step = Step(method, self.stopping, _ROUGHNESS ** (1 + idle_steps), goal.span_tolerance() / 2)
-            shown = _Shown(self.shown, width=span)
+            shown = Shown(self.shown, width=span)
             stepped = anchored_step(operator, bias, segments.middles(backup), step, shown)
             backup = operator.greedy_backup(segments.centred(stepped))
 
@@ -198,6 +203,7 @@ class GainProblem(Problem):
     segments: Segments
     coarse_bias: Floats | float = 0.0
     rebasing: Rebasing | None = None
+    has_true_size: bool = False  # whether it was centred again at the floor
 
     @staticmethod
     def of(
@@ -220,11 +226,16 @@ class GainProblem(Problem):
     def reformulated(self, certificate: Certificate, at_floor: bool) -> Problem | None:
         """A long queue's bias is so large that its last bit exceeds the tolerance. Set it aside, and go on from 0."""
         stated = self.operator.explicit
+        bias = certificate.backup.previous
+        if at_floor and np.abs(bias).min() > DOMINANT * np.ptp(bias) and not self.has_true_size:
+            # Sweeps have carried the bias to a level that means nothing, and that sets the floor.
+            return replace(
+                self, start=self.segments.centred(bias), policy=certificate.backup.policy, has_true_size=True
+            )
         if not at_floor or stated is None or self.rebasing or certificate.is_narrow(certificate.sharp_bounds()):
             return None
-        coarse_bias = certificate.backup.previous
-        rewards = enclose_residuals(stated, coarse_bias)
-        reduction = _Shown(self.reduction, coarse_bias)
+        rewards = enclose_residuals(stated, bias)
+        reduction = Shown(self.reduction, bias)
         assert isinstance(self.method.run, _ImproveBias)
         return replace(
             self,
@@ -234,7 +245,7 @@ class GainProblem(Problem):
             start=None,
             policy=certificate.backup.policy,
             must_be_decisive=False,  # the coarse bias is as good for choosing actions as float64 allows
-            coarse_bias=coarse_bias,
+            coarse_bias=bias,
             rebasing=Rebasing(stated, rewards),
         )
 
@@ -254,22 +265,3 @@ class _WithinComponents(Reduction):
         pairs = self._outer.first_policy()
         pairs[self._outer.pairs.states[chosen]] = chosen
         return self._outer.action_ids(pairs)
-
-
-class _Shown(Reduction):
-    """Another reduction, with a bias that was set aside, or with the width of bounds that were found earlier."""
-
-    def __init__(self, before: Reduction, coarse_bias: Floats | float = 0.0, width: float | None = None) -> None:
-        super().__init__(before.operator)
-        self._before = before
-        self._coarse_bias = coarse_bias
-        self._width = width
-
-    def expand_values(self, values: Floats) -> Floats:
-        return self._before.expand_values(self._coarse_bias + values)
-
-    def expand_policy(self, policy: Ints) -> Ints:
-        return self._before.expand_policy(policy)
-
-    def expand_width(self, width: float) -> float:
-        return self._before.expand_width(width if self._width is None else self._width)

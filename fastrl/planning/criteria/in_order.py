@@ -26,7 +26,7 @@ from fastrl.planning.methods.ordered_sweeps import GAVE_UP, Scratch, Task, solve
 
 _MARGINS = 1e-2, 1e-4, 0.0  # shares of the tolerance, to try in turn. The first allows for a few dozen cycles.
 _LEAST_MARGIN = 16  # times the rounding
-# For slow components, beyond their own allowance: a few sweeps of the model, and what the general path spends in Python.
+# Extra, for slow components: a few sweeps of the model, and as long as the general path spends in Python.
 _SPARE_SWEEPS = 5
 _SPARE_BACKUPS = 100_000
 _SMALL = 5000  # states or pairs, up to which trying costs little
@@ -73,7 +73,6 @@ def _flows_one_way(operator: ExplicitOperator) -> bool:
 
 def _reported(found: Found, operator: ExplicitOperator, budget: Budget) -> Found:
     values, _, _, width = found.bounds
-    budget.method = "gauss_seidel"
     budget.record(Report(width, lambda: width, 0, lambda: values, lambda: operator.action_ids(found.policy)))
     return found
 

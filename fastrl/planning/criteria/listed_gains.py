@@ -45,7 +45,7 @@ def listed_gains(operator: ExplicitOperator, budget: Budget, start: Floats | Non
         return ended
     tol = budget.settings.tol
     found, is_uniform = _gains(operator, budget, tol, start)
-    if found.failure:
+    if budget.ran_out(found.failure):
         return found
     classes = recurrent_classes(operator.policy_rows(found.policy)[0])
     has_one_class = classes.max() == classes[classes >= 0].min()
@@ -56,7 +56,8 @@ def listed_gains(operator: ExplicitOperator, budget: Budget, start: Floats | Non
             return found._replace(bias=found.bias - found.bias[classes.max()])
     if has_choice:
         method = budget.method
-        found = _with_best_bias(operator, budget, found, is_uniform)
+        best = _with_best_bias(operator, budget, found._replace(failure=""), is_uniform)
+        found = best._replace(failure=best.failure or found.failure)
         budget.method = method
         classes = recurrent_classes(operator.policy_rows(found.policy)[0])
     bias = normalised_bias(operator, found, classes, budget)

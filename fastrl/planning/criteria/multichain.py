@@ -36,7 +36,7 @@ def multichain_gains(operator: ExplicitOperator, budget: Budget, tol: float, sta
 def _choose_components(
     operator: ExplicitOperator, components: EndComponents, found: Gains, budget: Budget, tol: float
 ) -> Gains:
-    """It is a total-reward problem, in which only stopping in a component pays. It is solved with each bound on the gains."""
+    """A total-reward problem in which only stopping in a component pays, solved with each bound on the gains."""
     unpaid = operator.variant(operator.structure, np.zeros(operator.structure.n_pairs))
     # A gain is a mean of the components' gains, whether or not the proofs below close.
     least = found.lower.min()

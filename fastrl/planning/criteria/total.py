@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Ints
+from fastrl.core.arrays import Floats, Ints
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.total import TotalCertificate
+from fastrl.planning.criteria.anchoring import Step, anchored_step
 from fastrl.planning.criteria.answers import make_solution, proved
 from fastrl.planning.criteria.in_order import solve_in_order
 from fastrl.planning.criteria.must_end import only_sure_endings
@@ -21,10 +24,15 @@ from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
-from fastrl.planning.engine.problem import Method, Problem
-from fastrl.planning.methods.auto import AUTO
+from fastrl.planning.engine.problem import Goal, Method, Problem
+from fastrl.planning.engine.reductions import Reduction, Shown
+from fastrl.planning.methods.auto import AUTO, AutoForSeries, auto
 from fastrl.planning.methods.policy_iteration import POLICY_EVALUATION
 from fastrl.planning.solution import Solution
+
+_STRAYING_SWEEPS = 500  # after which a span that is still above the rewards shows that `auto` has strayed
+_FEW_STATES = 2000  # whose chains are all eliminated accurately
+_STOPPING = 2.0**-13, 2.0**-24  # see `anchored_step`
 
 
 class Totals(NamedTuple):
@@ -48,6 +56,7 @@ def total_values(
     elif method in (AUTO, POLICY_EVALUATION):
         found = solve_in_order(operator, budget)
         if found:
+            budget.method = "gauss_seidel" if method is AUTO else method.name
             return Totals(found.bounds, operator.action_ids(found.policy), "")
     try:
         reduction = TotalReduction(operator, budget)
@@ -57,11 +66,37 @@ def total_values(
         return Totals(unknown, operator.action_ids(operator.first_policy()), str(reason))
     if only_if_finite and not reduction.is_finite:
         return None
+    if method is AUTO:
+        method = Method(AUTO.name, partial(_with_a_way_back, shown=reduction))
     problem = TotalProblem(operator=reduction.operator, method=method, tol=budget.settings.tol, reduction=reduction)
     outcome = iterate(from_users_start(problem, budget), budget)
     return Totals(
         reduction.expand_bounds(outcome.bounds), reduction.expand_policy(outcome.backup.policy), outcome.failure
     )
+
+
+def _with_a_way_back(operator: MeteredOperator, values: Floats, goal: Goal, shown: Reduction) -> Iterator[Backup]:
+    """`auto`, unless it strays among policies that take so long to end that they cannot be evaluated.
+
+    Then it starts again with a few discounted steps, in which no policy can do that, and which leave a good one.
+    """
+    budget = operator.budget
+    most_backups = budget.backups + _STRAYING_SWEEPS * max(operator.n_states, _FEW_STATES)
+    for backup in auto(operator, values, goal):
+        yield backup
+        if budget.backups > most_backups and backup.residual.span > operator.space.largest(
+            operator.rows.rewards[backup.policy]
+        ):
+            break
+    values = operator.space.zeros()
+    method = Method(AUTO.name, AutoForSeries())
+    for stopping in _STOPPING:
+        step = Step(method, stopping, roughness=0.1, least_span=0.0)
+        values = anchored_step(operator, values, 0.0, step, Shown(shown, width=math.inf))
+        values -= values[-1]
+        backup = operator.greedy_backup(values)
+        yield backup
+    yield from auto(operator, backup.values, goal)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

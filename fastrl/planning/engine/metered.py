@@ -39,9 +39,12 @@ class MeteredOperator:
         assert self.explicit is not None, "this method needs an operator that offers its rows"
         return self.explicit
 
-    def greedy_backup(self, values: Floats) -> Backup:
+    def greedy_backup(self, values: Floats, out: Floats | None = None) -> Backup:
         """Tv. The policy in use becomes greedy for v, and keeps its actions where they tie."""
-        out = self._next_output(values)
+        if out is None:
+            out = self._next_output(values)
+        else:
+            self.charge(self.n_states)
         residual = self.base.greedy_backup(values, out, self.policy)
         if residual.switched:
             self._policy_operator = None

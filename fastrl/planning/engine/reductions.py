@@ -83,3 +83,22 @@ class Auxiliary(Reduction):
 
     def expand_width(self, width: float) -> float:
         return self._width
+
+
+class Shown(Reduction):
+    """Another reduction, with values that were set aside, or with the width of bounds that were found earlier."""
+
+    def __init__(self, before: Reduction, set_aside: Floats | float = 0.0, width: float | None = None) -> None:
+        super().__init__(before.operator)
+        self._before = before
+        self._set_aside = set_aside
+        self._width = width
+
+    def expand_values(self, values: Floats) -> Floats:
+        return self._before.expand_values(self._set_aside + values)
+
+    def expand_policy(self, policy: Ints) -> Ints:
+        return self._before.expand_policy(policy)
+
+    def expand_width(self, width: float) -> float:
+        return self._before.expand_width(width if self._width is None else self._width)

@@ -15,7 +15,7 @@ from fastrl.planning.graph.successors import successors
 
 
 def merge_plateaus(operator: ExplicitOperator, values: Floats, gap: float) -> Quotient:
-    """Neighbours by a free pair are merged if their values differ by under the share `gap`. So are the loops that form."""
+    """Merge the neighbours by a free pair whose values differ by under the share `gap`, and the loops that form."""
     from scipy.sparse.csgraph import connected_components
 
     size = operator.n_states

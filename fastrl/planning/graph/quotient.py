@@ -78,7 +78,7 @@ def _renumbered(rows: Rows, node: Ints, sink: int) -> Rows:
 def merge(
     old: ExplicitOperator, components: EndComponents, stop_rewards: Floats | float | None, ended: Bools
 ) -> Quotient:
-    """Each end component becomes one node, which may stop if there are rewards for that. What has `ended` is the sink."""
+    """Each end component becomes one node, which may stop if it has a reward for that. The `ended` are the sink."""
     states = np.arange(old.n_states)
     leaders = np.full(components.number + 1, old.n_states)  # each component's first state; the last slot is for -1
     np.minimum.at(leaders, components.label, states)

@@ -17,6 +17,7 @@ from fastrl.linalg.space import SAMPLE_SIZE
 from fastrl.models.structure import DenseStructure
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Goal, Method
+from fastrl.planning.engine.spread import Spread
 from fastrl.planning.graph.backward_order import backward_order
 from fastrl.planning.graph.successors import model_components, neighbourhood
 from fastrl.planning.methods.by_components import solve_components
@@ -31,6 +32,7 @@ Stage: TypeAlias = Generator[Backup, None, Backup]
 _SMALL_WORK = 5e5  # nanoseconds for a greedy backup, below which solving costs less than measuring a rate
 _MOST_SHARING = 8  # pairs for each row; updating one state at a time gives up what sharing them saves
 _LARGEST_COMPONENT = 1 / 16  # of the states, up to which the components are solved one at a time
+_ROUGH_START = 10  # times the largest reward
 _GRAPH_WORK = 8.0  # nanoseconds for a transition, to find the components and an order
 _ROUND = 8  # policies. Unless the least span of a round falls to this share of the last one's,
 _PROGRESS = 0.7
@@ -45,6 +47,10 @@ def auto(operator: MeteredOperator, values: Floats, goal: Goal, evaluator: Evalu
     backup = operator.greedy_backup(values)
     yield backup
 
+    if is_warm and _is_worse_than_none(operator, backup):
+        is_warm = False
+        backup = operator.greedy_backup(operator.space.zeros())
+        yield backup
     if is_warm:
         backup = yield from _repair(operator, backup, goal, largest_share=0.25)
     rate = 1.0
@@ -83,6 +89,15 @@ def _may_reorder(operator: MeteredOperator) -> bool:
     structure = operator.explicit.structure
     is_mostly_dense = 2 * structure.facts.longest > operator.n_states and isinstance(structure, DenseStructure)
     return len(structure.row) <= _MOST_SHARING * structure.n_rows and not is_mostly_dense
+
+
+def _is_worse_than_none(operator: MeteredOperator, backup: Backup) -> bool:
+    """Whether a start is so rough that its greedy policies would wander. From 0, the residuals are just the rewards."""
+    sample = operator.space.sample
+    residuals = sample(backup.values) - sample(backup.previous)
+    return Spread.of(residuals).deviation > _ROUGH_START * operator.space.largest(
+        operator.rows.rewards.take(backup.policy)
+    )
 
 
 def _seems_acyclic(operator: MeteredOperator) -> bool:
@@ -167,7 +182,7 @@ def _inexact_policy_iteration(
     operator.budget.method = "policy_iteration"
     forcing = Forcing(operator, goal)
     can_be_helped = _may_reorder(operator) and operator.discount < 1
-    approach = Crawling(operator, goal, evaluator).approach if can_be_helped else evaluator.approach
+    approach = Crawling(operator, evaluator).approach if can_be_helped else evaluator.approach
     spans: list[float] = []
     roughness = 1.0
 

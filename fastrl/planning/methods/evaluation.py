@@ -35,6 +35,7 @@ _NEARBY = 16  # in state numbers
 _FEW_LARGE = 0.1  # the share of the states in large components, below which elimination is likely to be cheapest
 _PATIENCE = 2  # times the next solver's price, that one may spend before it gives way
 _LONG_SOLVE = 800  # sweeps, after which the dearest solver is tried whatever its price
+_FORGETTING = 0.8  # on the price of sweeps while they are not used: one bad policy says little, and a try is cheap
 _LEAST_GAIN = 0.1  # digits that a solver is credited with, so that a failure is dear but not for ever
 _ITERATIVE_ACCURACY = 8 * UNIT  # of the largest value; only elimination resolves small values beyond that
 _MAX_KRYLOV_STEPS = 10 * SWEEPS_PER_SOLVE
@@ -70,7 +71,7 @@ class Evaluator:
     def __init__(self, operator: MeteredOperator, earlier: Evaluator | None = None) -> None:
         """The solvers start at the prices that they had for an `earlier` operator of the same model."""
         self._operator = operator
-        self._spent = earlier._spent if earlier else 0.0  # in sweeps
+        self._spent: float = earlier._spent if earlier else 0.0  # in sweeps
         self._sweeps_are_slow = False
         self._components = _ByComponents(operator)
         self._dear_attempts = 0
@@ -130,6 +131,8 @@ class Evaluator:
         if self._spent < _LONG_SOLVE <= self._spent + attempt.cost and solver is not self._solvers[-1]:
             self._solvers[-1].price = min(self._solvers[-1].price, solver.price / 2)  # it is worth one try
         self._spent += attempt.cost
+        if solver is not self._solvers[0]:
+            self._solvers[0].price *= _FORGETTING
         if attempt.span <= aim:
             solver.price = (solver.price + attempt.cost / digits) / 2
         else:

@@ -43,7 +43,7 @@ def modified_policy_iteration(
 def sweep_while_fast(
     operator: MeteredOperator, backup: Backup, goal: Goal
 ) -> Generator[Backup, None, tuple[Backup, float]]:
-    """Modified policy iteration, for as long as it seems near its end. It also returns the rate at which it was converging."""
+    """Modified policy iteration, for as long as it seems near its end. It also returns its rate of convergence."""
     budget = operator.budget
     budget.method = "modified_policy_iteration"
     forcing = Forcing(operator, goal)

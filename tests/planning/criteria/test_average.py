@@ -1,9 +1,13 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv
+from scipy import optimize, sparse
 
 import fastrl
 from fastrl import problems
-from fastrl.bench import instances
+from fastrl.bench import families, instances
 from fastrl.bench.checks import build
 from tests import exact
 from tests.cases import HARD, assert_encloses, assert_proved, from_pairs, hard_model, hard_names, real_case
@@ -29,7 +33,9 @@ def test_gains_against_exact_fractions(seed):
     solution = fastrl.solve_average(model)
     truth = exact.optimum(pairs, size, lambda chosen: exact.laurent(chosen)[0], minimize)
     for gains in truth, exact.laurent(exact.taken(pairs, solution.policy))[0]:
-        exact.assert_between(solution.lower - 1e-100, gains, solution.upper + 1e-100)
+        own_error = Fraction(1, 10**100)  # of the reference
+        for low, gain, high in zip(solution.lower.tolist(), gains, solution.upper.tolist(), strict=True):
+            assert low <= gain + own_error and gain - own_error <= high
     scale = max(abs(pair["r"]) for pair in pairs)
     assert solution.error_bound <= 1e-6 * max(*map(abs, truth), 1e-6 * scale)  # a gain of 0 is proved only to rounding
     np.testing.assert_allclose(solution.q_values()[range(size), solution.policy], solution.bias, atol=1e-5 * scale)
@@ -63,3 +69,130 @@ def test_factored_models(monkeypatch):
     with pytest.raises(fastrl.ConvergenceError, match="differ from state to state") as caught:
         fastrl.solve_average(multichain)
     assert_encloses(caught.value.solution, [0, 1, 2])
+
+
+@pytest.mark.parametrize("seed", range(250))
+def test_the_policy_has_the_best_bias_and_that_is_0_at_the_first_state_of_each_class(seed):
+    pairs, size = exact.random_pairs(seed, [[0, 1], [0, 0, 1, -1, 2], [1, 1, 1, 0, 3]][seed % 3])
+    if seed % 2:  # certain moves make many exact ties
+        pairs = [pair | {"next": [(pair["next"][0][0], 1.0)]} for pair in pairs]
+    scale = max(abs(pair["r"]) for pair in pairs) or 1.0
+    solution = fastrl.solve_average(from_pairs(pairs, size, 1))
+    every = [np.array(exact.laurent(chosen), float) / scale for chosen in exact.policies(pairs, size)]
+    best_gain = np.max([gain for gain, _ in every], axis=0)
+    best_bias = np.max([bias for gain, bias in every if (gain > best_gain - 1e-12).all()], axis=0)
+    chosen = exact.taken(pairs, solution.policy)
+    np.testing.assert_allclose(np.array(exact.laurent(chosen), float) / scale, [best_gain, best_bias], atol=1e-6)
+    reach, recurrent = exact.recurrent_classes(chosen)
+    assert all(solution.bias[reach[state].argmax()] == 0 for state in recurrent)
+
+
+def gain_by_linear_program(listed):
+    """The best long-run shares of the pairs, among those whose flows balance."""
+    own = sparse.csr_array((np.ones(len(listed.R)), (np.arange(len(listed.R)), listed.s_indices)))
+    constraints = sparse.vstack([np.ones((1, len(listed.R))), (listed.P - own).T])
+    accuracy = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+    found = optimize.linprog(-listed.R, A_eq=constraints, b_eq=np.eye(1, listed.n_states + 1)[0], options=accuracy)
+    assert found.status == 0, found.message
+    return -found.fun
+
+
+def from_rates(successors, rates, R, states, actions):
+    """Uniformised, with the rewards as they are."""
+    staying = 1.0 - rates.sum(axis=1) / rates.sum(axis=1).max()
+    chances = np.column_stack([rates / rates.sum(axis=1).max(), staying])
+    P = instances.from_successors(np.column_stack([successors, states]), chances, states[-1] + 1)
+    return instances.Instance(R, P, states, actions, 1.0)
+
+
+def queue(rng):
+    size = int(rng.integers(5, 300))
+    jobs, speed = instances.all_pairs(size, 3)
+    successors = np.column_stack([np.minimum(jobs + 1, size - 1), np.maximum(jobs - 1, 0)])
+    rates = np.column_stack([np.full(len(jobs), rng.uniform(0.3, 1.2)), (speed + 1) / 3])
+    return from_rates(successors, rates, -jobs - rng.uniform(0, 50) * speed, jobs, speed)
+
+
+def tandem(rng):
+    side = int(rng.integers(3, 25))
+    state, admits = instances.all_pairs(side * side, 2)
+    first, second = np.divmod(state, side)
+    admitted = admits * (first < side - 1)
+    passed_on = (first > 0) & (second < side - 1)
+    successors = np.column_stack([state + side * admitted, state - (side - 1) * passed_on, state - (second > 0)])
+    rates = np.tile(rng.uniform(0.5, 1.5, 3), (len(state), 1))
+    return from_rates(successors, rates, rng.uniform(5, 60) * admitted - first - 1.5 * second, state, admits)
+
+
+def grid(rng):
+    shape = (int(rng.integers(3, 20)),) * 2 if rng.random() < 0.5 else (int(rng.integers(3, 8)),) * 3
+    state, move = instances.all_pairs(np.prod(shape), 2 * len(shape))
+    steps = np.vstack([np.eye(len(shape), dtype=int), -np.eye(len(shape), dtype=int)])
+    cells = np.array(np.unravel_index(state, shape))[:, :, None] + steps.T[:, None, :]
+    rates = np.eye(len(steps))[move] + rng.choice([0.0, 0.01, 0.2])
+    return from_rates(
+        np.ravel_multi_index(cells, shape, mode="clip"), rates, rng.random(state[-1] + 1)[state], state, move
+    )
+
+
+def chain(rng):
+    size = int(rng.integers(5, 60))
+    state, action = instances.all_pairs(size, 2)
+    successors = np.column_stack([(state + 1) % size, rng.integers(size, size=len(state))])
+    rates = 10.0 ** rng.uniform(-3, 0, successors.shape)
+    return from_rates(successors, rates, rng.normal(size=len(state)) + 1, state, action)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("family", [queue, tandem, grid, chain])
+def test_queues_grids_and_chains_against_a_linear_program(family, seed):
+    listed = family(np.random.default_rng(seed))
+    solution = fastrl.solve_average(build(listed), max_iterations=300)
+    assert solution.gain == pytest.approx(gain_by_linear_program(listed), rel=2e-6)
+
+
+@pytest.mark.parametrize("wear", [1e-3, 1e-5, 1e-7])
+@pytest.mark.parametrize("ordering", [1, 1e3])
+def test_a_machine_whose_rates_lie_far_apart(wear, ordering):
+    """It wears through ten levels and then fails (10), unless an overhaul (11) is ordered."""
+    state, orders = instances.all_pairs(12, 2)
+    is_working = state < 10
+    successors = np.where(is_working, np.where(orders, 11, state + 1), 0)
+    rates = np.where(is_working, np.where(orders, ordering, wear), np.where(state == 10, 0.001, 0.05))
+    R = np.where(is_working, (1 - orders) * (1 - 0.05 * state), np.where(state == 10, -20, -10))
+    by_limit = [(R[: 2 * n : 2].sum() / wear - 200) / (n / wear + 1 / ordering + 20) for n in range(1, 10)]
+    solution = fastrl.solve_average(build(from_rates(successors[:, None], rates[:, None], R, state, orders)))
+    assert_proved(solution, np.full(12, max(by_limit)), slack=1e-12)
+
+
+@pytest.mark.parametrize("size", [6, 11, 40, 2000])
+def test_river_swim(size):
+    solution = fastrl.solve_average(build(families.river_swim(size)), max_iterations=100)
+    assert_proved(solution, np.full(size, 6 / 7 / (1 - 7.0**-size)), slack=1e-14)
+
+
+def test_a_task_that_ends_has_gain_0_and_is_still_done_well():
+    solution = fastrl.solve_average(build(families.mountain_car(35)))
+    assert not solution.lower.any() and not solution.upper.any()
+    lake = fastrl.SparseMDP.from_gymnasium(FrozenLakeEnv(), 1)
+    assert fastrl.evaluate_policy(lake, fastrl.solve_average(lake).policy).values[0] == pytest.approx(14 / 17)
+
+
+@pytest.mark.parametrize("listing_bytes", [0, 2**25, 2**40])
+def test_a_factored_queue_that_mixes_slowly_however_large_its_listing(listing_bytes, monkeypatch):
+    listed = instances.queue(300)
+    chance = [listed.P]
+    model = fastrl.PostDecisionMDP(300, 3, lambda s, a: (3 * s + a, -s - np.array([0.0, 2.0, 6.0])[a]), chance, 1)
+    monkeypatch.setattr(fastrl.PostDecisionMDP, "expanded_bytes", lambda self: listing_bytes)
+    solution = fastrl.solve_average(model, max_iterations=100)
+    assert solution.gain == pytest.approx(gain_by_linear_program(listed), rel=2e-6)
+
+
+@pytest.mark.parametrize("limit", range(1, 25, 3))
+def test_a_solve_that_is_cut_short_carries_a_gain_within_the_rewards(limit):
+    listed = instances.tandem(60)
+    with pytest.raises(fastrl.ConvergenceError, match=f"max_iterations={limit}") as caught:
+        fastrl.solve_average(build(listed), max_iterations=limit, tol=1e-12)
+    carried = caught.value.solution
+    assert listed.R.min() <= carried.lower.min() and carried.upper.max() <= listed.R.max()
+    assert_encloses(carried, fastrl.solve_average(carried.model).gain, slack=1e-6)

@@ -7,6 +7,8 @@ import pytest
 
 import fastrl
 from fastrl import problems
+from fastrl.bench import families
+from fastrl.bench.checks import build
 from tests import exact
 from tests.cases import assert_encloses, assert_proved, from_pairs, hard_model
 from tests.stock import post_decision_pair
@@ -44,3 +46,18 @@ def test_finite_horizons_on_hard_and_factored_models():
     assert len(factored.to_frame()) == 9 * factored.model.n_states
     with pytest.raises(fastrl.ModelError, match='keep="first"'):
         fastrl.solve_finite(problems.car_rental(), 10**10)
+
+
+@pytest.mark.parametrize("keep", ["all", "first"])
+def test_values_that_are_mostly_0_take_one_pass(keep):
+    listed = families.river_swim(60, discount=0.9)
+    plan = fastrl.solve_finite(build(listed), 12, keep=keep)
+    assert plan.backups == 12 * 60
+    P = np.vectorize(Fraction, otypes=[object])(listed.P.toarray())
+    P /= P.sum(axis=1, keepdims=True)
+    values = np.zeros(60, object)
+    for time in reversed(range(12)):
+        values = (np.array([*map(Fraction, listed.R)]) + Fraction(0.9) * (P @ values)).reshape(60, 2).max(axis=1)
+        if keep == "all" or time == 0:
+            exact.assert_between(plan.lower[time], values, plan.upper[time])
+    assert (plan.upper[0] - plan.lower[0] <= 1e-12 * plan.values[0] + 1e-300).all()
