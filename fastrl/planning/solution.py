@@ -230,6 +230,7 @@ class AverageSolution(Solution):
         return form.sign * form.action_values(form.sign * self.bias) - self.gain[:, None]
 
     def optimal_actions(self) -> Bools:
+        """It raises `ModelError`, since the gain does not single out actions. Compare `q_values()` instead."""
         raise ModelError("the gain does not single out actions, as any detour is forgotten; compare q_values()")
 
     def to_frame(self) -> pandas.DataFrame:

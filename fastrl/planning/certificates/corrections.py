@@ -3,9 +3,6 @@
 With the residuals d of v for rewards, every policy that ends earns its own worth less v. So if
 w ≥ d + E[w] for every pair, no policy is worth more than v + w. The residuals' signs cancel on the way, so this
 proves what float64 can hold of v, even where a policy takes 1e14 steps. Lower bounds are the same, negated.
-
-Where ties are so near that a policy could linger for 1e30 steps, even w's rounding adds up. But if
-v + w is exactly level on a set of states, free moves within it need no margin at all. So such sets are merged.
 """
 
 from __future__ import annotations
@@ -23,9 +20,7 @@ from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.certificates.residuals import enclose_residuals
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.metered import Backup, MeteredOperator
-from fastrl.planning.graph.plateaus import merge_plateaus
 from fastrl.planning.graph.quotient import only_policy
-from fastrl.planning.graph.reachability import make_proper
 from fastrl.planning.methods.policy_iteration import policy_iteration
 
 _MAX_ROUNDS = 200  # of policy iteration on w
@@ -74,22 +69,6 @@ def upper_bound(operator: ExplicitOperator, budget: Budget, values: Floats, poli
     """It is infinite unless it is within about `most` of the values."""
     residuals = enclose_residuals(operator, values).high
     return round_up(values + _proved_sums(operator, budget, residuals, policy.copy(), most))
-
-
-def upper_bound_by_plateaus(
-    operator: ExplicitOperator, budget: Budget, values: Floats, gap: float, most: Floats
-) -> Floats:
-    """As `upper_bound`, with the neighbours merged whose values differ by under the share `gap`."""
-    merged = merge_plateaus(operator, values, gap)
-    size = merged.operator.n_states
-    level = np.full(size, -np.inf)
-    np.maximum.at(level, merged.node, values)
-    allowed = np.zeros(size)
-    np.maximum.at(allowed, merged.node, most)
-    greedy = merged.operator.first_policy()
-    merged.operator.full_backup(level, np.empty(size), greedy)
-    policy = make_proper(merged.operator.structure, greedy)
-    return upper_bound(merged.operator, budget, level, policy, allowed)[merged.node]
 
 
 def _proved_sums(

@@ -14,7 +14,7 @@ import numpy as np
 
 from fastrl.core.arrays import TINY, UNIT, Floats, Ints
 from fastrl.linalg.rounding import round_down, round_up
-from fastrl.planning.certificates.corrections import accumulate, lower_bound, upper_bound, upper_bound_by_plateaus
+from fastrl.planning.certificates.corrections import accumulate, lower_bound, upper_bound
 from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
 from fastrl.planning.engine.bounds import WORST_ACCURACY, Bounds
 from fastrl.planning.engine.certificate import Certificate
@@ -27,12 +27,12 @@ _SHORTEST_RETRY = 0.25
 _LONGEST_RETRY = 1e-3
 _HOPELESS = 1e-2  # of the largest value; a w beyond this will prove nothing of use,
 _MOST_STEPS = 1e9  # unless it is within this many margins, as for a rough candidate
-_PLATEAU_GAPS = 1e-6, 1e-4  # shares of the tolerance, to try in turn
 
 
 class TotalCertificate(Certificate):
     """The sink is the last state. The bounds cost about as much as a solve."""
 
+    leaves_ties = False  # whether to spare the sharp bounds where near-ties seem to defeat the plain ones
     _bounds: Bounds | None = None
     _typical_size: float | None = None
 
@@ -58,19 +58,16 @@ class TotalCertificate(Certificate):
 
     def sharp_bounds(self) -> Bounds:
         bounds = self.bounds()
-        if self.is_narrow(bounds):
+        if self.is_narrow(bounds) or (self.leaves_ties and bounds.width == math.inf):
             return bounds
         operator = self.operator
         problem = operator.rows, operator.budget, bounds.values
         policy = self.backup.policy
         most = self.tol * np.abs(bounds.values) + max(self.error_tolerance(), WORST_ACCURACY * self.span)
         lower = lower_bound(*problem, policy)
-        bounds = bounds.narrowed(operator.space, lower, upper_bound(*problem, policy, most))
-        for gap in _PLATEAU_GAPS:
-            if (bounds.upper - bounds.values <= most).all():
-                break
-            bounds = bounds.narrowed(operator.space, lower, upper_bound_by_plateaus(*problem, gap * self.tol, most))
-        return bounds
+        if np.isinf(lower).any():  # the policy lingers, and no upper bound would make up for that
+            return bounds
+        return bounds.narrowed(operator.space, lower, upper_bound(*problem, policy, most))
 
     def is_promising(self) -> bool:
         return self.span <= self.span_tolerance(at_floor=False)

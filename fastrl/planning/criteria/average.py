@@ -68,6 +68,9 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
             found, operator = _without_constant(form, given, budget, found, constant) or (found, operator)
         if found.failure:
             found = _within_rewards(found, *_find_range(form, given, budget, operator.action_ids(found.policy)))
+        is_narrow = found.upper - found.lower <= settings.tol * np.maximum(found.lower, -found.upper)
+        if is_narrow.all() and not budget.ran_out(found.failure):
+            found = found._replace(failure="")  # what failed, such as a component that is never entered, did no harm
         solution = _solution(found, operator.action_ids(found.policy), budget)
         return proved(solution, _ROUNDING_FAILURE if found.failure == ROUNDING_FAILURE else found.failure, budget)
 
@@ -104,7 +107,14 @@ def _constant_in_rewards(found: Gains, operator: BellmanOperator, tol: float) ->
         return 0.0
     least = float(found.lower.min())
     greatest = float(found.upper.max())
-    deviation = Spread.of(operator.space.sample(found.bias)).deviation
+    space = operator.space
+    deviation = Spread.of(space.sample(found.bias)).deviation
+    if not Spread(least, deviation).needs_centring(operator.rounding, tol):
+        return 0.0
+    # The bias may be level only because many states tie. The rewards then tell that there is no large constant.
+    rewards = space.zeros()
+    operator.policy_operator(found.policy)(space.zeros(), rewards)
+    deviation = max(deviation, Spread.of(space.sample(rewards)).deviation)
     if not Spread(least, deviation).needs_centring(operator.rounding, tol):
         return 0.0
     margin = 2 * (greatest - least) + deviation  # so that the gain that is left has a size to be proved against

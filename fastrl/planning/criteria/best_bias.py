@@ -11,15 +11,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Bools, Floats, Ints
-from fastrl.linalg.chain_solver import ChainSolver, Equations
+from fastrl.core.arrays import UNIT, Bools
 from fastrl.linalg.components import recurrent_classes
 from fastrl.models.operator import BellmanOperator, ExplicitOperator
 from fastrl.planning.certificates.residuals import enclose_residuals, greatest_by_run
 from fastrl.planning.criteria.gains import Gains, component_gains
-from fastrl.planning.criteria.total import TotalProblem
+from fastrl.planning.criteria.total import TotalProblem, solve_to_the_sink
 from fastrl.planning.engine.budget import Budget
-from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.reductions import Auxiliary
 from fastrl.planning.graph.end_components import EndComponents, end_components, maximal_end_components
 from fastrl.planning.graph.quotient import merge, quotient, unmerge
@@ -80,7 +78,8 @@ def best_bias(operator: ExplicitOperator, found: Gains, is_inside: Bools, budget
 
     # What each pair earns beyond the gain, less what it gives up in h. Where it may stay, the best earn exactly 0.
     earnings = residuals - np.where(may_stay, own_gain[states], gain[states])
-    critical = end_components(operator.pairs, may_stay & (is_in_use | (earnings >= -tie[states])))
+    is_kept_up = is_in_use & is_recurrent[states]
+    critical = end_components(operator.pairs, may_stay & (is_kept_up | (earnings >= -tie[states])))
     shown = _shown(operator, found)
     means = _least_means(operator, critical, found, budget, shown)
     if budget.ran_out(means.failure):
@@ -91,7 +90,7 @@ def best_bias(operator: ExplicitOperator, found: Gains, is_inside: Bools, budget
     loops = critical._replace(inside=critical.inside[allowed.origin])
     merged = merge(allowed.operator, loops, -means.lower, np.zeros(operator.n_states, np.bool_))
     journey = TotalProblem(operator=merged.operator, method=AUTO, tol=budget.settings.tol, reduction=shown)
-    _, last, _, failure = iterate(journey, budget)
+    _, last, _, failure = solve_to_the_sink(journey, budget)
     exits = merged.origin[last.policy]
     policy = unmerge(operator.structure, critical, allowed.origin[exits[exits >= 0]], means.policy)
     return found._replace(bias=found.bias + last.values[merged.node], policy=policy, failure=failure)
@@ -118,14 +117,3 @@ def _least_means(
     means = component_gains(unpaid, critical, budget, budget.settings.tol, shown=shown)
     levels = highest - ((means.lower + means.upper) / 2 - lift) * depths.any()
     return means._replace(lower=levels, upper=levels, policy=np.where(is_member, means.policy, found.policy))
-
-
-def normalised_bias(operator: ExplicitOperator, found: Gains, classes: Ints, budget: Budget) -> Floats:
-    """With 0 at the first state of each closed class. The bias need only be right within those."""
-    is_recurrent = classes >= 0
-    bias = found.bias - found.bias[np.where(is_recurrent, classes, classes.max())]
-    rows, rewards = operator.policy_rows(found.policy)
-    equations = Equations.of(rows, rewards - (found.lower + found.upper) / 2, 1.0)
-    solver = ChainSolver(lambda: budget.expired(operator.space))
-    budget.backups += solver.solve(equations, bias, found.upper - found.lower)
-    return bias

@@ -17,12 +17,12 @@ from fastrl.linalg.components import recurrent_classes
 from fastrl.models.operator import BellmanOperator, ExplicitOperator
 from fastrl.models.reward_sums import RewardErrors
 from fastrl.planning.certificates.average import GainCertificate, Rebasing
-from fastrl.planning.certificates.residuals import enclose_residuals, greatest_by_run
+from fastrl.planning.certificates.residuals import Enclosure, enclose_residuals, greatest_by_run
 from fastrl.planning.criteria.anchoring import Step, anchored_step
-from fastrl.planning.engine.bounds import ROUNDING_FAILURE
+from fastrl.planning.engine.bounds import ROUNDING_FAILURE, WORST_ACCURACY
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.certificate import Certificate
-from fastrl.planning.engine.loop import Outcome, iterate
+from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import GaveUp, Goal, Method, Problem
 from fastrl.planning.engine.reductions import Reduction, Shown
@@ -64,7 +64,7 @@ def uniform_gain(
     """It needs no graph analysis, and closes only if every state has the same gain. The bounds are by state."""
     size = operator.n_states
     problem = GainProblem.of(operator, tol, Reduction(operator), start, Segments(np.array([0, size])), objection)
-    found = _gains(iterate(problem, budget))
+    found = _solve(problem, budget)
     return found._replace(lower=found.lower.repeat(size), upper=found.upper.repeat(size))
 
 
@@ -124,7 +124,7 @@ def _iterated_gains(
     reduction = shown or _WithinComponents(inner, operator)
 
     def solve(form: ExplicitOperator, start: Floats | None) -> Gains:
-        return _gains(iterate(GainProblem.of(form, tol, reduction, start, segments, lambda _: ""), budget))
+        return _solve(GainProblem.of(form, tol, reduction, start, segments, lambda _: ""), budget)
 
     found = solve(inner.operator, None if start is None else start[members])
     if found.failure in (ROUNDING_FAILURE, TOO_SLOW):
@@ -151,11 +151,35 @@ def _with_milder_penalties(
     return found
 
 
-def _gains(outcome: Outcome) -> Gains:
-    problem = outcome.problem
-    assert isinstance(problem, GainProblem)
-    bias = problem.segments.centred(problem.coarse_bias + outcome.backup.previous)
-    return Gains(outcome.bounds.lower, outcome.bounds.upper, bias, outcome.backup.policy, outcome.failure)
+def _solve(problem: GainProblem, budget: Budget) -> Gains:
+    last, backup, bounds, failure = iterate(problem, budget)
+    assert isinstance(last, GainProblem)
+    bias = last.segments.centred(last.coarse_bias + backup.previous)
+    found = Gains(bounds.lower, bounds.upper, bias, backup.policy, failure)
+    if failure == ROUNDING_FAILURE and last.rebasing:
+        return _with_own_upper_bias(found, last, last.rebasing, backup, budget)
+    return found
+
+
+def _with_own_upper_bias(found: Gains, problem: GainProblem, rebasing: Rebasing, last: Backup, budget: Budget) -> Gains:
+    """The bias fits the low ends of the rebased rewards, so the widest of them sets the upper bound.
+
+    With a bias that fits the high ends, each counts only as often as it is earned.
+    """
+    stated, (_, high) = rebasing
+    hopeful = replace(
+        problem,
+        operator=stated.variant(stated.structure, high),
+        start=last.previous.copy(),
+        policy=last.policy.copy(),
+        rebasing=Rebasing(stated, Enclosure(high, high)),
+    )
+    _, _, bounds, failure = iterate(hopeful, budget)
+    upper = np.minimum(found.upper, bounds.upper)
+    allowed = max(problem.tol, WORST_ACCURACY) * np.maximum(found.lower, -upper)
+    if (upper - found.lower <= np.minimum(allowed, problem.tol * np.abs(upper).max())).all():
+        return found._replace(upper=upper, failure="")
+    return found._replace(upper=upper, failure=failure if budget.ran_out(failure) else found.failure)
 
 
 @dataclass

@@ -18,10 +18,10 @@ from fastrl.planning.criteria.best_bias import (
     best_bias,
     best_bias_of_uniform_gain,
     may_have_ties,
-    normalised_bias,
 )
 from fastrl.planning.criteria.gains import Gains, uniform_gain
 from fastrl.planning.criteria.multichain import multichain_gains
+from fastrl.planning.criteria.policy_bias import policy_bias
 from fastrl.planning.criteria.total import total_values
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.graph.end_components import maximal_end_components
@@ -53,14 +53,14 @@ def listed_gains(operator: ExplicitOperator, budget: Budget, start: Floats | Non
     if is_uniform and has_one_class:
         spans = _TIE_SPANS_OF_SMALL_MODELS if operator.work <= _SMALL_WORK else TIE_SPANS_OF_LARGE_MODELS
         if not (has_choice and may_have_ties(operator, found, spans)):
-            return found._replace(bias=found.bias - found.bias[classes.max()])
+            return found._replace(bias=policy_bias(operator, found, classes, budget, is_complete=True))
     if has_choice:
         method = budget.method
         best = _with_best_bias(operator, budget, found._replace(failure=""), is_uniform)
         found = best._replace(failure=best.failure or found.failure)
         budget.method = method
         classes = recurrent_classes(operator.policy_rows(found.policy)[0])
-    bias = normalised_bias(operator, found, classes, budget)
+    bias = policy_bias(operator, found, classes, budget, is_complete=False)
     failure = found.failure or (budget.reason_to_stop(operator.space) if budget.expired(operator.space) else "")
     return found._replace(bias=bias, failure=failure)
 
@@ -117,10 +117,9 @@ def _with_best_bias(operator: ExplicitOperator, budget: Budget, found: Gains, is
         worth = multichain_gains(chain, budget, tol / 4, proposed.bias)
     if budget.ran_out(worth.failure):
         return found._replace(failure=worth.failure)
-    may_be_zero = (found.lower <= 0) & (found.upper >= 0)  # then only rounding kept the old bounds apart
-    allowed = np.where(
-        may_be_zero, _ROUNDING_WIDTHS * (found.upper - found.lower), tol * np.maximum(worth.lower, -found.upper)
-    )
+    widths = found.upper - found.lower
+    is_at_floor = widths > tol * np.maximum(found.lower, -found.upper)  # only rounding kept the old bounds apart
+    allowed = np.where(is_at_floor, _ROUNDING_WIDTHS * widths, tol * np.maximum(worth.lower, -found.upper))
     if (found.upper - worth.lower <= allowed).all():
         return Gains(worth.lower, found.upper, worth.bias, proposed.policy, "")
     return found

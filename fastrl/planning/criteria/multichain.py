@@ -10,9 +10,9 @@ import numpy as np
 from fastrl.core.arrays import Floats
 from fastrl.models.operator import ExplicitOperator
 from fastrl.planning.criteria.gains import Gains, component_gains
-from fastrl.planning.criteria.total import TotalProblem
+from fastrl.planning.criteria.total import TotalProblem, solve_to_the_sink
 from fastrl.planning.engine.budget import Budget
-from fastrl.planning.engine.loop import Outcome, iterate
+from fastrl.planning.engine.loop import Outcome
 from fastrl.planning.engine.reductions import Auxiliary
 from fastrl.planning.graph.end_components import EndComponents, maximal_end_components
 from fastrl.planning.graph.quotient import Quotient, merge, unmerge
@@ -47,7 +47,7 @@ def _choose_components(
         merged = merge(unpaid, components, gains, np.zeros(operator.n_states, np.bool_))
         shown = Auxiliary(merged.operator, found.bias, actions, float((found.upper - found.lower).max()))
         problem = TotalProblem(operator=merged.operator, method=AUTO, tol=tol, reduction=shown, start=start)
-        return merged, iterate(problem, budget)
+        return merged, solve_to_the_sink(problem, budget)
 
     method = budget.method
     _, hopeful = choose(found.upper, None)

@@ -27,6 +27,9 @@ class Goal(Protocol):
         """What to add to the values, to bring them below the true ones."""
 
 
+Run = Callable[[MeteredOperator, Floats, Goal], Iterator[Backup]]
+
+
 class Method(NamedTuple):
     """A way to improve a candidate.
 
@@ -35,7 +38,7 @@ class Method(NamedTuple):
     """
 
     name: str
-    run: Callable[[MeteredOperator, Floats, Goal], Iterator[Backup]]
+    run: Run
     needs_rows: bool = False  # whether the operator must be explicit
     ends_on_stable_policy: bool = False  # whether only a policy that no longer changes may end it
 

@@ -1,6 +1,6 @@
 """Merging neighbouring states of nearly equal value, in a total-reward problem whose last state is the sink.
 
-That only adds free moves, so it lowers no value.
+That only adds free moves, so it lowers no value. And moves within a node need no margin for rounding.
 """
 
 from __future__ import annotations
@@ -14,13 +14,13 @@ from fastrl.planning.graph.quotient import Quotient, quotient
 from fastrl.planning.graph.successors import successors
 
 
-def merge_plateaus(operator: ExplicitOperator, values: Floats, gap: float) -> Quotient:
-    """Merge the neighbours by a free pair whose values differ by under the share `gap`, and the loops that form."""
+def merge_plateaus(operator: ExplicitOperator, values: Floats, gaps: Floats) -> Quotient:
+    """Merge the neighbours by a free pair whose values differ by under their `gaps`, and the loops that form."""
     from scipy.sparse.csgraph import connected_components
 
     size = operator.n_states
     edges = successors(operator.pairs, _is_free(operator)).to_scipy(size).tocoo()
-    is_level = np.abs(values[edges.row] - values[edges.col]) <= gap * np.abs(values[edges.row])
+    is_level = np.abs(values[edges.row] - values[edges.col]) <= gaps[edges.row]
     edges.data *= is_level & (edges.col != size - 1)
     edges.eliminate_zeros()
     plateau = _by_first_appearance(connected_components(edges, directed=False)[1])

@@ -196,3 +196,60 @@ def test_a_solve_that_is_cut_short_carries_a_gain_within_the_rewards(limit):
     carried = caught.value.solution
     assert listed.R.min() <= carried.lower.min() and carried.upper.max() <= listed.R.max()
     assert_encloses(carried, fastrl.solve_average(carried.model).gain, slack=1e-6)
+
+
+def from_rows(*rows, **options):
+    """Each row is (state, action, {next state: probability}, reward)."""
+    P = np.zeros((len(rows), rows[-1][0] + 1))
+    for pair, (_, _, successors, _) in enumerate(rows):
+        P[pair, list(successors)] = list(successors.values())
+    states, actions, _, rewards = zip(*rows, strict=True)
+    return fastrl.SparseMDP(P, rewards, states, actions, discount=1, **options)
+
+
+def test_the_best_bias_where_most_states_have_the_same():
+    cycle = [(2, 0, {3: 1}, 2), (3, 0, {4: 1}, 2), (4, 0, {2: 1}, 1)]
+    model = from_rows((0, 0, {4: 0.5, 2: 0.5}, 2), (1, 0, {3: 0.25, 4: 0.75}, 2), (1, 1, {3: 1}, 2), *cycle)
+    assert fastrl.solve_average(model).policy[1] == 1
+
+
+def test_the_best_bias_stays_where_leaving_earns_the_same_gain():
+    way_out = [(0, 0, {1: 1}, 1), (0, 1, {3: 1}, -1), (1, 0, {2: 1}, -1), (2, 0, {2: 1}, 2)]
+    model = from_rows(*way_out, (3, 0, {0: 1}, -1), (3, 1, {3: 1}, 2), (4, 0, {4: 1}, 1))
+    assert fastrl.solve_average(model).policy.tolist() == [1, 0, 0, 1, 0]
+
+
+@pytest.mark.parametrize("wear", [1e-7, 1e-10])
+def test_a_tiny_gain_from_large_rewards_that_are_rarely_earned(wear):
+    good = (0, 0, {0: 1 - wear, 1: wear}, 0)
+    worn = [(1, 0, {1: 1 - wear, 2: wear}, 0.1), (1, 1, {0: 1 - wear, 2: wear}, 50.1)]
+    failed = [(2, 0, {2: 1}, 1000), (2, 1, {0: 1 - wear, 2: wear}, 1050)]
+    solution = fastrl.solve_average(from_rows(good, *worn, *failed, minimize=True))
+    assert_proved(solution, np.full(3, 50.1 * wear * (1 - wear) + 1050 * wear**2), slack=1e-12 * wear)
+
+
+def test_the_bias_of_a_stiff_chain():
+    rows = [{3: 5e-10, 0: 1 - 5e-10}, {3: 0.25, 0: 0.25, 1: 0.5}, {1: 0.5, 2: 0.5}, {2: 0.005, 3: 0.995}]
+    rewards = [1000, 1000, 1, 1000]
+    bias = fastrl.solve_average(from_rows(*zip(range(4), [0] * 4, rows, rewards, strict=True))).bias
+    # Each stay in state 2 loses 2 × 999, and there are two of them for each stay in state 0.
+    np.testing.assert_allclose(bias, [0, -1998, -3996, -3996], rtol=1e-5)
+
+
+@pytest.mark.parametrize("side", [20, 40])
+def test_a_slippery_grid_with_absorbing_cells_of_different_gains(side):
+    rng = np.random.default_rng(2)
+    cells = np.arange(side * side)
+    absorbs = rng.random(len(cells)) < 0.01
+    pay = np.where(absorbs, rng.integers(1, 5, len(cells)), -1.0)
+    moves = []
+    for step in (0, 1), (0, -1), (1, 0), (-1, 0):
+        target = np.ravel_multi_index(np.add(np.divmod(cells, side), np.c_[list(step)]), (side, side), mode="clip")
+        moves.append(sparse.eye_array(len(cells), format="csr")[np.where(absorbs, cells, target)])
+    P = sparse.vstack([0.8 * move + 0.05 * sum(moves) for move in moves]).tocsr()
+    model = fastrl.SparseMDP(P, np.tile(pay, 4), np.tile(cells, 4), np.arange(4).repeat(len(cells)), discount=1)
+    solution = fastrl.solve_average(model)
+    swept = np.where(absorbs, pay, 0.0)
+    for _ in range(10_000):
+        swept = (P @ swept).reshape(4, -1).max(axis=0)
+    np.testing.assert_allclose(solution.gain, swept, rtol=2e-6)

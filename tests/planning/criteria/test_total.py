@@ -3,6 +3,8 @@ import dataclasses
 import numpy as np
 import pytest
 from gymnasium.envs.toy_text.frozen_lake import FrozenLakeEnv, generate_random_map
+from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 import fastrl
 from fastrl import problems
@@ -114,6 +116,21 @@ def test_a_large_lake_with_almost_free_loops(side, seed):
         swept = np.maximum.reduceat(R + P @ swept, first)
     assert (swept <= solution.upper + 1e-12).all() and solution.error_bound < 1e-6
     assert solution.values[0] == pytest.approx(swept[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("must_end", [False, True])
+@pytest.mark.parametrize("success_rate", [0.8, 0.98])
+def test_a_lake_on_which_a_policy_could_linger_for_ever(success_rate, must_end):
+    lake = FrozenLakeEnv(desc=generate_random_map(32, 0.9, seed=1), success_rate=success_rate)
+    model = fastrl.SparseMDP.from_gymnasium(lake, 1)
+    solution = fastrl.solve(model, must_end=must_end)
+    P, R, states, actions = model.to_arrays()
+    taken = actions == solution.policy[states]
+    goes_on = sparse.diags_array(1.0 * (P[taken].diagonal() < 1)) @ P[taken]
+    worth = spsolve((sparse.eye_array(model.n_states) - goes_on).tocsc(), R[taken])
+    assert solution.error_bound < 1e-6 and solution.trace[-1] == solution.error_bound
+    assert_encloses(solution, worth, slack=1e-9)
+    assert (R + P @ worth <= worth[states] + 1e-9).all()
 
 
 @pytest.mark.parametrize("penalty", [-1e15, -1e30])
