@@ -22,6 +22,7 @@ from fastrl.models.function.model import FunctionMDP
 from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
 from fastrl.models.post_decision.model import PostDecisionMDP
+from fastrl.models.post_decision.utility import utility
 from fastrl.models.sparse.model import SparseMDP
 from fastrl.planning.batch import BatchSolution, solve_batch
 from fastrl.planning.criteria.average import solve_average
@@ -67,6 +68,7 @@ __all__ = [
     "solve_batch",
     "solve_finite",
     "state_distribution",
+    "utility",
     "value_iteration",
 ]
 

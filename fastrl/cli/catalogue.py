@@ -155,6 +155,30 @@ def perishable_inventory(
     return problems.perishable_inventory(shelf_life, lead_time, issue)
 
 
+def lost_sales(
+    demand: Annotated[str, Option(help="poisson or geometric, with mean 5.")] = "poisson",
+    penalty: Annotated[float, Option(help="The cost of a lost sale; holding a unit costs 1.")] = 4.0,
+    lead_time: int = 2,
+) -> Model:
+    """Lost-sales inventory (Zipkin, 2008); use --average."""
+    return problems.lost_sales(demand, penalty, lead_time)
+
+
+def growth(points: Annotated[int, Option(help="On the grid of capital.")] = 17_820) -> Model:
+    """Stochastic growth (Aruoba and Fernandez-Villaverde, 2015)."""
+    return problems.growth(points)
+
+
+def household(
+    points: Annotated[int, Option(help="On the grid of assets.")] = 1000,
+    interest: float = 0.028,
+    wage: float = 1.2,
+    risk_aversion: float = 3.0,
+) -> Model:
+    """A household that saves against income risk (Aiyagari, 1994)."""
+    return problems.household(points, interest=interest, wage=wage, risk_aversion=risk_aversion)
+
+
 def model(
     source: Annotated[Path, Argument(metavar="FILE|gym:ID")],
     rewards: Annotated[Path | None, Option(help="A second table: state, action, reward.", metavar="FILE")] = None,
@@ -204,6 +228,9 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         dyna_maze,
         random_walk,
         perishable_inventory,
+        lost_sales,
+        growth,
+        household,
         model,
     )
 }

@@ -59,6 +59,8 @@ def _undiscounted() -> None:
 def _post_decision_models() -> None:
     for capacity in 20, 100:
         fastrl.solve(problems.car_rental(capacity)).q_values()
+    fastrl.solve(problems.car_rental(300, 75, (45, 60), (45, 30)))  # which slides, and has a coarse grid
+    fastrl.solve(problems.household(3000))
     fastrl.solve(problems.perishable_inventory())
     fastrl.solve_average(problems.access_control())
 

@@ -10,7 +10,7 @@ from fastrl.core.threads import Team
 from fastrl.cuda.runtime import blocks_covering, cuda, gpu_kernel, launch, require_card_memory, to_card
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.linalg.rounding import improves
-from fastrl.models.function.dynamics import Dynamics, best_action, policy_value
+from fastrl.models.function.dynamics import Dynamics, best_action, policy_value, whole_reach
 from fastrl.models.function.model import FunctionMDP
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
 
@@ -70,7 +70,8 @@ def _greedy_backup(
 ) -> None:
     state = cuda.grid(1)
     if state < len(out):
-        best, value_in_use, action = best_action(dynamics, state, policy[state], discount, operand.values)
+        reach = whole_reach(dynamics)
+        best, value_in_use, action = best_action(dynamics, state, reach, policy[state], discount, operand.values)
         out[state] = best
         if improves(best, value_in_use):
             policy[state] = action
@@ -81,4 +82,4 @@ def _greedy_backup(
 def _policy_backup(dynamics: Dynamics, discount: float, operand: _Operand, out: Floats, policy: Ints) -> None:
     state = cuda.grid(1)
     if state < len(out):
-        out[state] = policy_value(dynamics, state, policy[state], discount, operand.values)
+        out[state] = policy_value(dynamics, state, whole_reach(dynamics), policy[state], discount, operand.values)

@@ -43,7 +43,7 @@ class PostDecisionOnCard(BellmanOperator):
         self.rounding = model.rounding
         self.team = team
         self._policy_type = policy_type(model.n_actions)
-        decisions = model.dynamics.decisions
+        decisions = model.dynamics.tabulated_decisions("cuda")
         post_rewards = model.dynamics.post_rewards
 
         sizes = buffer_sizes(model.dynamics.factors)

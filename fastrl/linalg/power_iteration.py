@@ -1,135 +1,137 @@
-"""The distribution of a chain that mixes fast, by repeating x ← x P, with a proved bound on the L1 error.
+"""The distribution of a chain, by repeating x ← x P, with a proved bound on the L1 error.
 
-Suppose that from every state, the chain is in one state z after k steps with probability at least m
-(Doeblin's condition). Then it has one stationary distribution π, and k steps shrink any error by the
-share m. So for any distribution x,
+Suppose that from every state, the chain visits one state z within k steps with probability at least m.
+Then it takes at most k / m steps to get there on average, and has one stationary distribution π.
+Weight that is out of balance does harm only until it reaches z. So for any distribution x,
 
-    |x - π|  ≤  k |x P - x| / m
+    |x - π|  ≤  2 k |x P - x| / m
 
-A discount d is such a condition too, with k = 1 and m = 1 - d.
+With a discount d, the factor is 1 / (1 - d).
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.compilation.jit import kernel
-from fastrl.core.arrays import UNIT, Floats, unsigned
-from fastrl.core.threads import Team
-from fastrl.linalg.csr import Rows
+from fastrl.core.arrays import UNIT, Floats
+from fastrl.linalg.anderson import History
+from fastrl.linalg.chain_steps import ChainSteps
 from fastrl.linalg.occupancy import Estimate
+from fastrl.linalg.space import Space
 
-_MOST_STEPS = 600  # beyond which elimination or a preconditioner is likely to be faster
-_MOST_MIXING_STEPS = 60  # the distribution takes about ten times as many
-_REACHED = 0.05  # the share of the states that must reach the state within a trial
+_STEPS_PER_LOOK = 4
+_STEPS_PER_ROUND = 10  # between extrapolations, once there are any
+_FAST = 0.1  # a round that cuts the change to this share needs none
+_MEMORY = 8  # rounds
 _TRIAL = 12  # steps before their rate is believed
-_SCOUTING = 3  # steps to find a likely state
-_BANDS = 4  # a fixed number, so that the sums do not depend on the threads
-_FEW_ENTRIES = 10**5
-_LONG_ROW = 2 * _BANDS  # entries on average, from which adding up the bands costs little
+_SCOUTED = 0.05  # the change in a step, by when the likeliest state is a likely one in the end
+_VISITING_SHARE = 0.1  # of the patience, for finding k and m: the distribution takes about ten times as long
+_MIXED = 0.1  # of the mean chance of a visit, that the least must reach,
+_SLOW_GROWTH = 1.1  # unless a step raises it by less than this factor
+_REACHED = 0.25  # the share of the states that visits must be on course to come from
 _SUM_ERROR = 256 * UNIT  # of NumPy's pairwise sum
-_MIXED = 0.1  # of the greatest chance of being in that state, that the least must reach
+
+Step = Callable[[Floats], Floats]
 
 
-def stationary_by_iteration(P: Any, rounding: float, tol: float) -> Estimate | None:
-    """None if the chain mixes too slowly, is periodic, or has several closed classes.
+class _Round(NamedTuple):
+    before: Floats  # its last step
+    after: Floats
+    change: float
 
-    `rounding` is the relative error of each probability, and of a sum over one row.
-    """
-    size = P.shape[0]
-    forwards = _forwards(P)
-    shares = np.full(size, 1 / size)
-    for _ in range(_SCOUTING):
-        shares = forwards(shares)
-    indicator = np.zeros(size)
-    indicator[shares.argmax()] = 1.0
 
-    amplification = _doeblin(P, indicator, rounding)
-    if amplification is None:
+def stationary_by_iteration(chain: ChainSteps, tol: float) -> Estimate | None:
+    """None if the chain mixes too slowly, or has several closed classes."""
+    likely = _likely_state(chain)
+    time_to_visit = _time_to_visit(chain, likely)
+    if time_to_visit is None:
         return None
-    # From that state, which recurs, no weight ever reaches a transient one.
-    return _iterate(P, forwards, indicator, amplification, rounding, tol)
+    start = np.zeros(chain.size)
+    start[likely] = 1.0  # it recurs, so no weight ever reaches a transient state
+    return _iterate(chain, chain.forwards, start, 2 * time_to_visit, tol)
 
 
-def _doeblin(P: Any, indicator: Floats, rounding: float) -> float | None:
-    """k / m for the indicated state. Nothing is subtracted, so each chance is accurate however small it is."""
-    chances = indicator
-    for steps in range(1, _MOST_MIXING_STEPS):
-        chances = P @ chances
-        least = chances.min() * (1 - 2 * steps * rounding)
-        if least > _MIXED * chances.max():
+def discounted_by_iteration(chain: ChainSteps, start: Floats, discount: float, tol: float) -> Estimate | None:
+    """The solution of x = (1 - discount) start + discount x P. None if that converges too slowly."""
+    restarting = (1 - discount) * start
+    return _iterate(
+        chain, lambda shares: restarting + discount * chain.forwards(shares), start, 1 / (1 - discount), tol
+    )
+
+
+def _likely_state(chain: ChainSteps) -> int:
+    for count, latest in enumerate(_rounds(chain.forwards, np.full(chain.size, 1 / chain.size)), start=1):
+        if latest.change < _SCOUTED or count * _STEPS_PER_ROUND > _VISITING_SHARE * chain.patience / 4:
+            break
+    return int(latest.after.argmax())
+
+
+def _time_to_visit(chain: ChainSteps, state: int) -> float | None:
+    """k / m. Nothing is subtracted, so each chance is accurate however small it is."""
+    chances: Floats = np.zeros(chain.size)
+    least = 0.0
+    reached = 0
+    most_steps = int(_VISITING_SHARE * chain.patience)
+    for steps in range(1, most_steps + 1):
+        chances[state] = 1.0
+        chances = chain.backwards(chances)
+        if steps % _STEPS_PER_LOOK:
+            continue
+        earlier_least = least
+        least = float(chances.min()) * (1 - 2 * steps * chain.rounding)
+        if least > _MIXED * chances.mean() or 0 < least < _SLOW_GROWTH**_STEPS_PER_LOOK * earlier_least:
             return steps / least
-        if steps == _TRIAL and np.count_nonzero(chances) < _REACHED * len(chances):
+        earlier_reached = reached
+        reached = int(np.count_nonzero(chances))
+        spreads_too_slowly = steps >= _TRIAL and reached * most_steps < _REACHED * steps * chain.size
+        if reached < chain.size and (reached == earlier_reached or spreads_too_slowly):
             return None
     return None
 
 
-def discounted_by_iteration(P: Any, start: Floats, discount: float, rounding: float, tol: float) -> Estimate | None:
-    """The solution of x = (1 - discount) start + discount x P. None if that converges too slowly."""
-    forwards = _forwards(P)
-    restarting = (1 - discount) * start
-    return _iterate(
-        P, lambda shares: restarting + discount * forwards(shares), start, 1 / (1 - discount), rounding, tol
-    )
+def _rounds(step: Step, shares: Floats) -> Iterator[_Round]:
+    """Each round takes a few steps. The next starts from the best mean of the last few rounds."""
+    history: History | None = None
+    change = math.inf
+    while True:
+        for _ in range(_STEPS_PER_ROUND if history else _STEPS_PER_LOOK):
+            before = shares
+            shares = step(before)
+        earlier_change = change
+        change = float(np.abs(shares - before).sum())
+        yield _Round(before, shares, change)
+        if history or change > _FAST * earlier_change:
+            history = history or History(Space(len(shares)), len(shares), _MEMORY, change)
+            history.add(before, shares)
+            history.write_best_mean(shares)
+            np.maximum(shares, 0.0, out=shares)
+            shares /= shares.sum()
 
 
-def _forwards(P: Any) -> Callable[[Floats], Floats]:
-    """The step x ← x P. Each band of rows adds into a vector of its own, so that threads may share the work."""
-    size = P.shape[0]
-    if P.nnz < max(_FEW_ENTRIES, _LONG_ROW * size):
-        return P.T.dot
-    team = Team()
-    rows = Rows(P.indptr.astype(np.int64), P.indices.astype(np.uint32), P.data)
-    by_band = np.empty((_BANDS, size))
-
-    def step(shares: Floats) -> Floats:
-        team.map(_spread, _BANDS, 1.0 * P.nnz, rows, shares, by_band)
-        return by_band.sum(axis=0)
-
-    return step
-
-
-@kernel
-def _spread(start: int, stop: int, rows: Rows, shares: Floats, by_band: Floats) -> None:
-    size = len(shares)
-    for band in range(start, stop):
-        out = by_band[band]
-        for state in range(unsigned(size)):
-            out[state] = 0.0
-        for state in range(unsigned(size * band // _BANDS), unsigned(size * (band + 1) // _BANDS)):
-            share = shares[state]
-            if share > 0:
-                for entry in range(unsigned(rows.starts[state]), unsigned(rows.starts[state + unsigned(1)])):
-                    out[rows.columns[entry]] += share * rows.weights[entry]
-
-
-def _iterate(
-    P: Any, step: Callable[[Floats], Floats], shares: Floats, amplification: float, rounding: float, tol: float
-) -> Estimate | None:
+def _iterate(chain: ChainSteps, step: Step, start: Floats, amplification: float, tol: float) -> Estimate | None:
     """The error is at most `amplification` times the change that a step makes."""
     wanted = tol / (2 * amplification)
     changes: list[float] = []
-    while not changes or changes[-1] > wanted:
-        previous = shares
-        shares = step(previous)
-        changes.append(float(np.abs(shares - previous).sum()))
-        if len(changes) > _TRIAL and _steps_needed(changes, wanted) > _MOST_STEPS:
+    for latest in _rounds(step, start):
+        changes.append(latest.change)
+        if latest.change <= wanted:
+            break
+        if len(changes) > _MEMORY // 2 and _STEPS_PER_ROUND * _rounds_needed(changes, wanted) > chain.patience:
             return None
-    terms = np.bincount(P.indices, minlength=len(shares))  # in each state's sum
-    step_error = 2 * rounding + UNIT * float(np.einsum("i,i", terms + (4.0 + _BANDS), shares))
-    lost = abs(float(previous.sum()) - 1) + _SUM_ERROR  # so that `previous` is not quite a distribution
-    error = 1.01 * (amplification * (changes[-1] + step_error) + lost + step_error)
-    return Estimate(shares, error) if error <= tol else None
+    step_error = chain.forward_error(latest.after) + 4 * UNIT
+    lost = abs(float(latest.before.sum()) - 1) + _SUM_ERROR  # so that it is not quite a distribution
+    error = 1.01 * (amplification * (latest.change + step_error) + latest.change + lost + step_error)
+    return Estimate(latest.after, error) if error <= tol else None
 
 
-def _steps_needed(changes: list[float], wanted: float) -> float:
+def _rounds_needed(changes: list[float], wanted: float) -> float:
     """In all, at the rate of the later half of those so far."""
     half = len(changes) // 2
-    fall = math.log(changes[-1 - half] / changes[-1]) / half if changes[-1] > 0 else math.inf
-    if fall <= 0:
-        return math.inf if len(changes) > 4 * _TRIAL else 0.0  # weight may still be on its way
-    return len(changes) + math.log(max(changes[-1] / wanted, 1.0)) / fall
+    fall = math.log(changes[-1 - half] / changes[-1]) / half
+    if not fall > 0:
+        return math.inf if len(changes) > _TRIAL else 0.0  # weight may still be on its way
+    return len(changes) + math.log(changes[-1] / wanted) / fall

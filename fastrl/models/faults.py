@@ -23,3 +23,11 @@ def no_action(model: Model, state: int) -> ModelError:
         "give it one action that stays there and pays what it is worth a step: "
         "0 for a plain ending, and a large penalty for a state that must be avoided"
     )
+
+
+def off_grid(model: Model, state: int, action: int, point: tuple[int, ...], shape: tuple[int, ...]) -> ModelError:
+    mark = "cost of inf" if model.minimize else "reward of -inf"
+    return ModelError(
+        f"{model.describe(state, action)}: the decision leads to {point}, off the grid {shape}; "
+        f"clip it, or give the action a {mark} there"
+    )

@@ -21,6 +21,7 @@ from fastrl.core.devices import count_ranks
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
+from fastrl.linalg.chain_steps import ChainSteps
 from fastrl.models.labels.by_label import by_state
 from fastrl.models.labels.input_forms import is_labelled
 from fastrl.models.labels.labels import Labels, as_labels
@@ -90,7 +91,7 @@ class Model(metaclass=_FrozenOnceBuilt):
     A new kind of model calls this constructor, and must define one method, `to_sparse`. Every
     solver and learner then works on it. To spare them the listing, it may also define:
 
-    - `operator`, `action_values`, `offers` and `less_constant`, for solvers;
+    - `operator`, `action_values`, `offers`, `listed_pairs` and `less_constant`, for solvers;
     - `sampler`, for learners;
     - `saved_state`, for `fastrl.save`. Returning that of `to_sparse()` is enough.
 
@@ -143,6 +144,14 @@ class Model(metaclass=_FrozenOnceBuilt):
     @abstractmethod
     def to_sparse(self) -> ExplicitModel:
         """The same model as a `SparseMDP`. Raises `ModelError`, with the reason, if it cannot be listed."""
+
+    def unlisted_chain(self, states: Ints, actions: Ints, weights: Floats) -> ChainSteps | None:
+        """The steps of a policy's chain, where they cost less than listing it."""
+        return None
+
+    def listed_pairs(self, states: Ints, actions: Ints) -> ExplicitModel:
+        """As `to_sparse`, but it need have only these available pairs, which are in order and cover every state."""
+        return self.to_sparse()
 
     @property
     def is_listed(self) -> bool:

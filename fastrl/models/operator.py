@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -71,6 +71,18 @@ class PolicyOperator(Protocol):
         """Write r + discount * P @ values into `out`."""
 
 
+class CoarseGrid(NamedTuple):
+    """A rough copy of a model on some of its states. Each function's result is valid until its next call."""
+
+    operator: BellmanOperator
+    expectation: Callable[[Ints], Callable[[Floats], Floats]]  # on the coarse states, under a policy of the fine model
+    average: Callable[[Floats], Floats]  # from values on all the states
+    interpolate: Callable[[Floats], Floats]  # and back
+    rough_backup: (
+        Callable[[Floats, Floats, Ints], Residual] | None
+    )  # a quick greedy one of the fine model, to six digits
+
+
 class BellmanOperator(ABC):
     """The Bellman operator of a model. A policy here is in the operator's own coding."""
 
@@ -105,6 +117,22 @@ class BellmanOperator(ABC):
         Each call must start from the output of the call before.
         """
         return exact
+
+    @property
+    def approximate_work(self) -> float:
+        """As `policy_work`, for the same progress by `approximate`."""
+        return self.policy_work
+
+    def repeated(self) -> Callable[[Floats, int], None] | None:
+        """Where that saves time: a function that applies the latest policy operator so many times, in place."""
+        return None
+
+    def coarse_grid(self) -> CoarseGrid | None:
+        """If the model is large and smooth enough to have one."""
+        return None
+
+    def release(self) -> None:  # noqa: B027
+        """Free what scratch space it can, to make room for the solution. A later backup takes it again."""
 
     def action_ids(self, policy: Ints) -> Ints:
         """A fetched policy, as the model's action ids."""

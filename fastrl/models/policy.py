@@ -13,7 +13,7 @@ from fastrl.linalg.csr import ALL
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.aggregation import AggregatedOperator
 from fastrl.models.labels.input_forms import is_sparse
-from fastrl.models.model import Model
+from fastrl.models.model import ExplicitModel, Model
 from fastrl.models.operator import BellmanOperator, ExplicitOperator, PolicyOperator, Residual
 from fastrl.models.policy_labels import Choices, policy_array
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
@@ -89,6 +89,10 @@ class Policy:
     def average(self, by_pair: Floats) -> Floats:
         """By state, the mean of a number that is given for each of the policy's pairs."""
         return np.bincount(self.states, self.weights * by_pair)  # type: ignore[return-value]
+
+    def listed(self, form: Model) -> ExplicitModel:
+        """Any form of the model, with the transitions of at least this policy's pairs listed."""
+        return form.listed_pairs(self.states, self.actions)
 
     def restrict(self, form: Model, full: BellmanOperator) -> BellmanOperator:
         """The operator `full`, of any form of the model, with the choice of action taken away."""

@@ -37,7 +37,7 @@ class PostDecisionOnRanks(PostDecisionOperator):
         space = RankSpace(self._slab_edges * (model.n_states // n_rows))
 
         row_size = math.prod(model.post_shape[1:])
-        decisions, reach = _within_reach(_tables_of(whole.decisions, space.states), row_size)
+        decisions, reach = _within_reach(_tables_of(whole.tabulated_decisions("mpi"), space.states), row_size)
         post_rewards = _post_rewards_of(whole.post_rewards, reach, row_size)
         self._reaches: list[range] = WORLD.allgather(reach)
         super().__init__(whole._replace(decisions=decisions, post_rewards=post_rewards), model.discount, team)
@@ -104,6 +104,9 @@ class _ExpectationOnRanks:
         self.is_dense = all(factor.rows is None for factor in factors)
         strips_work = self._across_slabs.work * self._n_columns / width / RANKS
         self.work: float = max(WORLD.allgather(self._within_slab.work)) + strips_work
+
+    def spare_vectors(self, size: int) -> list[Floats]:
+        return list(np.empty((2, size), np.float32))
 
     def in_single_precision(self) -> _ExpectationOnRanks:
         return _ExpectationOnRanks(*self._arguments, exact=self)

@@ -9,6 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ConvergenceError, ModelError
 from fastrl.core.threads import Team
+from fastrl.linalg.chain_steps import ChainSteps, steps_of_matrix
 from fastrl.linalg.components import closed_components, strong_components
 from fastrl.linalg.occupancy import Estimate, Flows, stationary, visits
 from fastrl.linalg.power_iteration import discounted_by_iteration, stationary_by_iteration
@@ -31,7 +32,7 @@ def markov_chain(model: Model, policy: Any) -> Any:
            [0.1, 0. , 0.9],
            [1. , 0. , 0. ]])
     """
-    P = _chain(model, policy).pairs.rows.to_scipy(model.n_states)
+    P = _chain(Policy(model, policy)).pairs.rows.to_scipy(model.n_states)
     P.sum_duplicates()
     P.eliminate_zeros()
     return P
@@ -58,19 +59,11 @@ def state_distribution(
     """
     discount = real_number(discount, "discount", 0, 1)
     tol = real_number(tol, "tol", 0, 1, above=True)
-    chain = _chain(model, policy)
+    checked = Policy(model, policy)
     weights = model.start if start is None else model.distribution(start)
-    P = chain.pairs.rows.to_scipy(model.n_states)
-    rounding = chain.rounding.relative
-    if discount < 1:
-        weights = _required(weights)
-        found = discounted_by_iteration(P, weights, discount, rounding, tol) if P.nnz > _FEW_TRANSITIONS else None
-        found = found or _discounted(_flows(P, rounding), weights, discount, tol)
-    else:
-        # Long rows mix fast, and make graph analysis dear. Short ones often leave only a small closed class.
-        iterates_first = P.nnz > max(_FEW_TRANSITIONS, _LONG_ROW * model.n_states)
-        found = stationary_by_iteration(P, rounding, tol) if iterates_first else None
-        found = found or _long_run(_flows(P, rounding), weights, tol, may_iterate=not iterates_first)
+    steps = model.unlisted_chain(checked.states, checked.actions, checked.weights)
+    found = _by_iteration(steps, weights, discount, tol) if steps else None
+    found = found or _from_matrix(_chain(checked), weights, discount, tol)
     if not found.error <= tol:
         cause = "the chain moves too rarely between some of its parts, and is too large to eliminate exactly"
         raise ConvergenceError(
@@ -80,9 +73,25 @@ def state_distribution(
     return found.by_state
 
 
-def _chain(model: Model, policy: Any) -> ExplicitOperator:
-    checked = Policy(model, policy)
-    return checked.restrict_explicit(model.to_sparse().operator(Team()))
+def _chain(policy: Policy) -> ExplicitOperator:
+    return policy.restrict_explicit(policy.listed(policy.model).operator(Team()))
+
+
+def _by_iteration(steps: ChainSteps, start: Floats | None, discount: float, tol: float) -> Estimate | None:
+    if discount < 1:
+        return discounted_by_iteration(steps, _required(start), discount, tol)
+    return stationary_by_iteration(steps, tol)
+
+
+def _from_matrix(chain: ExplicitOperator, start: Floats | None, discount: float, tol: float) -> Estimate:
+    P = chain.pairs.rows.to_scipy(chain.n_states)
+    rounding = chain.rounding.relative
+    # Long rows mix fast, and make graph analysis dear. Short ones often leave only a small closed class.
+    iterates_first = P.nnz > _FEW_TRANSITIONS and (discount < 1 or P.nnz > _LONG_ROW * chain.n_states)
+    found = _by_iteration(steps_of_matrix(P, rounding), start, discount, tol) if iterates_first else None
+    if discount < 1:
+        return found or _discounted(_flows(P, rounding), _required(start), discount, tol)
+    return found or _long_run(_flows(P, rounding), start, tol, may_iterate=not iterates_first)
 
 
 def _flows(P: Any, rounding: float) -> Flows:
@@ -143,4 +152,4 @@ def _by_lazy_iteration(flows: Flows, tol: float) -> Estimate | None:
     from scipy import sparse
 
     lazy = 0.75 * flows.moves + sparse.diags_array(1 - 0.75 * flows.outflow())
-    return stationary_by_iteration(lazy.tocsr(), 4 * flows.rounding, tol)
+    return stationary_by_iteration(steps_of_matrix(lazy.tocsr(), 4 * flows.rounding), tol)

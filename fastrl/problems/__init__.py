@@ -12,8 +12,10 @@ from fastrl.problems.forest import forest
 from fastrl.problems.gambler import gambler
 from fastrl.problems.garnet import garnet
 from fastrl.problems.gridworld import gridworld, maze, small_gridworld
+from fastrl.problems.lost_sales import lost_sales
 from fastrl.problems.perishable_inventory import perishable_inventory
 from fastrl.problems.recycling_robot import recycling_robot
+from fastrl.problems.savings import growth, household
 from fastrl.problems.simulators import MaximizationBias, MountainCar
 
 __all__ = [
@@ -29,6 +31,9 @@ __all__ = [
     "gambler",
     "garnet",
     "gridworld",
+    "growth",
+    "household",
+    "lost_sales",
     "maze",
     "perishable_inventory",
     "random_walk",

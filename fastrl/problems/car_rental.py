@@ -66,7 +66,7 @@ def car_rental(
     n_sites = len(means)
     size = capacity + 1
     require_room(size**n_sites)
-    matrix_bytes = 8 * size**2 * (2 * n_sites + 2)
+    matrix_bytes = 8 * size**2 * (2 * n_sites + 1)
     require_memory(matrix_bytes + 600 * max_move * n_sites**2, "this car rental")
 
     def decide(cars: Any, move: tuple[Ints, ...]) -> tuple[list[Ints], list[Floats]]:
@@ -133,17 +133,16 @@ class _Day(NamedTuple):
 def _day(size: int, mean_requests: float, mean_returns: float) -> _Day:
     """The Poisson tails are folded into "no car left" and "full", so nothing is cut off."""
     requests = poisson(mean_requests, size)
-    renting = _lower_toeplitz(requests.exactly)  # [c, k]: k of c cars are left
-    renting[:, 0] = requests.at_least
     returns = poisson(mean_returns, size)
-    returning = _lower_toeplitz(returns.exactly).T.copy()  # [k, e]: k cars become e
-    returning[:, -1] = returns.at_least[::-1]
+    transitions = np.outer(requests.at_least, returns.exactly)  # on the days that leave none
+    # The days that leave some of c cars are those with c - 1 requests, and those that would leave some of c - 1.
+    with_some_left = np.zeros(size)
+    for cars in range(1, size):
+        with_some_left[1:] = with_some_left[:-1] + requests.exactly[cars - 1] * returns.exactly[:-1]
+        transitions[cars] += with_some_left
+    filling = returns.at_least[::-1]  # by the cars left, the chance that the site ends up full
+    transitions[:, -1] = requests.at_least * filling[0]
+    transitions[1:, -1] += np.convolve(requests.exactly, filling[1:])[: size - 1]
     # E[min(X, c)] = P(X >= 1) + ... + P(X >= c)
     expected_rentals = np.cumsum(requests.at_least) - requests.at_least[0]
-    return _Day(renting @ returning, expected_rentals)
-
-
-def _lower_toeplitz(column: Floats) -> Floats:
-    """The matrix with `column[i - j]` at [i, j], and zeros above the diagonal."""
-    padded = np.concatenate([column[::-1], np.zeros(len(column) - 1)])
-    return np.lib.stride_tricks.sliding_window_view(padded, len(column))[::-1].copy()
+    return _Day(transitions, expected_rentals)

@@ -9,6 +9,7 @@ from scipy import sparse, special
 import fastrl
 from fastrl import problems
 from fastrl.linalg import occupancy, power_iteration
+from fastrl.linalg.chain_steps import steps_of_matrix
 from tests import exact
 from tests.cases import from_pairs
 
@@ -102,13 +103,46 @@ def test_the_error_bound_of_power_iteration_holds(seed):
     rng = np.random.default_rng(seed)
     P = rng.dirichlet(np.full(30, 0.5), 30)
     P = 0.1 * seed * np.kron(np.eye(2), np.full((15, 15), 1 / 15)) + (1 - 0.1 * seed) * P  # two clusters
-    found = power_iteration.stationary_by_iteration(sparse.csr_array(P), 1e-14, 1e-3)
+    found = power_iteration.stationary_by_iteration(steps_of_matrix(sparse.csr_array(P), 1e-14), 1e-3)
     assert np.abs(found.by_state - np.linalg.matrix_power(P, 4096)[0]).sum() <= found.error <= 1e-3
     start = np.eye(30)[0]
-    found = power_iteration.discounted_by_iteration(sparse.csr_array(P), start, 0.9, 1e-14, 1e-3)
+    found = power_iteration.discounted_by_iteration(steps_of_matrix(sparse.csr_array(P), 1e-14), start, 0.9, 1e-3)
     assert np.abs(found.by_state - np.linalg.solve(np.eye(30) - 0.9 * P.T, 0.1 * start)).sum() <= found.error <= 1e-3
 
 
 def test_power_iteration_claims_nothing_for_two_closed_classes():
     P = sparse.csr_array(np.kron(np.eye(2), np.full((15, 15), 1 / 15)))
-    assert power_iteration.stationary_by_iteration(P, 1e-14, 1e-3) is None
+    assert power_iteration.stationary_by_iteration(steps_of_matrix(P, 1e-14), 1e-3) is None
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+@pytest.mark.parametrize("discount", [1, 0.95])
+def test_a_post_decision_model_lists_nothing(discount, is_mixed, monkeypatch):
+    model = fastrl.problems.car_rental(30)
+    policy = np.eye(model.n_actions)[fastrl.solve(model).policy]
+    if is_mixed:
+        policy = 0.7 * policy + 0.3 * np.eye(model.n_actions)[5]
+    P = fastrl.markov_chain(model, policy).toarray()
+    truth = np.linalg.matrix_power(P, 2**12)[0] if discount == 1 else 0.05 * np.linalg.inv(np.eye(len(P)) - 0.95 * P)[0]
+    monkeypatch.setattr(type(model), "listed_pairs", None)
+    assert np.abs(fastrl.state_distribution(model, policy, (0, 0), discount=discount) - truth).sum() < 1e-6
+
+
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_function_model_lists_only_the_policy(is_mixed, monkeypatch):
+    def step(stock, order, demand):
+        if not 1 <= stock + order <= 9:
+            return stock, 0.0, -np.inf
+        return max(stock + order - demand, 0), 1 / 3 if stock % 3 <= demand < stock % 3 + 3 else 0.0, 1.0 * order
+
+    stored, recomputed = (fastrl.FunctionMDP(10, 5, 6, step, 0.9, store=store) for store in (True, False))
+    policy = np.eye(5)[[1, 2, 3, 4, 0, 1, 2, 0, 1, 0]]
+    policy[1:5] = 0.2 if is_mixed else policy[1:5]
+    chances = policy[:, :, None] * np.ones(6)
+    expected = np.zeros((10, 10))
+    for (stock, order, demand), chance in np.ndenumerate(chances):
+        after, probability, _ = step(stock, order, demand)
+        expected[stock, after] += chance * probability
+    np.testing.assert_allclose(fastrl.solve(recomputed).values, fastrl.solve(stored).values, rtol=2e-6)
+    monkeypatch.setattr(fastrl.FunctionMDP, "to_sparse", None)
+    np.testing.assert_allclose(fastrl.markov_chain(recomputed, policy).toarray(), expected, atol=1e-15)

@@ -74,12 +74,12 @@ def _explicit(capacity: int) -> Case:
     )
 
 
-def _against_numpy(case: Case) -> Case:
+def _against_numpy(case: Case, target: float) -> Case:
     rival = Entry(
         run=lambda rules: numpy_car_rental(*rules),
         check=lambda rules, values: check_rental(values, *rules),
     )
-    return replace(case, rivals={"NumPy": rival}, targets={"NumPy": 10}, patience=600)
+    return replace(case, rivals={"NumPy": rival}, targets={"NumPy": target}, patience=600)
 
 
 def _against_quantecon(case: Case, instance: str) -> Case:
@@ -91,7 +91,7 @@ def _against_quantecon(case: Case, instance: str) -> Case:
         check=lambda _, values: check_peer(explicit(), values),
         needs="quantecon",
     )
-    return replace(case, rivals={"QuantEcon": rival}, targets={"QuantEcon": 50})
+    return replace(case, rivals={"QuantEcon": rival}, targets={"QuantEcon": 100})
 
 
 CASES = [
@@ -102,10 +102,11 @@ CASES = [
     _against_quantecon(_two_sites(40), "jack40"),
     _two_sites(100),
     _two_sites(300),
-    _against_numpy(_two_sites(1000)),
-    _two_sites(2000),
+    _against_numpy(_two_sites(1000), 80),
+    _against_numpy(factored("car rental/capacity 997, uneven sites", Rules(997, 133, (100, 260), (180, 120))), 50),
+    _two_sites(4000),
     _more_sites(3),
     _more_sites(4),
-    _against_numpy(_more_sites(5)),
+    _against_numpy(_more_sites(5), 50),
     _more_sites(6),
 ]

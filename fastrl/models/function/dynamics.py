@@ -6,7 +6,7 @@ import math
 from typing import Any, Protocol, Self
 
 from fastrl.compilation.jit import inline
-from fastrl.core.arrays import Floats, signed, unsigned
+from fastrl.core.arrays import Floats, Ints, signed, unsigned
 
 
 class Dynamics(Protocol):
@@ -40,13 +40,33 @@ class Dynamics(Protocol):
     def _replace(self, **changes: Any) -> Self: ...
 
 
+# A state's *reach* is a tuple of these. Outside it, its actions are unavailable and its events have no chance.
+FIRST_ACTION, END_ACTION, FIRST_EVENT, END_EVENT = range(4)
+Reach = tuple[int, int, int, int]
+
+
 @inline
-def action_value(dynamics: Dynamics, coordinates: Any, action: int, discount: float, values: Floats) -> float:
+def reach_of(dynamics: Dynamics, reaches: Ints, state: int) -> Reach:
+    """From a table with a row for each state."""
+    end_event = min(signed(reaches[state, END_EVENT]), len(dynamics.events))
+    first_event = signed(reaches[state, FIRST_EVENT])
+    return signed(reaches[state, FIRST_ACTION]), signed(reaches[state, END_ACTION]), first_event, end_event
+
+
+@inline
+def whole_reach(dynamics: Dynamics) -> Reach:
+    return 0, len(dynamics.actions), 0, len(dynamics.events)
+
+
+@inline
+def action_value(
+    dynamics: Dynamics, coordinates: Any, reach: Reach, action: int, discount: float, values: Floats
+) -> float:
     """The mean over the events of reward + discount * next value, or -inf if the action is unavailable."""
     total = 0.0
     mass = 0.0
     last_state = unsigned(len(values) - 1)
-    for event in range(len(dynamics.events)):
+    for event in range(reach[FIRST_EVENT], reach[END_EVENT]):
         next_state, probability, reward, _ = dynamics.outcome(coordinates, action, event)
         if reward == -math.inf and probability != 0:
             return reward
@@ -59,15 +79,15 @@ def action_value(dynamics: Dynamics, coordinates: Any, action: int, discount: fl
 
 @inline
 def best_action(
-    dynamics: Dynamics, state: int, in_use: int, discount: float, values: Floats
+    dynamics: Dynamics, state: int, reach: Reach, in_use: int, discount: float, values: Floats
 ) -> tuple[float, float, int]:
     """The best value, that of the action in use, and the best action."""
     coordinates = dynamics.coordinates(state)
     best = -math.inf
     value_in_use = -math.inf
     choice = 0
-    for action in range(len(dynamics.actions)):
-        value = action_value(dynamics, coordinates, action, discount, values)
+    for action in range(reach[FIRST_ACTION], reach[END_ACTION]):
+        value = action_value(dynamics, coordinates, reach, action, discount, values)
         # Selections in place of branches, which could not be predicted.
         value_in_use = value if action == in_use else value_in_use
         choice = action if value > best else choice
@@ -76,5 +96,5 @@ def best_action(
 
 
 @inline
-def policy_value(dynamics: Dynamics, state: int, action: int, discount: float, values: Floats) -> float:
-    return action_value(dynamics, dynamics.coordinates(state), signed(action), discount, values)
+def policy_value(dynamics: Dynamics, state: int, reach: Reach, action: int, discount: float, values: Floats) -> float:
+    return action_value(dynamics, dynamics.coordinates(state), reach, signed(action), discount, values)

@@ -15,6 +15,7 @@ from fastrl.core.memory import available_memory
 from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
 from fastrl.models.function.operator import CALL_WORK, FunctionOperator
+from fastrl.models.function.tabulation import tabulate, tabulate_pairs
 from fastrl.models.labels.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
 from fastrl.models.operator import BellmanOperator, policy_type
@@ -96,8 +97,7 @@ class FunctionMDP(Model):
         size = self.expanded_bytes()
         if size < _SMALL_TABLE:
             return True
-        n_calls = self.n_states * self.n_actions * self.event_labels.size
-        saves_work = _FEWEST_CALLS_SAVED * self._counts.n_entries < n_calls
+        saves_work = _FEWEST_CALLS_SAVED * self._counts.n_entries < self._counts.n_calls
         return saves_work and _SPARE_MEMORY * size < available_memory()
 
     @property
@@ -112,7 +112,7 @@ class FunctionMDP(Model):
         return self.to_sparse().operator(team) if self.store else self.recomputing(team)
 
     def recomputing(self, team: Team) -> FunctionOperator:
-        return FunctionOperator(self.swept, self.n_states, self.discount, self.rounding, team, self._pace)
+        return FunctionOperator(self.swept, self._counts, self.discount, self.rounding, team, self._pace)
 
     def action_values(self, values: Floats) -> Floats:
         require_table(self)
@@ -154,8 +154,11 @@ class FunctionMDP(Model):
 
     def to_sparse(self) -> SparseMDP:
         """Tabulate the model, on all cores. The table is kept."""
-        from fastrl.models.function.tabulation import tabulate
-
         if not self._table:
             self._table.append(tabulate(self, self.dynamics, self._counts, self._pace))
         return self._table[0].with_discount(self.discount)
+
+    def listed_pairs(self, states: Ints, actions: Ints) -> SparseMDP:
+        if self._table:
+            return self.to_sparse()
+        return tabulate_pairs(self, self.dynamics, self._counts, self._pace, states, actions)

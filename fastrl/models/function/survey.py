@@ -17,7 +17,7 @@ from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.faults import no_action, reward_fault
-from fastrl.models.function.dynamics import Dynamics
+from fastrl.models.function.dynamics import END_ACTION, END_EVENT, FIRST_ACTION, FIRST_EVENT, Dynamics
 from fastrl.models.function.rehearsal import rehearse, what_python_does
 from fastrl.models.function.tabulation import Counts
 from fastrl.models.function.wrapping import StepFunction
@@ -75,7 +75,7 @@ class Survey:
 
     def run(self, normalize: bool, pace: Pace) -> CheckedStep:
         """Raise `ModelError` at the first fault. `pace` learns what the calls of one state cost."""
-        counts = Counts(*np.zeros((2, self._model.n_states), np.uint32))
+        counts = Counts.zeros(self._model.n_states, max(self._model.n_actions, len(self._step.events)))
         measures = self._try_every_call(math.inf if normalize else ROW_SUM_SLACK, counts, pace)
         rehearse(self._step, self._name_call)
 
@@ -162,6 +162,8 @@ def _try_calls(
     for state in range(start, stop):
         position[_STATE] = state
         coordinates = dynamics.coordinates(state)
+        first_action = end_action = end_event = 0
+        first_event = len(dynamics.events)
         for action in range(len(dynamics.actions)):
             position[_ACTION] = action
             mass = 0.0
@@ -177,6 +179,9 @@ def _try_calls(
                     events_needed = max(events_needed, event + 1.0)
                 elif probability > 0:
                     negligible_reward = max(negligible_reward, probability * abs(reward))
+                if probability != 0:
+                    first_event = min(first_event, event)
+                    end_event = max(end_event, event + 1)
 
                 if reward == -math.inf:
                     # In an event that cannot happen, the mark counts only if no other can happen.
@@ -206,6 +211,8 @@ def _try_calls(
             if mass == 0 or not abs(mass - 1) <= slack:
                 position[_VERDICT] = _BAD_SUM
                 return unmeasured
+            first_action = first_action if counts.pairs[state] else action
+            end_action = action + 1
             counts.pairs[state] += 1
             counts.entries[state] += entries
             cancellation = max(cancellation, min(gains, losses) / mass)
@@ -214,5 +221,9 @@ def _try_calls(
         if counts.pairs[state] == 0:
             position[_VERDICT] = _NO_ACTION
             return unmeasured
+        counts.reaches[state, FIRST_ACTION] = first_action
+        counts.reaches[state, END_ACTION] = end_action
+        counts.reaches[state, FIRST_EVENT] = first_event
+        counts.reaches[state, END_EVENT] = end_event
     position[_VERDICT] = _SOUND
     return cancellation, events_needed, negligible_reward, largest_reward

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import kernel, uncached
-from fastrl.core.arrays import Floats, Ints, offsets
+from fastrl.core.arrays import Floats, Ints, offsets, signed
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import MAX_INDEX, Rows
-from fastrl.models.function.dynamics import Dynamics
+from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, listed
+from fastrl.models.function.dynamics import END_ACTION, END_EVENT, FIRST_ACTION, FIRST_EVENT, Dynamics, reach_of
 from fastrl.models.model import Model
 from fastrl.models.reward_sums import expected_reward, two_sum
 from fastrl.models.sparse.model import SparseMDP
@@ -29,6 +29,27 @@ class Counts(NamedTuple):
 
     pairs: Ints
     entries: Ints
+    reaches: Ints  # see `Reach`
+
+    @staticmethod
+    def zeros(n_states: int, most: int) -> Counts:
+        """For up to `most` actions or events."""
+        pairs, entries = np.zeros((2, n_states), np.uint32)
+        return Counts(pairs, entries, np.zeros((n_states, 4), np.min_scalar_type(most)))
+
+    @property
+    def n_events(self) -> int:
+        """Within reach, for one action in each state."""
+        return int(self._lengths(FIRST_EVENT, END_EVENT).sum(dtype=np.int64))
+
+    @property
+    def n_calls(self) -> int:
+        """Within reach, for all actions."""
+        lengths = self._lengths(FIRST_ACTION, END_ACTION), self._lengths(FIRST_EVENT, END_EVENT)
+        return int(np.einsum("i,i", *lengths, dtype=np.int64))
+
+    def _lengths(self, first: int, end: int) -> Ints:
+        return self.reaches[:, end] - self.reaches[:, first]
 
     @property
     def n_entries(self) -> int:
@@ -48,7 +69,22 @@ class _PairTable(NamedTuple):
     actions: Ints
 
 
-def tabulate(model: Model, dynamics: Dynamics, counts: Counts, pace: Pace) -> SparseMDP:
+def tabulate_pairs(
+    model: Model, dynamics: Dynamics, whole: Counts, pace: Pace, states: Ints, actions: Ints
+) -> SparseMDP:
+    """With only these pairs, which are available and in order."""
+    pairs = np.bincount(states).astype(np.uint32)
+    reaches = whole.reaches.astype(np.int64)
+    reaches[:, END_ACTION] = np.cumsum(pairs)
+    reaches[:, FIRST_ACTION] = reaches[:, END_ACTION] - pairs
+    counts = Counts(pairs, np.zeros_like(pairs), reaches)
+    wanted = actions.astype(np.uint32)
+    pace.map(Team(), uncached(_count_entries), model.n_states, dynamics, wanted, counts)
+    return tabulate(model, dynamics, counts, pace, wanted)
+
+
+def tabulate(model: Model, dynamics: Dynamics, counts: Counts, pace: Pace, wanted: Ints = ALL) -> SparseMDP:
+    """With `wanted`, the actions in `counts.reaches` are places in that list."""
     from scipy.sparse import csr_array
 
     require_memory(counts.table_bytes, "tabulating this model", "pass store=False, with a discount below 1")
@@ -63,10 +99,11 @@ def tabulate(model: Model, dynamics: Dynamics, counts: Counts, pace: Pace) -> Sp
 
     def fill(start: int, stop: int) -> None:
         probabilities, rewards = np.empty((2, len(dynamics.events)))
-        uncached(_fill)(start, stop, dynamics, first_pairs, first_entries, table, probabilities, rewards)
+        room = first_pairs, first_entries
+        uncached(_fill)(start, stop, dynamics, counts.reaches, wanted, *room, table, probabilities, rewards)
 
     pace.map(Team(), fill, model.n_states)
-    listed = SparseMDP(
+    sparse = SparseMDP(
         csr_array((rows.weights, rows.columns, rows.starts), shape=(n_pairs, model.n_states)),
         table.rewards,
         np.repeat(np.arange(model.n_states), counts.pairs),
@@ -78,7 +115,21 @@ def tabulate(model: Model, dynamics: Dynamics, counts: Counts, pace: Pace) -> Sp
         action_labels=model.action_labels,
         start=model.start,
     )
-    return listed.with_reward_errors(table.reward_errors)
+    return sparse.with_reward_errors(table.reward_errors)
+
+
+@kernel
+def _count_entries(start: int, stop: int, dynamics: Dynamics, wanted: Ints, counts: Counts) -> None:
+    for state in range(start, stop):
+        coordinates = dynamics.coordinates(state)
+        reach = reach_of(dynamics, counts.reaches, state)
+        for place in range(reach[FIRST_ACTION], reach[END_ACTION]):
+            previous_state = -1
+            for event in range(reach[FIRST_EVENT], reach[END_EVENT]):
+                next_state, probability, _, _ = dynamics.outcome(coordinates, signed(wanted[place]), event)
+                if probability > 0 and next_state != previous_state:
+                    counts.entries[state] += 1
+                    previous_state = next_state
 
 
 @kernel
@@ -86,6 +137,8 @@ def _fill(
     start: int,
     stop: int,
     dynamics: Dynamics,
+    reaches: Ints,
+    wanted: Ints,
     first_pairs: Ints,
     first_entries: Ints,
     table: _PairTable,
@@ -102,13 +155,15 @@ def _fill(
         coordinates = dynamics.coordinates(state)
         pair = first_pairs[state]
         row_start = first_entries[state]
-        for action in range(len(dynamics.actions)):
+        reach = reach_of(dynamics, reaches, state)
+        for place in range(reach[FIRST_ACTION], reach[END_ACTION]):
+            action = signed(listed(wanted, place))
             n_possible = 0  # events that can happen
             previous_state = -1
             row_end = row_start
             weight = 0.0  # of the last entry
             correction = 0.0  # what rounding took from that
-            for event in range(len(dynamics.events)):
+            for event in range(reach[FIRST_EVENT], reach[END_EVENT]):
                 next_state, probability, reward, _ = dynamics.outcome(coordinates, action, event)
                 if reward == -math.inf and probability != 0:
                     n_possible = 0

@@ -11,19 +11,38 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers, index_type
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.models.faults import no_action, reward_fault
+from fastrl.models.faults import no_action, off_grid, reward_fault
 from fastrl.models.model import Model
+from fastrl.models.post_decision.budgets import Budgets, group_axes, read_budgets
 from fastrl.models.post_decision.cut import Cut, Groups, aligned
 from fastrl.models.post_decision.tables import Decisions
+from fastrl.models.post_decision.utility import Utility
 
 _TABLE_BYTES = 56  # per entry while the tables are built, the user's arrays included
-_MOST_UNTRIED_PAIRS = 2**22  # beyond this, one action is tried before `decide` can fill the memory
+_MOST_UNTRIED_PAIRS = 2**22  # beyond this, two actions are tried before `decide` can fill the memory
 
 
 class TabulatedDecisions(NamedTuple):
-    tables: Decisions
-    errors: tuple[Floats, Floats]  # of `outer_reward` and `inner_reward`
+    tables: Decisions | Budgets
+    errors: tuple[Floats, Floats]  # of their `reward_tables`
     terms: list[Floats]  # that were added up into those, to maximise
+
+
+class _Returned(NamedTuple):
+    """What `decide` returned, as arrays that broadcast to (actions, *grid)."""
+
+    coordinates: list[Ints]
+    terms: list[Floats]
+    utility: Utility | None  # with no terms added to it
+
+    def groups(self, model: Model) -> tuple[int, ...] | None:
+        """As `group_axes`. The best of costs is the least utility, which no such search finds."""
+        if self.utility is None or model.minimize:
+            return None
+        return group_axes(self.utility, self.coordinates, self.terms)
+
+    def tabulated_terms(self) -> list[Floats]:
+        return self.terms if self.utility is None else [*self.terms, np.asarray(self.utility)]
 
 
 def tabulate(
@@ -32,8 +51,15 @@ def tabulate(
     """Call `decide`, and check what it returns for every available action."""
     n_actions = model.n_actions
     if n_actions * model.n_states > _MOST_UNTRIED_PAIRS:
-        _require_room_for_tables(decide, actions, shape, post_shape)
-    coordinates, terms = _call(decide, actions, shape, post_shape)
+        _require_room_for_tables(model, _call(decide, actions[:2], shape, post_shape), shape)
+    returned = _call(decide, actions, shape, post_shape)
+    coordinates = returned.coordinates
+    groups = returned.groups(model)
+    if returned.utility and groups:
+        shapes = shape, groups, post_shape
+        return TabulatedDecisions(*read_budgets(model, returned.utility, coordinates, returned.terms, shapes), [])
+
+    terms = returned.tabulated_terms()
     if model.minimize:
         terms = [-term for term in terms]
     cut = Cut.best([*coordinates, *terms], shape)
@@ -51,20 +77,25 @@ def tabulate(
     return TabulatedDecisions(tables, (errors.outer.T, errors.inner), terms)
 
 
-def _require_room_for_tables(
-    decide: Callable[..., Any], actions: Floats, shape: tuple[int, ...], post_shape: tuple[int, ...]
-) -> None:
-    coordinates, terms = _call(decide, actions[:1], shape, post_shape)
-    cut = Cut.best([*coordinates, *terms], shape)
-    entries = len(actions) * (cut.outer_size + cut.inner_size)
-    advice = "let each array that decide returns depend on fewer axes"
+def _require_room_for_tables(model: Model, returned: _Returned, shape: tuple[int, ...]) -> None:
+    """Judging by what `decide` returned for two actions."""
+    groups = returned.groups(model)
+    if groups:
+        entries = model.n_actions * math.prod(groups)
+    else:
+        cut = Cut.best([*returned.coordinates, *returned.tabulated_terms()], shape)
+        entries = model.n_actions * (cut.outer_size + cut.inner_size)
+    advice = (
+        "let each array that decide returns depend on fewer axes, or state a budget with fastrl.utility(cash, spent)"
+    )
+    if returned.utility and not groups:
+        advice = "a utility needs none, if only its cash and terms without the action depend on the assets held"
     require_memory(_TABLE_BYTES * entries, f"a table of {entries:,} decisions", advice)
 
 
 def _call(
     decide: Callable[..., Any], actions: Floats, shape: tuple[int, ...], post_shape: tuple[int, ...]
-) -> tuple[list[Ints], list[Floats]]:
-    """The post-decision coordinates and the terms of the reward, which broadcast to (actions, *shape)."""
+) -> _Returned:
     full_shape = (len(actions), *shape)
     _, *state_parts = np.indices(full_shape, sparse=True)
     along_first_axis = (-1,) + (1,) * len(shape)
@@ -74,6 +105,8 @@ def _call(
     try:
         with np.errstate(divide="ignore", invalid="ignore"):  # np.where evaluates its unused branch too
             result = decide(state, action)
+    except ModelError:
+        raise
     except (ValueError, TypeError) as error:
         advice = "it is given NumPy arrays, so write np.where, np.minimum and np.log for if, min and math.log"
         raise ModelError(f"decide failed with {error!r}; {advice}") from error
@@ -87,8 +120,14 @@ def _call(
         )
     name = "the post-decision state"
     coordinates = [aligned(as_integers(axis, name), name, full_shape) for axis in coordinates]
+    utility = next((term for term in terms if isinstance(term, Utility)), None)
+    if utility:
+        terms.pop([term is utility for term in terms].index(True))
+        terms += utility.added
+        cash, spent, aversion, weight = (aligned(part, "the utility", full_shape) for part in utility.parts)
+        utility = Utility(cash, spent, aversion, weight)
     terms = [aligned(as_floats(term, "the reward"), "the reward", full_shape) for term in terms]
-    return coordinates, terms
+    return _Returned(coordinates, terms, utility)
 
 
 def _as_list(one_or_several: Any) -> list[Any]:
@@ -103,13 +142,13 @@ def _post_indices(
     Only an unavailable action may leave the grid. That coordinate then counts as 0, so that
     kernels can read every entry safely.
     """
-    off_grid = []
+    outside = []
     parts = []
     for axis, coordinate in enumerate(coordinates):
         is_off = (coordinate < 0) | (coordinate >= post_shape[axis])
-        off_grid.append(is_off)
+        outside.append(is_off)
         parts.append(np.where(is_off, 0, coordinate) * math.prod(post_shape[axis + 1 :]))
-    faulty_pair = _first_offered(cut.sums(off_grid, model.n_actions, np.bool_), offered)
+    faulty_pair = _first_offered(cut.sums(outside, model.n_actions, np.bool_), offered)
     if faulty_pair is None:
         return cut.sums(parts, model.n_actions, np.int64)
 
@@ -117,11 +156,7 @@ def _post_indices(
     full_shape = (model.n_actions, *cut.shape)
     entry: Any = (action, *np.unravel_index(state, cut.shape))
     point = tuple(int(np.broadcast_to(coordinate, full_shape)[entry]) for coordinate in coordinates)
-    mark = "cost of inf" if model.minimize else "reward of -inf"
-    raise ModelError(
-        f"{model.describe(state, action)}: the decision leads to {point}, off the grid {post_shape}; "
-        f"clip it, or give the action a {mark} there"
-    )
+    raise off_grid(model, state, action, point, post_shape)
 
 
 def _settle_faulty_rewards(model: Model, tables: Decisions, offered: Groups) -> None:

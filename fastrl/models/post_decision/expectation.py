@@ -43,6 +43,9 @@ class Expectation(Protocol):
     def in_single_precision(self) -> Expectation:
         """A rough twin for float32 values. It shares this one's buffers."""
 
+    def spare_vectors(self, size: int) -> list[Floats]:
+        """Of such a twin: two float32 vectors, which the exact one may overwrite."""
+
 
 class Stage(NamedTuple):
     """One factor, applied to the middle axis of an array of shape (outer, columns, inner)."""
@@ -125,6 +128,10 @@ class AxisByAxis:
 
     def in_single_precision(self) -> AxisByAxis:
         return AxisByAxis(self._factors, self._team, exact=self)
+
+    def spare_vectors(self, size: int) -> list[Floats]:
+        halves = [buffer[len(buffer) // 2 :] for buffer in self._buffers]  # it uses only the first ones
+        return [half[:size] if len(half) >= size else np.empty(size, np.float32) for half in halves]
 
     def __call__(self, values: Floats) -> Floats:
         if not self._products:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from fastrl.core.arrays import Floats, as_floats
+from fastrl.core.arrays import Floats, as_floats, index_type
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, Rows
@@ -66,11 +66,22 @@ class Factor:
         for first in range(0, self.n_rows, height):
             rows = slice(first, min(first + height, self.n_rows))
             present = np.flatnonzero(self.dense[rows].max(axis=0) >= negligible)
-            columns = slice(int(present[0]), int(present[-1]) + 1)
+            columns = slice(int(present[0]), int(present[-1]) + 1) if len(present) else slice(0, 1)
             block = self.dense[rows, columns]
             block = np.where(block < negligible, 0.0, block)
             bands.append(Band(rows, columns, block.astype(dtype, copy=False)))
         return bands
+
+    @staticmethod
+    def of_scipy(matrix: Any) -> Factor:
+        """For a CSR array that needs no checking."""
+        rows = Rows(matrix.indptr.astype(index_type(matrix.nnz)), matrix.indices.astype(np.uint32), matrix.data)
+        return Factor(matrix.shape[0], matrix.shape[1], rows=rows)
+
+    def transposed(self) -> Factor:
+        if self.dense is not None:
+            return Factor(self.n_columns, self.n_rows, dense=self.dense.T.copy())
+        return self if self.is_identity else Factor.of_scipy(self.to_scipy().T.tocsr())
 
     def to_scipy(self) -> Any:
         from scipy import sparse

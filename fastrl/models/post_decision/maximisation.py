@@ -14,12 +14,18 @@ import numpy as np
 
 from fastrl.compilation.jit import inline, kernel
 from fastrl.core.arrays import Floats, Ints, unsigned
+from fastrl.core.threads import Team
 from fastrl.linalg.rounding import improves
-from fastrl.models.operator import NO_RESIDUAL, accumulate
-from fastrl.models.post_decision.tables import Decisions
+from fastrl.models.operator import NO_RESIDUAL, Residual, accumulate
+from fastrl.models.post_decision.sliding_maximum import SlidingMaximum
+from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics
 
 _TILE = 1024  # states that meet every action while they are in the first-level cache
 _SHORTEST_RUN = 12  # on average; shorter runs are slower than reading the tables
+
+# Work, in rough nanoseconds.
+_STATE_WORK = 4  # to store a best value and add it to the residual
+_ACTION_WORK = 0.3  # for a pair in the vectorised maximum
 
 # The kinds of run. The first two are also the step of the post-decision state along the run.
 _STILL, _SLIDING, _SCATTERED = range(3)
@@ -34,39 +40,55 @@ class Runs(NamedTuple):
     action has one scattered run, which reads the tables.
     """
 
-    first: Ints  # by tile * actions + action
+    actions: Ints  # that are scanned
+    first: Ints  # by tile * len(actions) + the action's place there
     table: Ints  # a row for each run: its _BEGIN and _END within the tile, and its _KIND
 
 
 class Maximisation:
-    """Call it on a range of the `n_tiles`, as `Team.map` does, for the fields of their `Residual`."""
+    """It scans the actions that no `SlidingMaximum` covers."""
 
-    def __init__(self, decisions: Decisions) -> None:
+    def __init__(self, dynamics: PostDecisionDynamics, decisions: Decisions, team: Team) -> None:
+        self._team = team
+        self._sliding = SlidingMaximum(dynamics, decisions, team)
+        self.rounding = self._sliding.widened(dynamics.rounding)
+        scanned = np.flatnonzero(~self._sliding.covers)
+        self._scan_work = decisions.n_states * (_STATE_WORK + _ACTION_WORK * len(scanned))
+        self.work = self._sliding.work + self._scan_work
+
         tiles_per_outer = math.ceil(decisions.n_inner / _TILE)
-        self.n_tiles = decisions.n_outer * tiles_per_outer
-        n_lists = tiles_per_outer * decisions.n_actions
+        self._n_tiles = decisions.n_outer * tiles_per_outer
+        n_lists = tiles_per_outer * len(scanned)
         longest_list = min(decisions.n_inner, _TILE) // _SHORTEST_RUN + 2
         self._decisions = decisions
-        self._runs = Runs(np.zeros(n_lists + 1, np.int64), np.empty((n_lists * longest_list, 3), np.uint16))
+        self._runs = Runs(scanned, np.zeros(n_lists + 1, np.int64), np.empty((n_lists * longest_list, 3), np.uint16))
         _find_runs(decisions.inner_index, decisions.inner_reward, self._runs)
 
-    def __call__(
-        self, start: int, stop: int, post_values: Floats, values: Floats, out: Floats, policy: Ints
+    def __call__(self, post_values: Floats, values: Floats, out: Floats, policy: Ints) -> Residual:
+        slid = self._sliding(post_values, out)
+        arguments = post_values, values, out, policy, slid
+        return Residual.merge(self._team.map(self._scan, self._n_tiles, self._scan_work, *arguments))
+
+    def _scan(
+        self, start: int, stop: int, post_values: Floats, values: Floats, out: Floats, policy: Ints, slid: Ints
     ) -> tuple[float, float, float, int]:
         best = np.empty(_TILE)
         best_action = np.empty(_TILE)  # as floats, to fill a vector as `best` does
-        return _maximise(start, stop, self._decisions, self._runs, post_values, values, out, policy, best, best_action)
+        tables = self._decisions, self._runs
+        return _maximise(
+            start, stop, *tables, post_values, values, out, policy, slid, self._sliding.error, best, best_action
+        )
 
 
 @kernel
 def _find_runs(inner_index: Ints, inner_reward: Floats, runs: Runs) -> None:
-    n_actions, n_inner = inner_index.shape
+    n_inner = inner_index.shape[1]
     n_runs = 0
     n_lists = 0
     for tile_start in range(0, n_inner, _TILE):
         tile_end = min(tile_start + _TILE, n_inner)
         most_runs = (tile_end - tile_start) // _SHORTEST_RUN + 2
-        for action in range(n_actions):
+        for action in runs.actions:
             posts = inner_index[action]
             rewards = inner_reward[action]
             begin = tile_start
@@ -121,11 +143,16 @@ def _maximise(
     values: Floats,
     out: Floats,
     policy: Ints,
+    slid: Ints,
+    doubt: float,
     best: Floats,
     best_action: Floats,
 ) -> tuple[float, float, float, int]:
-    """The range counts (outer, tile). The last two arguments are scratch space for one tile."""
-    n_actions, n_inner = decisions.inner_index.shape
+    """The range counts (outer, tile). The last two arguments are scratch space for one tile.
+
+    Unless `slid` is empty, it holds each state's best action so far, and `out` the value of that, to within `doubt`.
+    """
+    n_inner = decisions.inner_index.shape[1]
     residual = NO_RESIDUAL
     switched = 0
     for piece in range(start, stop):
@@ -134,18 +161,19 @@ def _maximise(
         outer_posts = decisions.outer_index[outer]
         outer_rewards = decisions.outer_reward[outer]
         length = unsigned(min(_TILE, n_inner - tile * _TILE))
+        first_state = unsigned(outer * n_inner) + first
         for offset in range(length):
-            best[offset] = -np.inf
-            best_action[offset] = 0
+            best[offset] = out[first_state + offset] if len(slid) else -np.inf
+            best_action[offset] = slid[first_state + offset] if len(slid) else 0
 
-        for action in range(n_actions):
+        for place, action in enumerate(runs.actions):
             outer_post = unsigned(outer_posts[action])
             outer_reward = outer_rewards[action]
             if outer_reward == -np.inf:
                 continue
             inner_posts = decisions.inner_index[action]
             inner_rewards = decisions.inner_reward[action]
-            run_list = tile * n_actions + action
+            run_list = tile * len(runs.actions) + place
             for run in range(runs.first[run_list], runs.first[run_list + 1]):
                 begin = unsigned(runs.table[run, _BEGIN])
                 end = unsigned(runs.table[run, _END])
@@ -167,13 +195,13 @@ def _maximise(
                         _keep_if_better(best, best_action, offset, value, action)
 
         for offset in range(length):
-            state = unsigned(outer * n_inner) + first + offset
+            state = first_state + offset
             inner = first + offset
             in_use = policy[state]
             if best_action[offset] != in_use:
                 reward_in_use = outer_rewards[in_use] + decisions.inner_reward[in_use, inner]
                 post_in_use = outer_posts[in_use] + decisions.inner_index[in_use, inner]
-                if improves(best[offset], reward_in_use + post_values[post_in_use]):
+                if improves(best[offset] - doubt, reward_in_use + post_values[post_in_use]):
                     policy[state] = best_action[offset]
                     switched += 1
             out[state] = best[offset]

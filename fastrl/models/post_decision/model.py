@@ -8,27 +8,29 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrl.core.arrays import UNIT, Bools, Floats, Ints
+from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.devices import count_ranks
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
+from fastrl.linalg.chain_steps import ChainSteps
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.labels.labels import Grid, as_labels, read_amounts
 from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
+from fastrl.models.post_decision.chain import policy_steps
 from fastrl.models.post_decision.decisions import tabulate
-from fastrl.models.post_decision.expansion import expand
-from fastrl.models.post_decision.factors import NEGLIGIBLE, Factor, read_factors
+from fastrl.models.post_decision.expansion import ENTRY_BYTES, expand, expand_pairs
+from fastrl.models.post_decision.factors import read_factors
 from fastrl.models.post_decision.labelled_axes import post_reward_arrays
 from fastrl.models.post_decision.operator import PostDecisionOperator
 from fastrl.models.post_decision.post_rewards import read_post_rewards
+from fastrl.models.post_decision.rounding import cancellation, rounding_of_tables, with_utility_rounding
 from fastrl.models.post_decision.saved import KIND, read_dynamics, write_dynamics
 from fastrl.models.post_decision.tables import PostDecisionDynamics, PostRewards, TableErrors
 from fastrl.models.saved_state import SavedState
 from fastrl.models.sparse.model import SparseMDP
 
-# The rough peak of memory while a model is expanded.
-_EXPANDED_ENTRY_BYTES = 40
-_EXPANDED_PAIR_BYTES = 120
+_EXPANDED_PAIR_BYTES = 120  # the rough peak of memory while a model is expanded
+_FEW_ENTRIES = 10_000  # in a chain, up to which elimination is quick, and gives every digit
 
 
 class PostDecisionMDP(Model):
@@ -44,6 +46,7 @@ class PostDecisionMDP(Model):
             with NumPy arrays that broadcast against each other, one per axis (a tuple, unless there
             is one axis). A reward of -inf marks the action as unavailable. The reward may be a list
             of terms to add: the fewer axes each term and coordinate depends on, the less is stored.
+            A term made by `fastrl.utility` is not stored at all.
         chance: One matrix per post-decision axis, dense or sparse, whose row x is the distribution
             of the next coordinate; or None where chance leaves the axis alone. A matrix may be
             rectangular, and its columns may span several consecutive axes of the grid.
@@ -90,13 +93,14 @@ class PostDecisionMDP(Model):
         decisions = tabulate(self, decide, amounts, grid.shape, post_shape)
         post_reward = post_reward_arrays(post_reward, chance, grid, post_shape)
         post_rewards = read_post_rewards(post_reward, post_shape, self.sign)
-        self.dynamics = PostDecisionDynamics(
+        dynamics = PostDecisionDynamics(
             decisions=decisions.tables,
             post_rewards=post_rewards.tables,
             factors=factors,
             table_errors=TableErrors(*decisions.errors, *post_rewards.errors),
-            rounding=_rounding(factors, decisions.terms + post_rewards.terms),
+            rounding=rounding_of_tables(factors, decisions.terms + post_rewards.terms),
         )
+        self.dynamics = with_utility_rounding(dynamics)
 
     @classmethod
     def from_saved_state(cls, outline: Model, saved: SavedState) -> PostDecisionMDP:
@@ -141,11 +145,7 @@ class PostDecisionMDP(Model):
         So three are centred on a typical best entry, and the one that is furthest from 0 takes the rest.
         """
         decisions = self.dynamics.decisions
-        best_entries = [
-            decisions.outer_reward.max(axis=1),
-            decisions.inner_reward.max(axis=0),
-            *self.dynamics.post_rewards,
-        ]
+        best_entries = [*decisions.best_entries(), *self.dynamics.post_rewards]
         shifts = [float(np.median(best[np.isfinite(best)])) for best in best_entries]
         furthest = int(np.argmax(np.abs(shifts)))
         shifts[furthest] = 0.0
@@ -153,14 +153,13 @@ class PostDecisionMDP(Model):
         shifts[furthest] = constant - sum(shifts)
 
         tables = [table - shift for table, shift in zip(self.dynamics.reward_tables, shifts, strict=True)]
-        outer_reward, inner_reward, *post_rewards = tables
-        added_error = self.rounding.relative * (size_of_others + _cancellation(tables))
         shifted = self.dynamics._replace(
-            decisions=decisions._replace(outer_reward=outer_reward, inner_reward=inner_reward),
-            post_rewards=PostRewards(*post_rewards),
-            rounding=self.rounding._replace(absolute=self.rounding.absolute + added_error),
+            decisions=decisions.with_reward_tables(*tables[:2]), post_rewards=PostRewards(*tables[2:])
         )
-        return self._variant(dynamics=shifted)
+        rounding = with_utility_rounding(shifted).rounding
+        added_error = rounding.relative * (size_of_others + cancellation(tables))
+        rounding = rounding._replace(absolute=rounding.absolute + added_error)
+        return self._variant(dynamics=shifted._replace(rounding=rounding))
 
     def sharpest_form(self, error_bound: float) -> Model:
         return self.to_sparse() if self.rounding.absolute > error_bound else self
@@ -173,28 +172,15 @@ class PostDecisionMDP(Model):
     def expanded_bytes(self) -> int:
         entries = math.prod(factor.to_scipy().nnz for factor in self.dynamics.factors)
         pairs = self.n_states * self.n_actions
-        return int(_EXPANDED_ENTRY_BYTES * entries + _EXPANDED_PAIR_BYTES * pairs)
+        return int(ENTRY_BYTES * entries + _EXPANDED_PAIR_BYTES * pairs)
 
     def to_sparse(self) -> SparseMDP:
         """Expand a small model. Pairs that reach the same post-decision state share one row."""
         return expand(self, self.dynamics)
 
+    def unlisted_chain(self, states: Ints, actions: Ints, weights: Floats) -> ChainSteps | None:
+        most_entries = len(states) * math.prod(max(factor.terms, 1) for factor in self.dynamics.factors)
+        return policy_steps(self.dynamics, states, actions, weights) if most_entries > _FEW_ENTRIES else None
 
-def _rounding(factors: Sequence[Factor], terms: Sequence[Floats]) -> Rounding:
-    """Of an action value: a sum along each axis in turn, and then the terms of the reward."""
-    dense_columns = sum(factor.n_columns for factor in factors if factor.dense is not None)
-    return Rounding.of_sums(
-        sum(factor.terms + 2 for factor in factors) + len(terms),
-        spill=2 * NEGLIGIBLE * dense_columns,
-        absolute=2 * (len(terms) + 2) * UNIT * _cancellation(terms),
-    )
-
-
-def _cancellation(terms: Sequence[Floats]) -> float:
-    """The most by which terms of opposite sign can cancel: their rounding is not small beside their sum."""
-    if len(terms) < 2:
-        return 0.0
-    finite = [term[np.isfinite(term)] for term in terms]
-    gains = sum(term.max(initial=0.0) for term in finite)
-    losses = -sum(term.min(initial=0.0) for term in finite)
-    return float(min(gains, losses))
+    def listed_pairs(self, states: Ints, actions: Ints) -> SparseMDP:
+        return expand_pairs(self, self.dynamics, states, actions)

@@ -7,6 +7,7 @@ w(x) = post_reward(x) + discount * E[v(next) | x]      for every post-decision s
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -16,22 +17,34 @@ from fastrl.core.arrays import Floats, Ints, index_type, unsigned
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.linalg.csr import Rows, expectation
+from fastrl.linalg.momentum import Momentum
 from fastrl.linalg.space import Space
-from fastrl.models.operator import NO_RESIDUAL, BellmanOperator, PolicyOperator, Residual, accumulate, policy_type
+from fastrl.models.operator import (
+    NO_RESIDUAL,
+    BellmanOperator,
+    CoarseGrid,
+    PolicyOperator,
+    Residual,
+    accumulate,
+    policy_type,
+)
+from fastrl.models.post_decision.budgets import Budgets
+from fastrl.models.post_decision.coarsening import coarsen
 from fastrl.models.post_decision.expectation import AxisByAxis, Expectation, buffer_sizes
 from fastrl.models.post_decision.factors import Factor
 from fastrl.models.post_decision.maximisation import Maximisation
-from fastrl.models.post_decision.single_precision import SinglePrecisionBackup
+from fastrl.models.post_decision.monotone_search import MonotoneSearch, tabulate_budget_policy
+from fastrl.models.post_decision.repeated_sweeps import RepeatedSweeps, shock_chain
+from fastrl.models.post_decision.single_precision import SinglePrecisionBackup, rough_expectation
 from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics, PostRewards
 from fastrl.models.sparse.backups import LOOK_UP_WORK, policy_backup_from_products
 
-_SOLVE_BYTES = 66  # per state: the vectors of a solve and its solution, besides the expectation's
+_SOLVE_BYTES = 40  # per state: the vectors of a solve and its solution, besides the expectation's
 _MANY_POST_STATES = 4  # for each state; beyond this a policy reaches few of them
 
 # Work, in rough nanoseconds.
-_STATE_WORK = 4  # to store a best value and add it to the residual
-_ACTION_WORK = 0.3  # for a pair in the vectorised maximum
 _POLICY_TABLE_WORK = 5.0  # to find a state's post-decision state and reward
+_SINGLE_PRECISION_GAIN = 3  # with its momentum
 _LONE_ROW_PENALTY = 3  # a row that is multiplied alone costs this many that are multiplied together
 
 
@@ -43,22 +56,29 @@ class PostDecisionOperator(BellmanOperator):
     """
 
     def __init__(self, dynamics: PostDecisionDynamics, discount: float, team: Team) -> None:
+        self._dynamics = dynamics
         self._decisions = dynamics.decisions
         self._post_rewards = dynamics.post_rewards
         self._factors = dynamics.factors
         self.discount = discount
-        self.rounding = dynamics.rounding
         self.team = team
-        self._size = self._decisions.n_outer * self._decisions.n_inner  # the states held here
+        self._momentum = Momentum(discount)
+        self._size = self._decisions.n_states  # the states held here
         self._n_post_states = len(self._post_rewards.outer) * len(self._post_rewards.inner)
         self.n_states = self._size
         self.space = Space(self._size)
         self._require_memory()
 
-        self._expectation = self._new_expectation()
-        self._maximisation = Maximisation(self._decisions)
-        self._choice_work = self._size * (_STATE_WORK + _ACTION_WORK * self._decisions.n_actions)
-        self.work = self._expectation.work + self._n_post_states + self._choice_work
+        self._maximisation: Maximisation | MonotoneSearch
+        self._tabulate_policy: Callable[..., None]
+        if isinstance(self._decisions, Budgets):
+            self._maximisation = MonotoneSearch(self._decisions, dynamics.rounding, team)
+            self._tabulate_policy = tabulate_budget_policy
+        else:
+            self._maximisation = Maximisation(dynamics, self._decisions, team)
+            self._tabulate_policy = _tabulate_policy
+        self.rounding = self._maximisation.rounding
+        self.work = self._expectation.work + self._n_post_states + self._maximisation.work
 
         # Where it can, a policy that reaches few post-decision states multiplies only their rows.
         self._lone_factor: Factor | None = None
@@ -72,6 +92,10 @@ class PostDecisionOperator(BellmanOperator):
         buffer_bytes = 8 * share * sum(buffer_sizes(self._factors))
         require_memory(_SOLVE_BYTES * self._size + buffer_bytes, f"solving {self._size:,} states")
 
+    @cached_property
+    def _expectation(self) -> Expectation:
+        return self._new_expectation()
+
     def _new_expectation(self) -> Expectation:
         return AxisByAxis(self._factors, self.team)
 
@@ -84,21 +108,21 @@ class PostDecisionOperator(BellmanOperator):
 
     def post_values(self, values: Floats) -> Floats:
         """The value of each post-decision state, its own reward included, until the next backup."""
-        post_values = self._expectation(values)
-        size = len(post_values)
-        self.team.map(_discount_and_add_rewards, size, size, self._post_rewards, self.discount, post_values)
-        return post_values
+        return self._with_rewards(self._expectation(values))
+
+    def _with_rewards(self, expected: Floats) -> Floats:
+        size = len(expected)
+        self.team.map(_discount_and_add_rewards, size, size, self._post_rewards, self.discount, expected)
+        return expected
 
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        arguments = self.post_values(values), values, out, policy
-        pieces = self.team.map(self._maximisation, self._maximisation.n_tiles, self._choice_work, *arguments)
-        return self._over_all_states(Residual.merge(pieces))
+        return self._over_all_states(self._maximisation(self.post_values(values), values, out, policy))
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
         size = self._size
         post_states, rewards = self._policy_tables
         arguments = self._decisions, self._post_rewards, policy, post_states, rewards
-        self.team.map(_tabulate_policy, size, _POLICY_TABLE_WORK * size, *arguments)
+        self.team.map(self._tabulate_policy, size, _POLICY_TABLE_WORK * size, *arguments)
         by_state = post_states, rewards, self.discount
         factor = self._lone_factor
 
@@ -118,18 +142,60 @@ class PostDecisionOperator(BellmanOperator):
         """By state, the latest policy's post-decision state and whole reward."""
         return np.empty(self._size, index_type(self._n_post_states)), np.empty(self._size)
 
+    def repeated(self) -> RepeatedSweeps | None:
+        chain = shock_chain(self._factors) if self._size == self.n_states else None
+        return None if chain is None else RepeatedSweeps(chain, self.discount, *self._policy_tables)
+
+    def coarse_grid(self) -> CoarseGrid | None:
+        holds_all_states = self._size == self.n_states
+        found = coarsen(self._dynamics) if holds_all_states and self.discount < 1 else None
+        if found is None:
+            return None
+        require_memory(_SOLVE_BYTES * self._size + 16 * self._n_post_states, f"solving {self._size:,} states")
+        operator = PostDecisionOperator(found.dynamics, self.discount, self.team)
+        transfers = AxisByAxis(found.averaging, self.team), AxisByAxis(found.interpolation, self.team)
+
+        def expectation(policy: Ints) -> Callable[[Floats], Floats]:
+            between = found.interpolation_at(self._decisions.post_states(found.states, policy[found.states]))
+            return lambda values: between @ operator._expectation(values)
+
+        return CoarseGrid(operator, expectation, *transfers, self._rough_backup if self._expectation.is_dense else None)
+
+    def release(self) -> None:
+        for name in "_expectation", "_policy_tables", "_single_precision_parts", "_rough_post_values":
+            vars(self).pop(name, None)
+
+    @property
+    def approximate_work(self) -> float:
+        return self.policy_work / _SINGLE_PRECISION_GAIN if self._single_precision_pays() else self.policy_work
+
+    def _single_precision_pays(self) -> bool:
+        return self._expectation.is_dense and self._expectation.work >= SERIAL_WORK
+
     def approximate(self, exact: PolicyOperator) -> PolicyOperator:
-        if not self._expectation.is_dense or self._expectation.work < SERIAL_WORK:
+        if not self._single_precision_pays():
             return exact
-        expectation, changes = self._single_precision_parts
         post_states, _ = self._policy_tables
-        return SinglePrecisionBackup(
-            exact, expectation, changes, post_states, self.discount, self.team, self._over_all_states
-        )
+        policy = post_states, self.discount, self.team, self._over_all_states
+        expectation, residuals, steps = self._single_precision_parts
+        return SinglePrecisionBackup(exact, expectation, residuals, steps, self._momentum, *policy)
 
     @cached_property
-    def _single_precision_parts(self) -> tuple[Expectation, Floats]:
-        return self._expectation.in_single_precision(), np.empty(self._size, np.float32)
+    def _single_precision_parts(self) -> tuple[Expectation, Floats, Floats]:
+        """The expectation, and two vectors by state."""
+        expectation = self._expectation.in_single_precision()
+        residuals, steps = expectation.spare_vectors(self._size)
+        return expectation, residuals, steps
+
+    def _rough_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
+        expectation, scaled, _ = self._single_precision_parts
+        post_values = self._rough_post_values
+        rough_expectation(expectation, self.team, values, scaled, post_values)
+        return self._maximisation(self._with_rewards(post_values), values, out, policy)
+
+    @cached_property
+    def _rough_post_values(self) -> Floats:
+        return np.empty(self._n_post_states)
 
 
 @kernel

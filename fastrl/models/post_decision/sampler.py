@@ -11,6 +11,8 @@ from fastrl.core.arrays import Ints, signed, unsigned
 from fastrl.experiments.random import Stream
 from fastrl.linalg.csr import Rows
 from fastrl.models.model import Sampler
+from fastrl.models.post_decision.budgets import Budgets
+from fastrl.models.post_decision.monotone_search import decision
 from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics, PostRewards
 from fastrl.models.rows import read_matrix
 from fastrl.models.sampling import draw_entry
@@ -19,17 +21,35 @@ _FIRST_ROW, _N_ROWS, _N_COLUMNS = range(3)
 
 
 @compiled
+class _ByTables(NamedTuple):
+    tables: Decisions
+
+    def decide(self, state: int, action: int) -> tuple[int, float]:
+        """The post-decision state and the reward."""
+        tables = self.tables
+        outer, inner = divmod(signed(state), tables.inner_index.shape[1])
+        post_state = tables.outer_index[outer, action] + signed(tables.inner_index[action, inner])
+        return post_state, tables.outer_reward[outer, action] + tables.inner_reward[action, inner]
+
+
+@compiled
+class _ByBudgets(NamedTuple):
+    budgets: Budgets
+
+    def decide(self, state: int, action: int) -> tuple[int, float]:
+        post_state, reward = decision(self.budgets, unsigned(state), unsigned(action))
+        return signed(post_state), reward
+
+
+@compiled
 class _FactorSampler(NamedTuple):
-    decisions: Decisions
+    decisions: _ByTables | _ByBudgets
     post_rewards: PostRewards
     factors: Rows  # one below the other
     layout: Ints  # by factor: its _FIRST_ROW there, its _N_ROWS and its _N_COLUMNS
 
     def sample(self, state: int, action: int, rng: Stream) -> tuple[int, float]:
-        decisions = self.decisions
-        outer, inner = divmod(signed(state), decisions.inner_index.shape[1])
-        post_state = decisions.outer_index[outer, action] + signed(decisions.inner_index[action, inner])
-        reward = decisions.outer_reward[outer, action] + decisions.inner_reward[action, inner]
+        post_state, reward = self.decisions.decide(state, action)
         post_outer, post_inner = divmod(post_state, len(self.post_rewards.inner))
         reward += self.post_rewards.outer[post_outer] + self.post_rewards.inner[post_inner]
 
@@ -55,4 +75,6 @@ def post_decision_sampler(dynamics: PostDecisionDynamics) -> Sampler:
     columns = rows.columns - np.repeat(shift_by_row, np.diff(rows.starts))
     stacked = rows._replace(columns=columns.astype(np.uint32))
     layout = np.column_stack([np.cumsum(heights) - heights, heights, widths])
-    return _FactorSampler(dynamics.decisions, dynamics.post_rewards, stacked, layout)
+    decisions = dynamics.decisions
+    deciding = _ByBudgets(decisions) if isinstance(decisions, Budgets) else _ByTables(decisions)
+    return _FactorSampler(deciding, dynamics.post_rewards, stacked, layout)

@@ -9,12 +9,14 @@ and likewise the reward. The post-decision grid has a cut of its own, for its re
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
+from fastrl.core.errors import ModelError
 from fastrl.linalg.rounding import Rounding
+from fastrl.models.post_decision.budgets import Budgets
 from fastrl.models.post_decision.factors import Factor
 
 
@@ -38,12 +40,34 @@ class Decisions(NamedTuple):
     def n_actions(self) -> int:
         return self.inner_index.shape[0]
 
+    @property
+    def n_states(self) -> int:
+        return self.n_outer * self.n_inner
+
+    @property
+    def reward_tables(self) -> tuple[Floats, Floats]:
+        return self.outer_reward, self.inner_reward
+
+    def with_reward_tables(self, outer_reward: Floats, inner_reward: Floats) -> Decisions:
+        return self._replace(outer_reward=outer_reward, inner_reward=inner_reward)
+
+    def best_entries(self) -> tuple[Floats, Floats]:
+        """Of each of the `reward_tables`, over the actions."""
+        return self.outer_reward.max(axis=1), self.inner_reward.max(axis=0)
+
+    def entries(self, states: Ints, actions: Ints | int) -> tuple[Any, Any]:
+        """Where these pairs stand in each of the `reward_tables`."""
+        outer, inner = np.divmod(states, self.n_inner)
+        return (outer, actions), (actions, inner)
+
+    def post_states(self, states: Ints, actions: Ints | int) -> Ints:
+        outer, inner = self.entries(states, actions)
+        return self.outer_index[outer] + self.inner_index[inner]
+
     def of(self, states: Ints, actions: Ints | int) -> tuple[Ints, Floats]:
         """The post-decision state and the reward of these pairs."""
-        outer, inner = np.divmod(states, self.n_inner)
-        post_states = self.outer_index[outer, actions] + self.inner_index[actions, inner]
-        rewards = self.outer_reward[outer, actions] + self.inner_reward[actions, inner]
-        return post_states, rewards
+        outer, inner = self.entries(states, actions)
+        return self.outer_index[outer] + self.inner_index[inner], self.outer_reward[outer] + self.inner_reward[inner]
 
 
 class PostRewards(NamedTuple):
@@ -69,7 +93,7 @@ class TableErrors(NamedTuple):
 class PostDecisionDynamics(NamedTuple):
     """All that a `PostDecisionMDP` adds to `Model`. Rewards are to maximise."""
 
-    decisions: Decisions
+    decisions: Decisions | Budgets
     post_rewards: PostRewards
     factors: tuple[Factor, ...]
     table_errors: TableErrors
@@ -81,5 +105,12 @@ class PostDecisionDynamics(NamedTuple):
 
     @property
     def reward_tables(self) -> list[Floats]:
-        """The four that add up to a pair's reward, in the order of `TableErrors`."""
-        return [self.decisions.outer_reward, self.decisions.inner_reward, *self.post_rewards]
+        """The four that add up to a pair's reward, beside any utility, in the order of `TableErrors`."""
+        return [*self.decisions.reward_tables, *self.post_rewards]
+
+    def tabulated_decisions(self, device: str) -> Decisions:
+        """For the back ends, which have no search."""
+        if isinstance(self.decisions, Budgets):
+            advice = "solve it on the CPU, or make a table of the term with np.asarray(fastrl.utility(...))"
+            raise ModelError(f"device={device!r} cannot search a model with a utility term; {advice}")
+        return self.decisions

@@ -62,6 +62,7 @@ class DiscountedCertificate(Certificate):
         self.below, self.above, self.offset, self.width = offsets
 
     def bounds(self) -> Bounds:
+        self.operator.release()  # only a solve that is ending asks
         candidate = self.operator.space.fetch(self.backup.values)
         size = len(candidate)
         bounds = Bounds(np.empty(size), np.empty(size), np.empty(size), self.width)

@@ -16,13 +16,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
-from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
+from fastrl.core.arrays import Floats
+from fastrl.models.operator import BellmanOperator
 from fastrl.planning.certificates.discounted import DiscountedCertificate
 from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
+from fastrl.planning.engine.payments import PaidOperator
 from fastrl.planning.engine.problem import Method, Problem
 from fastrl.planning.engine.reductions import Reduction, Shift
 
@@ -48,7 +49,7 @@ def anchored_step(
         rewards = explicit.rewards + payments.repeat(np.diff(explicit.structure.first))
         anchored = explicit.discounted(rewards, discount)
     else:
-        anchored = _AnchoredOperator(operator.base, payments, discount)
+        anchored = PaidOperator(operator.base, payments, discount)
     problem = _AnchoredProblem(
         operator=anchored,
         method=step.method,
@@ -104,39 +105,3 @@ class _CloseEnough(DiscountedCertificate):
 
     def is_narrow(self, bounds: Bounds) -> bool:
         return True  # on the rounding floor, which is as close as it gets
-
-
-class _AnchoredOperator(BellmanOperator):
-    """For a model whose rewards are not listed."""
-
-    def __init__(self, base: BellmanOperator, payments: Floats, discount: float) -> None:
-        self.n_states = base.n_states
-        self.discount = discount
-        self.rounding = base.rounding._replace(absolute=base.rounding.allowance(base.space.largest(payments)))
-        self.space = base.space
-        self.team = base.team
-        self.work = base.work
-        self.policy_work = base.policy_work
-        self._base = base
-        self._payments = payments
-
-    def first_policy(self) -> Ints:
-        return self._base.first_policy()
-
-    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
-        residual = self._base.greedy_backup(self.discount * values, out, policy)
-        return Residual(*self._pay(values, out)[:2], residual.magnitude, residual.switched)
-
-    def policy_operator(self, policy: Ints) -> PolicyOperator:
-        base_backup = self._base.policy_operator(policy)
-
-        def backup(values: Floats, out: Floats) -> Residual:
-            base_backup(self.discount * values, out)
-            return self._pay(values, out)
-
-        return backup
-
-    def _pay(self, values: Floats, out: Floats) -> Residual:
-        out += self._payments
-        changes = out - values
-        return Residual(float(changes.min()), float(changes.max()))

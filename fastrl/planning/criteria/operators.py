@@ -41,7 +41,8 @@ def open_for_graph_analysis(model: Model, settings: Settings, policy: Policy | N
     """The undiscounted operator, with its transitions listed."""
     if settings.device != "cpu":
         raise ModelError(f"total and average reward need graph analysis, which device={settings.device!r} lacks")
-    operator = open_operator(model.to_sparse().with_discount(1), settings, policy).explicit
+    listed = policy.listed(model) if policy else model.to_sparse()
+    operator = open_operator(listed.with_discount(1), settings, policy).explicit
     assert operator is not None
     return operator
 

@@ -16,6 +16,7 @@ from fastrl.planning.engine.stall import Stall
 # A constant in the rewards of a process that ends does spread its values, by how long each state has left.
 # So their spread counts for at most this many of the rewards'.
 REWARD_SPREADS = 10
+_REWARD_QUANTILE = 0.75  # of their deviations, since most states may earn all but the same, as when well stocked
 _FEW_SWITCHES = 1e-3  # the share of the states, up to which a policy is taken to have settled without that cap
 _NEAR_ROUNDING = 1e3  # allowances, within which a span that stops shrinking is put down to rounding
 _TIE_ITERATIONS = 20  # at the rounding floor, after which actions that still change are tied
@@ -35,7 +36,7 @@ class Decisiveness:
         is_unsettled = certificate.backup.residual.switched > _FEW_SWITCHES * operator.n_states
         if self._spread_cap is None and is_unsettled and certificate.span <= self._target(certificate):
             rewards = operator.space.sample(operator.policy_rewards())
-            self._spread_cap = REWARD_SPREADS * Spread.of(rewards).deviation
+            self._spread_cap = REWARD_SPREADS * Spread.of(rewards, _REWARD_QUANTILE).deviation
         target = self._target(certificate)
         return certificate.span <= target or self._only_rounding_exceeds(target, certificate, iteration)
 

@@ -74,6 +74,11 @@ class MeteredOperator:
         self.policy_operator(self.policy)(self.space.zeros(), rewards)
         return rewards
 
+    def release(self) -> None:
+        """Free the scratch space, to make room for the solution."""
+        self._policy_operator = None
+        self.base.release()
+
     def charge(self, backups: int) -> None:
         """Count work that was done by other means, in backups of one state."""
         self.budget.backups += backups

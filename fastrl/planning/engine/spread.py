@@ -19,7 +19,8 @@ class Spread(NamedTuple):
     deviation: float  # the median of the deviations from it that are not mere rounding, or 0
 
     @staticmethod
-    def of(sample: Floats) -> Spread:
+    def of(sample: Floats, quantile: float = 0.5) -> Spread:
+        """With another `quantile` of the deviations in place of their median, if one is given."""
         ordered = np.sort(sample)
         median = float(ordered[(len(ordered) - 1) // 2])
         deviations = np.abs(ordered - median)
@@ -27,7 +28,7 @@ class Spread(NamedTuple):
         first_real = int(deviations.searchsorted(NOISE * abs(median), "right"))
         if first_real == len(deviations):
             return Spread(median, 0.0)
-        return Spread(median, float(deviations[(first_real + len(deviations) - 1) // 2]))
+        return Spread(median, float(deviations[first_real + int(quantile * (len(deviations) - 1 - first_real))]))
 
     def needs_centring(self, rounding: Rounding, tol: float) -> bool:
         """Whether rounding at the size of these values could hide their differences, which are far smaller."""

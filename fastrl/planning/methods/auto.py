@@ -24,6 +24,7 @@ from fastrl.planning.methods.by_components import solve_components
 from fastrl.planning.methods.crawling import DEEP, Crawling
 from fastrl.planning.methods.evaluation import Evaluator
 from fastrl.planning.methods.modified_policy_iteration import Forcing, sweep_while_fast
+from fastrl.planning.methods.multigrid import coarse_to_fine
 from fastrl.planning.methods.policy_iteration import policy_iteration
 from fastrl.planning.methods.windowed_gauss_seidel import windowed_gauss_seidel
 
@@ -44,8 +45,12 @@ _FIRST_REPAIR_SHARE = 1 / 24  # of the states
 def auto(operator: MeteredOperator, values: Floats, goal: Goal, evaluator: Evaluator | None = None) -> Iterator[Backup]:
     may_reorder = _may_reorder(operator)
     is_warm = may_reorder and bool(values.any())
-    backup = operator.greedy_backup(values)
-    yield backup
+    grid = operator.base.coarse_grid()
+    if grid:
+        backup = yield from coarse_to_fine(operator, grid, values, auto)
+    else:
+        backup = operator.greedy_backup(values)
+        yield backup
 
     if is_warm and _is_worse_than_none(operator, backup):
         is_warm = False

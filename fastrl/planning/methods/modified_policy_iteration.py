@@ -23,6 +23,11 @@ _PATIENCE_WITH_ROWS = 150
 _PATIENCE_WITHOUT_ROWS = 600  # such a model may have little memory to spare, and may sweep in single precision
 _HOPELESS = 5  # times the patience, at which one forecast is enough to give up; otherwise it takes two
 _HISTORY = 5  # greedy backups over which their own rate is measured
+# A model with no rows, whose greedy backup costs under this many sweeps, starts with value iteration.
+_CHEAP_GREEDY_BACKUP = 5
+_TRIAL = 7  # backups, for a decision to take effect,
+_FAST = 0.75  # after which it goes on only at a better rate than this,
+_FEW_SWITCHES = 0.01  # and until this share of the states change their action.
 
 
 def modified_policy_iteration(
@@ -46,6 +51,8 @@ def sweep_while_fast(
     """Modified policy iteration, for as long as it seems near its end. It also returns its rate of convergence."""
     budget = operator.budget
     budget.method = "modified_policy_iteration"
+    if operator.explicit is None and operator.base.work < _CHEAP_GREEDY_BACKUP * operator.base.approximate_work:
+        backup = yield from _iterate_values_while_fast(operator, backup)
     forcing = Forcing(operator, goal)
     patience = _PATIENCE_WITH_ROWS if operator.explicit else _PATIENCE_WITHOUT_ROWS
     history: deque[tuple[float, int]] = deque(maxlen=_HISTORY)  # of (span, backups so far)
@@ -67,6 +74,18 @@ def sweep_while_fast(
         backup = operator.greedy_backup(swept.backup.values)
         yield backup
     return backup, rate
+
+
+def _iterate_values_while_fast(operator: MeteredOperator, backup: Backup) -> Generator[Backup, None, Backup]:
+    """A good policy often mixes faster than those on the way to it, whose sweeps are then wasted."""
+    spans = [backup.residual.span]
+    while len(spans) <= _TRIAL or rate_per_sweep(spans[-1 - _HISTORY], spans[-1], _HISTORY) < _FAST:
+        backup = operator.greedy_backup(backup.values)
+        yield backup
+        spans.append(backup.residual.span)
+        if len(spans) > _TRIAL and backup.residual.switched < _FEW_SWITCHES * operator.n_states:
+            break
+    return backup
 
 
 def _overall_rate(history: deque[tuple[float, int]], n_states: int) -> float:

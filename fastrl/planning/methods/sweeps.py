@@ -10,6 +10,7 @@ from fastrl.planning.engine.metered import Backup, MeteredOperator
 SWEEPS_PER_SOLVE = 150  # about what solving a policy's equations costs
 _TRIAL = 8  # sweeps before their rate is believed
 _RATE_WINDOW = 4  # sweeps over which it is measured
+_BATCH = 12  # sweeps between two looks at the span, where an operator can repeat them
 
 
 class Swept(NamedTuple):
@@ -25,15 +26,21 @@ def sweep(
     It stops early if, at the rate so far, that would take more than `patience` further sweeps.
     """
     policy_operator = operator.base.approximate(operator.policy_operator(operator.policy))
+    is_long = max_sweeps >= 2 * _BATCH and tolerance >= 0
+    repeated = operator.base.repeated() if is_long else None
+    batch = _BATCH if repeated else 1
     spans: list[float] = []
     rate = 0.0
-    while len(spans) < max_sweeps:
+    while batch * len(spans) < max_sweeps:
+        if repeated:
+            repeated(backup.values, batch - 1)
+            operator.charge((batch - 1) * operator.n_states)
         backup = operator.apply(policy_operator, backup.values)
         span = backup.residual.span
         spans.append(span)
-        window = min(_RATE_WINDOW, len(spans) - 1)
-        rate = rate_per_sweep(spans[-1 - window], span, window)
-        is_too_slow = len(spans) > _TRIAL and sweeps_left(span, tolerance, rate) > patience
+        window = min(math.ceil(_RATE_WINDOW / batch), len(spans) - 1)
+        rate = rate_per_sweep(spans[-1 - window], span, batch * window)
+        is_too_slow = batch * len(spans) > _TRIAL and sweeps_left(span, tolerance, rate) > patience
         if span <= tolerance or is_too_slow or operator.expired():
             break
     return Swept(backup, rate)
