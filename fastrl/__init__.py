@@ -25,12 +25,18 @@ from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.post_decision.utility import utility
 from fastrl.models.sparse.model import SparseMDP
 from fastrl.planning.batch import BatchSolution, solve_batch
+from fastrl.planning.constrained.search import solve_constrained
+from fastrl.planning.constrained.solution import ConstrainedSolution
 from fastrl.planning.criteria.average import solve_average
 from fastrl.planning.criteria.finite import solve_finite
+from fastrl.planning.criteria.logit import solve_logit
+from fastrl.planning.criteria.logit_solution import FiniteLogitSolution, LogitSolution
+from fastrl.planning.criteria.robust import RobustSolution, solve_robust
 from fastrl.planning.distributions import markov_chain, state_distribution
 from fastrl.planning.engine.options import Progress
+from fastrl.planning.finite_solution import FiniteSolution
 from fastrl.planning.policy_evaluation import evaluate_policy
-from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution
+from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.planning.solve import (
     gauss_seidel,
     modified_policy_iteration,
@@ -45,14 +51,18 @@ __version__ = "0.1.0"
 __all__ = [
     "AverageSolution",
     "BatchSolution",
+    "ConstrainedSolution",
     "ConvergenceError",
+    "FiniteLogitSolution",
     "FiniteSolution",
     "FunctionMDP",
     "Grid",
+    "LogitSolution",
     "Model",
     "ModelError",
     "PostDecisionMDP",
     "Progress",
+    "RobustSolution",
     "Solution",
     "SparseMDP",
     "evaluate_policy",
@@ -66,7 +76,10 @@ __all__ = [
     "solve",
     "solve_average",
     "solve_batch",
+    "solve_constrained",
     "solve_finite",
+    "solve_logit",
+    "solve_robust",
     "state_distribution",
     "utility",
     "value_iteration",

@@ -163,3 +163,58 @@ def lost_sales(lead_time: int, position: int, order: int, chance: Floats, tail: 
         if most - least < 1e-6 * most:
             return (least + most) / 2
         values, new = new, values
+
+
+AGES = np.arange(60)
+EARNINGS = np.where(AGES < 40, np.exp(0.05 * AGES - 0.001 * AGES**2), 0.7)
+PATIENCE = 0.97 * (1 - np.minimum(0.0005 * np.exp(0.09 * AGES), 1))  # the discount times the chance of surviving
+
+
+def life_cycle(n: int = 500) -> Floats:
+    """Values at the first of 60 ages, with 3% interest and risk aversion 2."""
+    assets, (income, chain), values = 60 * np.linspace(0, 1, n) ** 2, income_process(rho=0.9), np.zeros((7, n))
+    for age in AGES[::-1]:
+        cash = 1.03 * assets + EARNINGS[age] * income[:, None]
+        values = monotone_backup(cash, assets, 2.0, PATIENCE[age] * chain @ values)[0]
+    return values
+
+
+MOVES = np.arange(-10, 11)
+BOUGHT = np.where(MOVES > 0, MOVES / 0.9, MOVES * 0.9)
+
+
+def hourly_prices(hours: int) -> Floats:
+    hour = np.arange(hours)
+    return 50 + 20 * np.sin(2 * np.pi * hour / 24) + 10 * np.cos(2 * np.pi * hour / 8760)
+
+
+def battery(hours: int = 8760, n: int = 101) -> Floats:
+    """Arbitrage, by (charge, price level). The price is the hour's times a persistent level."""
+    level, chain = income_process(rho=0.9)
+    values, padded, reached = np.zeros((n, 7)), np.full((n + 20, 7), -np.inf), np.arange(n) + 10 + MOVES[:, None]
+    for price in hourly_prices(hours)[::-1]:
+        padded[10:-10] = values @ chain.T
+        values = (padded[reached] - (price * BOUGHT[:, None] * level)[:, None]).max(axis=0)
+    return values
+
+
+def bus_engine(replacement: float, wear: float) -> tuple[Floats, Floats]:
+    """P (S, A, S) and R (S, A) of Rust's (1987) bus group 4, with 90 mileage bins: keep (0) or replace (1)."""
+    P, mileage = np.zeros((90, 2, 90)), np.arange(90)
+    for step, count in enumerate((1682, 2555, 55)):
+        np.add.at(P, (mileage, 0, np.minimum(mileage + step, 89)), count / 4292)
+    P[:, 1] = P[0, 0]
+    return P, np.column_stack([-0.001 * wear * mileage, np.full(90, -replacement)])
+
+
+def logit_newton(P: Floats, R: Floats, discount: float, scale: float = 1.0) -> tuple[Floats, Floats]:
+    """Values (log-sums, with no Euler constant) and log choice probabilities, by Newton's method from zero."""
+    values = np.zeros(len(R))
+    while True:
+        q = (R + discount * P @ values) / scale
+        best = np.logaddexp.reduce(q, axis=1)
+        log_chance, change = q - best[:, None], scale * best - values
+        if np.abs(change).max() <= 1e-14 * np.abs(values).max():
+            return values, log_chance
+        chain = np.einsum("sa,sat->st", np.exp(log_chance), P)
+        values = values + np.linalg.solve(np.eye(len(R)) - discount * chain, change)

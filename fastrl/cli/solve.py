@@ -27,6 +27,7 @@ from fastrl.planning.engine.options import Options
 from fastrl.planning.solve import METHODS
 
 _METHOD_HELP = f"One of auto, {', '.join(METHODS).replace('_', '-')}."
+_ROBUST_HELP = "Plan for the worst transitions within this L1 distance."
 _CHECKPOINT_HELP = "Save progress here every minute, and resume from it."
 
 
@@ -40,6 +41,8 @@ def _solve(
     horizon: Annotated[int | None, Option(help="Plan this many steps ahead, and show the first.")] = None,
     average: Annotated[bool, Option("--average", help="Maximise the long-run average reward.")] = False,
     must_end: Annotated[bool, Option("--must-end", help="At discount 1, allow only policies that surely end.")] = False,
+    logit: Annotated[float | None, Option(help="Add logit shocks of this scale.", metavar="SCALE")] = None,
+    robust: Annotated[float | None, Option(help=_ROBUST_HELP, metavar="RADIUS")] = None,
     method: Annotated[str, Option(help=_METHOD_HELP)] = "auto",
     tol: Annotated[float, Option(help="The relative error to prove.")] = 1e-6,
     max_iterations: Annotated[int | None, Option(help="Give up after this many iterations.")] = None,
@@ -62,6 +65,7 @@ def _solve(
     if save is not None and save.suffix.lower() != ".npz":
         raise ModelError(f"--save writes .npz, so the name {save.name!r} must end in that")
     _refuse_conflicts(discount, horizon, average, method, checkpoint)
+    _refuse_other_criteria(logit, robust, horizon, average or must_end or method != "auto")
 
     started = time.perf_counter()
     with using_threads(threads):
@@ -82,7 +86,10 @@ def _solve(
             checkpoint=checkpoint,
             callback=_reporter(report),
         )
-        solution = _solve_criterion(model, horizon, average, method, options)
+        if logit is None and robust is None:
+            solution = _solve_criterion(model, horizon, average, method, options)
+        else:
+            solution = _solve_with_shocks_or_doubt(model, horizon, logit, robust, options)
     summary = summarize(solution, time.perf_counter() - started, horizon)
 
     needs_every_state = out or plot or save or model.n_states <= MOST_STATES_SHOWN
@@ -106,6 +113,23 @@ def _refuse_conflicts(
         raise ModelError("--average takes neither --horizon nor --discount")
     if method != "auto" and (average or horizon is not None):
         raise ModelError("--method applies to neither --average nor --horizon")
+
+
+def _refuse_other_criteria(logit: float | None, robust: float | None, horizon: int | None, has_others: bool) -> None:
+    if robust is not None and (logit is not None or horizon is not None or has_others):
+        raise ModelError("--robust takes none of --logit, --horizon, --average, --must-end and --method")
+    if logit is not None and has_others:
+        raise ModelError("--logit takes none of --average, --must-end and --method")
+
+
+def _solve_with_shocks_or_doubt(
+    model: Model, horizon: int | None, logit: float | None, robust: float | None, options: Options
+) -> Solution:
+    if logit is None:
+        return fastrl.solve_robust(model, robust, **options)
+    if horizon is None:
+        return fastrl.solve_logit(model, logit, **options)
+    return fastrl.solve_logit(model, logit, horizon=whole_number(horizon, "--horizon"), **options).stage(0)
 
 
 def _solve_criterion(model: Model, horizon: int | None, average: bool, method: str, options: Options) -> Solution:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl import AverageSolution, Grid, Solution
+from fastrl import AverageSolution, Grid, LogitSolution, RobustSolution, Solution
 from fastrl.cli.printing import print_table, printable
 from fastrl.core.arrays import Ints
 from fastrl.models.model import Model
@@ -33,6 +33,8 @@ def summarize(solution: Solution, seconds: float, horizon: int | None) -> dict[s
         "criterion": criterion,
         "discount": 1.0 if criterion == "average" else model.discount,
         "horizon": horizon,
+        "logit": solution.scale if isinstance(solution, LogitSolution) else None,
+        "robust": float(solution.radius) if isinstance(solution, RobustSolution) else None,
         "method": solution.method,
         "iterations": solution.iterations,
         "backups": solution.backups,
@@ -66,6 +68,9 @@ def print_summary(summary: dict[str, Any], model: Model, policy: Ints, tol: floa
         objective = f"discount {summary['discount']:.12g}"
         if summary["horizon"] is not None:
             objective += f", horizon {summary['horizon']:,}"
+        for name, words in ("logit", "logit scale"), ("robust", "worst case within"):
+            if summary[name] is not None:
+                objective += f", {words} {summary[name]:g}"
     rows = [
         ["Size", f"{summary['states']:,} states, {summary['actions']:,} actions, {objective}"],
         ["Method", f"{summary['method'].replace('_', ' ')}, {summary['iterations']:,} iterations"],

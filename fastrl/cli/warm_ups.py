@@ -63,6 +63,9 @@ def _post_decision_models() -> None:
     fastrl.solve(problems.household(3000))
     fastrl.solve(problems.perishable_inventory())
     fastrl.solve_average(problems.access_control())
+    for model in problems.forest(), problems.garnet(500):
+        fastrl.solve_logit(model)
+        fastrl.solve_robust(model)
 
 
 def _agent(agent: object) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 from fastrl.core.errors import ModelError
 from fastrl.core.files import replacing
 
-VERSION = 1
+VERSION = 2
 
 Header: TypeAlias = dict[str, Any]  # anything that JSON can hold
 
@@ -56,7 +56,7 @@ def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[Header, dict
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
                 header = json.loads(archive[_HEADER_ENTRY].tobytes())
                 version = header["version"]
-                if version == VERSION:
+                if version in (1, VERSION):
                     arrays = {name: archive[name] for name in archive if name != _HEADER_ENTRY}
                     _check_digest(header, arrays)
                     yield header, arrays

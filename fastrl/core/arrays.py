@@ -95,7 +95,7 @@ def index_type(largest: int) -> type[np.integer[Any]]:
     return np.uint32 if largest < 2**32 else np.int64
 
 
-def offsets(lengths: Ints) -> Ints:
+def offsets(lengths: Ints | Bools) -> Ints:
     """Where each of a run of segments starts, followed by the total length."""
     total = int(lengths.sum(dtype=np.int64))
     starts = np.zeros(len(lengths) + 1, index_type(total))

@@ -35,6 +35,8 @@ class FunctionOnCard(BellmanOperator):
         require_card_memory(_STATE_BYTES * self.n_states, f"solving {self.n_states:,} states")
         self.space = CardSpace(self.n_states)
         on_host = model.swept
+        if on_host.parameters:
+            raise ModelError('device="cuda" takes no FunctionMDP with parameters; pass model.to_sparse()')
         self._dynamics = on_host._replace(actions=to_card(on_host.actions), events=to_card(on_host.events))
         self.policy_work = _CALL_WORK * self.n_states * len(on_host.events)
         self.work = self.policy_work * model.n_actions

@@ -22,11 +22,22 @@ from fastrl.models.model import Model
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.saved_state import SavedState, expect
 from fastrl.models.sparse.model import SparseMDP
-from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
+from fastrl.planning.constrained.solution import ConstrainedSolution
+from fastrl.planning.criteria.logit_solution import FiniteLogitSolution, LogitSolution, LogitStage
+from fastrl.planning.criteria.robust import RobustSolution
+from fastrl.planning.finite_solution import FiniteSolution, Stage
+from fastrl.planning.solution import AverageSolution, Solution
 
 # What a file can hold, by the name in its header.
 _MODELS = {kind.saved_kind: kind.from_saved_state for kind in (SparseMDP, PostDecisionMDP)}
-_SOLUTIONS: dict[str, Any] = {kind.__name__: kind for kind in (Solution, Stage, FiniteSolution, AverageSolution)}
+_SOLUTIONS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        *(Solution, Stage, FiniteSolution, AverageSolution),
+        *(LogitSolution, LogitStage, FiniteLogitSolution, RobustSolution, ConstrainedSolution),
+    )
+}
+Result = Solution | FiniteSolution | ConstrainedSolution
 _OUTLINE = "outline"
 _SOLUTION_PREFIX = "solution."
 
@@ -48,15 +59,15 @@ class Outline(Model):
 
     def to_sparse(self) -> NoReturn:
         advice = "build it again, and pass this solution as initial="
-        raise ModelError(f"a FunctionMDP is code, which is not saved; {advice}")
+        raise ModelError(f"a FunctionMDP is code, which is not saved, and nor are models by period; {advice}")
 
 
-def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) -> None:
+def save(item: Model | Result, path: str | os.PathLike[str]) -> None:
     """Write a model, or a solution with its model, as one .npz file: whole or not at all.
 
     Args:
         item: A sparse or post-decision model, or any solution. A `FunctionMDP` is code, so its
-            solution is saved with only the labels.
+            solution is saved with only the labels. So is a plan whose periods differ from its one model.
         path: A name that ends in .npz.
 
     >>> import fastrl, tempfile
@@ -73,7 +84,8 @@ def save(item: Model | Solution | FiniteSolution, path: str | os.PathLike[str]) 
         raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
     if not isinstance(item, Model) and type(item).__name__ not in _SOLUTIONS:
         raise ModelError(f"files cannot hold a {type(item).__name__}; save its to_frame()")
-    dynamics = model.saved_state()
+    periods = getattr(item, "periods", None)
+    dynamics = model.saved_state() if periods is None or periods.is_plain else None
     if dynamics is None and item is model:
         kind = "FunctionMDP" if isinstance(model, Outline) else type(model).__name__
         raise ModelError(f"a {kind} is code, which is not saved; save model.to_sparse()")
@@ -102,19 +114,19 @@ def _outline_state(model: Model) -> SavedState:
     return SavedState(header, arrays)
 
 
-def _solution_state(solution: Solution | FiniteSolution) -> SavedState:
+def _solution_state(solution: Result) -> SavedState:
     scalars = {"kind": type(solution).__name__}
     arrays = {}
     for field in dataclasses.fields(solution):
         value = getattr(solution, field.name)
         if isinstance(value, np.ndarray):
             arrays[_SOLUTION_PREFIX + field.name] = value
-        elif field.name != "model":
+        elif field.name not in ("model", "periods"):
             scalars[field.name] = np.asarray(value).item()  # JSON takes no NumPy scalar
     return SavedState({"solution": scalars}, arrays)
 
 
-def restore(path: Path) -> Model | Solution | FiniteSolution:
+def restore(path: Path) -> Model | Result:
     with reading_archive(path) as (header, arrays):
         if header["kind"] != "checkpoint":
             return _restored(SavedState(header, arrays))
@@ -122,7 +134,7 @@ def restore(path: Path) -> Model | Solution | FiniteSolution:
     raise ModelError(f"{path} is a checkpoint; pass it to a solver as checkpoint=")
 
 
-def _restored(saved: SavedState) -> Model | Solution | FiniteSolution:
+def _restored(saved: SavedState) -> Model | Result:
     model: Model = Outline(saved.header, saved.arrays)
     has_dynamics = saved.header["kind"] != _OUTLINE
     if has_dynamics:

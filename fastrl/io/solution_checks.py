@@ -19,7 +19,12 @@ from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator
-from fastrl.planning.solution import AverageSolution, FiniteSolution, Solution, Stage
+from fastrl.models.rows import ROW_SUM_SLACK
+from fastrl.models.saved_state import expect
+from fastrl.planning.constrained.solution import ConstrainedSolution
+from fastrl.planning.criteria.logit_solution import FiniteLogitSolution, LogitSolution
+from fastrl.planning.finite_solution import FiniteSolution, Stage
+from fastrl.planning.solution import AverageSolution, Solution
 
 _SLACK = 1e-11  # relative; far above any rounding, so that no solver's own answer is refused
 _MOST_WORK = 5e8  # in rough nanoseconds of backups, so that loading stays quick
@@ -40,12 +45,21 @@ class _Bounds(NamedTuple):
         return _Bounds(-upper, -lower) if model.minimize else _Bounds(lower, upper)
 
 
-def check_solution(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
+def check_solution(solution: Solution | FiniteSolution | ConstrainedSolution, has_dynamics: bool) -> None:
     """Raise `ModelError` at the first thing that no solver would have returned."""
+    if isinstance(solution, ConstrainedSolution):
+        _check_constrained(solution, has_dynamics)
+        return
     _check_form(solution)
+    if isinstance(solution, LogitSolution | FiniteLogitSolution):
+        real_number(solution.scale, "scale", 0, above=True)
+        _check_probabilities(solution)
     _check_bounds(solution)
     _check_actions(solution, has_dynamics)
     model = solution.model
+    has_equal_steps = model.pair_discounts is None and model.durations is None and model.tick is None
+    if not (solution.is_plain_optimum and has_equal_steps):
+        return
     if not has_dynamics or (not model.is_listed and model.n_states > _MOST_UNLISTED_STATES):
         return
     if isinstance(solution, FiniteSolution):
@@ -54,6 +68,21 @@ def check_solution(solution: Solution | FiniteSolution, has_dynamics: bool) -> N
         _check_gain(solution)
     elif not isinstance(solution, Stage):  # a stage follows from the next, which is not saved
         _check_fixed_point(solution)
+
+
+def _check_constrained(solution: ConstrainedSolution, has_dynamics: bool) -> None:
+    expect(solution.values.shape == solution.policy.shape == (solution.model.n_states,), "the values")
+    expect(solution.budgets.shape == solution.spent.shape == solution.prices.shape, "the budgets")
+    expect(solution.lower <= solution.upper and solution.policy.dtype.kind in "iu", "the bounds")
+    _check_actions(solution, has_dynamics)
+    _check_probabilities(solution)
+
+
+def _check_probabilities(solution: LogitSolution | FiniteLogitSolution | ConstrainedSolution) -> None:
+    table = solution.probabilities
+    expect(table.shape == (*solution.policy.shape, solution.model.n_actions), "the probabilities")
+    is_sound = (table >= 0).all(axis=-1) & (np.abs(table.sum(axis=-1) - 1) <= ROW_SUM_SLACK)
+    _refuse(solution.model, ~is_sound, "the probabilities of the actions do not add up to 1")
 
 
 def _check_form(solution: Solution | FiniteSolution) -> None:
@@ -92,7 +121,7 @@ def _check_bounds(solution: Solution | FiniteSolution) -> None:
     _refuse(model, ~(widths <= allowed), f"the bounds are further apart than {solution.error_bound:.3g}")
 
 
-def _check_actions(solution: Solution | FiniteSolution, has_dynamics: bool) -> None:
+def _check_actions(solution: Solution | FiniteSolution | ConstrainedSolution, has_dynamics: bool) -> None:
     model = solution.model
     policy = solution.policy
     _refuse(model, (policy < 0) | (policy >= model.n_actions), "the policy's action is out of range")
@@ -117,6 +146,8 @@ def _check_stages(solution: FiniteSolution) -> None:
     operator = model.operator(Team())
     affordable = int(_MOST_WORK / (operator.work + _WORK_PER_STAGE))
     for time in range(min(len(solution.values) - 1, affordable)):
+        if np.isinf(solution.values[time + 1]).any():  # a forbidden ending takes actions away
+            continue
         now = _Bounds.of(model, solution.lower[time], solution.upper[time])
         later = _Bounds.of(model, solution.lower[time + 1], solution.upper[time + 1])
         _check_backup(model, operator, now, later, solution.policy[time])

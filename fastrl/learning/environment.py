@@ -127,6 +127,7 @@ class KnownModel(Environment):
     model: Model
 
     def __init__(self, model: Model, discount: float, start: Any, exploring_starts: bool) -> None:
+        model.require_equal_steps("learning or simulating")
         self.model = model.with_discount(discount)
         self.n_states = int(model.n_states)
         self.n_actions = int(model.n_actions)

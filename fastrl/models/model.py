@@ -22,14 +22,14 @@ from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.chain_steps import ChainSteps
-from fastrl.models.labels.by_label import by_state
+from fastrl.models.labels.by_label import by_state, read_by_pair
 from fastrl.models.labels.input_forms import is_labelled
 from fastrl.models.labels.labels import Labels, as_labels
-from fastrl.models.operator import BellmanOperator, ExplicitOperator
+from fastrl.models.operator import BellmanOperator, ExplicitOperator, PairTable
 from fastrl.models.reward_sums import EXACT, RewardErrors
 from fastrl.models.rows import ROW_SUM_SLACK
 from fastrl.models.saved_state import SavedState
-from fastrl.models.structure import Pairs, Structure
+from fastrl.models.structure import Outcomes, Pairs, Structure
 
 SOLUTION_BYTES = 32  # per state: a value, two bounds and an action
 _TABLE_BYTES = 18  # per state and action: a table of floats and a mask, with a copy of each
@@ -118,6 +118,9 @@ class Model(metaclass=_FrozenOnceBuilt):
     minimize: bool
     start: Floats | None = None  # the distribution of the first state, where the model has one
     max_episode_steps: int | None = None  # a time limit for simulation; solvers ignore it
+    pair_discounts: Floats | None = None  # where they differ by pair; `discount` is then the greatest
+    durations: Floats | None = None  # by pair
+    tick: float | None = None  # of a model that was given by rates: the time that one step stands for
     _frozen = False
 
     def __init__(
@@ -174,6 +177,14 @@ class Model(metaclass=_FrozenOnceBuilt):
         """r + discount * E[values] by state and action, maximising; -inf where unavailable."""
         return self.to_sparse().action_values(values)
 
+    def values_of_pairs(self, states: Ints, actions: Ints) -> Callable[[Floats], Floats]:
+        """As `action_values`, for just these pairs."""
+        return lambda values: self.action_values(values)[states, actions]
+
+    def row_length(self) -> float:
+        """About how many entries `listed_pairs` takes for a pair, or 0 if that is not known."""
+        return 0.0
+
     def offers(self, states: Ints, actions: Ints) -> Bools:
         """Whether each of these actions is available in its state."""
         return self.to_sparse().offers(states, actions)
@@ -225,7 +236,42 @@ class Model(metaclass=_FrozenOnceBuilt):
         >>> fastrl.SparseMDP([[1]], [5], [0], [0], discount=0.9).with_discount(0.5)
         <SparseMDP: 1 states, 1 actions, discount=0.5>
         """
-        return self._variant(discount=check_discount(discount))
+        return self._variant(discount=check_discount(discount), pair_discounts=None)
+
+    def with_rewards(self, R: Any) -> ExplicitModel:
+        """The same transitions with other rewards, or costs. They are shared, and not checked again.
+
+        Args:
+            R: By state and action, in any of the usual forms, or by pair in the order of `to_arrays()`.
+                An infinitely bad one takes the action away. An action that is unavailable stays so.
+
+        A model of another kind is listed first, so make further variants from the result.
+
+        >>> import fastrl
+        >>> model = fastrl.SparseMDP([[1]], [5], [0], [0], discount=0.5)
+        >>> fastrl.solve(model.with_rewards([[7]])).values.round(3)
+        array([14.])
+        """
+        return self.to_sparse().with_rewards(R)
+
+    def require_equal_steps(self, needing: str, but_for_discounts: bool = False) -> None:
+        """Refuse rates, durations and a discount by pair, for what would ignore them."""
+        if self.tick:
+            raise ModelError(f"{needing} does not take a model that is given by rates")
+        if but_for_discounts:
+            return self.refuse_undiscounted_durations()
+        if self.pair_discounts is not None or self.durations is not None:
+            raise ModelError(f"{needing} takes neither durations nor a discount by pair")
+
+    def refuse_undiscounted_durations(self) -> None:
+        """One discount could be meant for a step, or for a unit of time."""
+        if self.durations is not None and self.pair_discounts is None and self.discount < 1 and np.ptp(self.durations):
+            advice = "give discount=d ** durations for a discount d per unit of time, or leave the durations out"
+            raise ModelError(f"one discount cannot allow for steps of different durations; {advice}")
+
+    def pair_table(self, team: Team) -> PairTable:
+        """For criteria that need the value of every pair, and not only of the best."""
+        return self.to_sparse().pair_table(team)
 
     def distribution(self, given: Any, name: str = "start") -> Floats:
         """Probabilities by state, from one state's label or as `by_state` takes them.
@@ -267,7 +313,8 @@ class Model(metaclass=_FrozenOnceBuilt):
     def __repr__(self) -> str:
         size = f"{self.n_states:,} states, {self.n_actions:,} actions"
         sense = ", minimize=True" if self.minimize else ""
-        return f"<{type(self).__name__}: {size}, discount={self.discount}{sense}>"
+        discount = f"discount={self.discount}" if self.pair_discounts is None else "discounted by pair"
+        return f"<{type(self).__name__}: {size}, {discount}{sense}>"
 
     # A model never changes. Others are made from it.
 
@@ -317,6 +364,7 @@ class ExplicitModel(Model):
     structure: Structure
     pair_rewards: Floats  # to maximise
     reward_errors: RewardErrors = EXACT  # where the rewards are sums
+    outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
 
     @property
     def pairs(self) -> Pairs:
@@ -335,6 +383,43 @@ class ExplicitModel(Model):
 
     def less_constant(self, constant: float) -> Self:
         return self._variant(pair_rewards=self.pair_rewards - constant)
+
+    def as_rewards(self) -> Self:
+        """For solvers: the same model in the sense that they use, with its costs negated."""
+        return self._variant(minimize=False, outcomes=None, durations=None)
+
+    def by_pair(self, given: Any, name: str) -> Floats:
+        """Numbers in any of the forms that `read_by_pair` takes. It may be a view of the user's array."""
+        is_whole_table = type(given) is np.ndarray and given.shape == (self.n_states, self.n_actions)
+        if is_whole_table and given.size == self.n_pairs:
+            return as_floats(given, name).ravel()
+        pairs = self.structure.pairs.states, self.structure.actions
+        return read_by_pair(self.state_labels, self.action_labels, *pairs, given, name)
+
+    def describe_pair(self, pair: int) -> str:
+        return self.describe(self.structure.first.searchsorted(pair, "right") - 1, self.structure.actions[pair])
+
+    def pair_table(self, team: Team) -> PairTable:
+        operator = self.operator(team)
+        discounts = self.discount if self.pair_discounts is None else self.pair_discounts
+        pairs = self.structure.first, self.structure.actions, self.pair_rewards
+        return PairTable(*pairs, discounts, operator.rounding, operator.expectations, operator)
+
+    @abstractmethod
+    def with_pair_rewards(self, rewards: Floats, errors: Floats | None = None) -> Self:
+        """For solvers: finite rewards to maximise, which are known to within these errors."""
+
+    @abstractmethod
+    def only(self, is_kept: Bools) -> Self:
+        """With only these pairs."""
+
+    @abstractmethod
+    def uniformised(self, by_duration: bool) -> tuple[Self, Floats]:
+        """With steps of one duration, or else with one discount below 1; and the share of each reward that is left."""
+
+    @abstractmethod
+    def with_ending(self) -> Self:
+        """Undiscounted, with one more state in which the process ends with the chance 1 - discount."""
 
     @abstractmethod
     def operator(self, team: Team) -> ExplicitOperator:

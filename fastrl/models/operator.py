@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from fastrl.compilation.jit import inline
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import Rows
 from fastrl.linalg.rounding import Rounding
@@ -93,6 +93,8 @@ class BellmanOperator(ABC):
     team: Team
     work: float  # of a greedy backup of all states, in rough nanoseconds
     policy_work: float  # of a backup under a fixed policy
+    policy_row_length = 0  # of an operator that is not explicit: at most this many entries, or 0 if it lists none
+    takes_any_actions = False  # whether its policy is action ids, which need not be available to start with
 
     @abstractmethod
     def first_policy(self) -> Ints:
@@ -123,8 +125,22 @@ class BellmanOperator(ABC):
         """As `policy_work`, for the same progress by `approximate`."""
         return self.policy_work
 
+    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
+        """A policy's transition matrix and rewards, valid until the next call. See `policy_row_length`."""
+        raise NotImplementedError
+
     def repeated(self) -> Callable[[Floats, int], None] | None:
         """Where that saves time: a function that applies the latest policy operator so many times, in place."""
+        return None
+
+    def take_over(self, earlier: BellmanOperator) -> None:  # noqa: B027
+        """Before its first backup, use what scratch space it can of an operator that is done."""
+
+    def avoiding(self, is_dead: Bools) -> tuple[BellmanOperator, Bools] | None:
+        """Without the pairs that have any chance of these states, where that needs no rows.
+
+        It also returns the *doomed* states, which have no other pairs, and so keep them all.
+        """
         return None
 
     def coarse_grid(self) -> CoarseGrid | None:
@@ -180,16 +196,24 @@ class ExplicitOperator(BellmanOperator):
         """As `greedy_backup`, with no action eliminated beforehand."""
 
     @abstractmethod
-    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
-        """A policy's transition matrix and rewards. They are valid until the next call."""
-
-    @abstractmethod
     def expectations(self, values: Floats) -> Floats:
         """The expected next value of every pair."""
 
     @abstractmethod
     def find(self, states: Ints, actions: Ints) -> Ints:
         """The index of each pair, or -1 where the state lacks the action."""
+
+
+class PairTable(NamedTuple):
+    """The available pairs of any kind of model, in order. A pair's value is reward + discount * expectation."""
+
+    first: Ints  # as in `Pairs`
+    actions: Ints
+    rewards: Floats
+    discounts: Floats | float
+    rounding: Rounding
+    expectations: Callable[[Floats], Floats]  # from values by state
+    explicit: ExplicitOperator | None
 
 
 def policy_type(n_actions: int) -> type[np.integer[Any]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from fastrl.core.arrays import UNIT, Floats, Ints, as_floats, as_integers, offsets
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import ALL
+from fastrl.linalg.csr import ALL, Rows
 from fastrl.linalg.rounding import Rounding
+from fastrl.linalg.space import Space
 from fastrl.models.aggregation import AggregatedOperator
 from fastrl.models.labels.input_forms import is_sparse
 from fastrl.models.model import ExplicitModel, Model
@@ -19,6 +21,8 @@ from fastrl.models.policy_labels import Choices, policy_array
 from fastrl.models.reward_sums import RewardErrors, expected_rewards
 from fastrl.models.rows import checked_rows, read_matrix, row_fault
 from fastrl.models.structure import RowFacts, Structure
+
+_MOST_LISTED_ENTRIES = 2**22  # of a policy that mixes actions, in a model that is not listed
 
 
 class Policy:
@@ -94,19 +98,46 @@ class Policy:
         """Any form of the model, with the transitions of at least this policy's pairs listed."""
         return form.listed_pairs(self.states, self.actions)
 
+    def uniformised(self, slowed: Model, earning: Floats) -> Policy:
+        """The same policy in `model.uniformised()`. A pair that is slowed down more takes up more of the ticks."""
+        other = copy.copy(self)
+        other.model = slowed
+        if not self.is_deterministic:
+            weights = self.weights / earning[self.model.to_sparse().operator(Team()).find(self.states, self.actions)]
+            other.weights = other._stated_weights = weights / np.bincount(self.states, weights)[self.states]
+        return other
+
+    def with_ending(self, longer: Model) -> Policy:
+        """The same policy in `model.with_ending()`."""
+        other = copy.copy(self)
+        other.model = longer
+        other.states = np.append(self.states, self.model.n_states)
+        other.actions = np.append(self.actions, 0)
+        other.weights = np.append(self.weights, 1.0)
+        other._stated_weights = np.append(self._stated_weights, 1.0)
+        return other
+
+    def chain(self) -> ExplicitOperator:
+        """With its transitions listed."""
+        return self.restrict_explicit(self.listed(self.model).operator(Team()))
+
+    def step_forwards(self, shares: Floats) -> Floats:
+        """The distribution of the next state."""
+        steps = self.model.unlisted_chain(self.states, self.actions, self.weights)
+        return steps.forwards(shares) if steps else shares @ self.chain().pairs.rows.to_scipy(len(shares))
+
     def restrict(self, form: Model, full: BellmanOperator) -> BellmanOperator:
         """The operator `full`, of any form of the model, with the choice of action taken away."""
         if full.explicit:
             return self.restrict_explicit(full.explicit)
         if self.is_deterministic:
             return _FixedActions(full, self.actions)
+        if 0 < form.row_length() * len(self.states) <= _MOST_LISTED_ENTRIES and type(full.space) is Space:
+            return self.restrict_explicit(self.listed(form).operator(full.team))
         likeliest = self.likeliest()
-
-        def mean(q: Floats) -> tuple[Floats, Ints]:
-            return self.average(q[self.states, self.actions]), likeliest
-
-        rewards = form.action_values(np.zeros(form.n_states))[self.states, self.actions]
-        return AggregatedOperator(full, form.action_values, mean, self._rounding_of_mean(full.rounding, rewards))
+        taken_values = form.values_of_pairs(self.states, self.actions)
+        rounding = self._rounding_of_mean(full.rounding, taken_values(np.zeros(form.n_states)))
+        return AggregatedOperator(full, taken_values, lambda q: (self.average(q), likeliest), rounding)
 
     def restrict_explicit(self, full: ExplicitOperator) -> ExplicitOperator:
         """A state's row is those of its pairs, weighted and side by side: repeated successors add up."""
@@ -159,6 +190,8 @@ class _FixedActions(BellmanOperator):
         self.space = full.space
         self.team = full.team
         self.work = self.policy_work = full.policy_work
+        self.policy_row_length = full.policy_row_length
+        self._full = full
         self._actions = actions
         self._policy_operator = full.policy_operator(full.encode(actions))
 
@@ -171,3 +204,6 @@ class _FixedActions(BellmanOperator):
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
         return self._policy_operator
+
+    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
+        return self._full.policy_rows(self._actions)

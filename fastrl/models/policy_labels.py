@@ -69,6 +69,8 @@ class Choices:
 
 def policy_array(model: Model, given: Any, choices: Choices) -> Any:
     """Action ids (S,) or probabilities (S, A), yet to be checked. A plain array passes through."""
+    if isinstance(getattr(given, "model", None), Model) and hasattr(given, "probabilities"):
+        return _probabilities_of_solution(model, given)
     if isinstance(getattr(given, "model", None), Model):
         given = _actions_of_solution(model, given)
         if not isinstance(given, Mapping):
@@ -90,6 +92,16 @@ def policy_array(model: Model, given: Any, choices: Choices) -> Any:
         return _from_entries(model, given.index.to_numpy(), given.to_numpy(), choices)
     states, entries = state_entries(model.state_labels, given, _NAME)
     return _from_entries(model, states, entries, choices)
+
+
+def _probabilities_of_solution(model: Model, solution: Any) -> Any:
+    solved = solution.model
+    labels = (solved.state_labels, model.state_labels), (solved.action_labels, model.action_labels)
+    if not all(theirs is ours or list(theirs) == list(ours) for theirs, ours in labels):
+        raise ModelError(
+            "this solution mixes actions, and has other labels than the model; pass a table of its probabilities"
+        )
+    return solution.probabilities
 
 
 def _actions_of_solution(model: Model, solution: Any) -> list[Any] | dict[Any, Any]:

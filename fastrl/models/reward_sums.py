@@ -158,9 +158,10 @@ def add_terms(terms: Sequence[Floats], shape: tuple[int, ...]) -> tuple[Floats, 
     totals = np.zeros(shape)
     no_errors = np.broadcast_to(0.0, shape)
     terms = [term for term in terms if term.any()]
-    if len(terms) < 2:
-        for term in terms:
-            totals += term
+    if len(terms) < 2 or sum(map(_has_amounts, terms)) < 2:
+        with np.errstate(invalid="ignore"):  # inf - inf is a fault, which the caller names
+            for term in terms:
+                totals += term
         return totals, no_errors
     errors = np.empty(shape)
     height = max(1, _TERMS_AT_ONCE // (len(terms) * totals[0].size))
@@ -174,6 +175,11 @@ def add_terms(terms: Sequence[Floats], shape: tuple[int, ...]) -> tuple[Floats, 
     if not errors.any():
         return totals, no_errors
     return totals, errors
+
+
+def _has_amounts(term: Floats) -> bool:
+    """A term that only marks actions as unavailable rounds nothing."""
+    return bool(term.any(where=term != -np.inf))
 
 
 @kernel

@@ -15,14 +15,10 @@ from fastrl.core.arrays import Floats
 MOST_ROUNDING = 0.02  # probabilities typed to two decimals rarely miss 1 by more
 _NOISE = 1e-6  # relative; covers single precision
 
-_UNIFORMISE = (
-    "uniformise: divide every rate by one constant c, no less than the largest total rate, "
-    "let the rest of each row stay put, "
-    "and state the rewards and the discount for a step of length 1/c"
-)
+_UNIFORMISE = "uniformise them with SparseMDP.from_rates"
 _SURVIVAL = (
-    "if the rest is the chance that the process ends, send it to an ending state (or, where the "
-    "chance of survival is the same in every row, move it from the rows into the discount)"
+    "if the rest is the chance that the process ends, send it to an ending state, "
+    "or move the chance of survival from the rows into the discount, which may differ by pair"
 )
 
 
@@ -67,7 +63,7 @@ def _likely_causes(row: Floats, all_sums: Floats) -> str:
     if total == 0:
         return (
             "mark an unavailable action with a reward of -inf (a cost of inf), "
-            "lead an ending state to itself, and uniformise rates"
+            "lead an ending state to itself, and give rates to SparseMDP.from_rates"
         )
     if _could_be_rounding(row):
         advice = "they look rounded, so give more digits"
@@ -77,7 +73,7 @@ def _likely_causes(row: Floats, all_sums: Floats) -> str:
             advice += f"; but {_SURVIVAL}"
         return advice
     if abs(total / 100 - 1) <= MOST_ROUNDING:
-        return "if they are percentages, divide them by 100; if they are rates, uniformise"
+        return f"if they are percentages, divide them by 100; if they are rates, {_UNIFORMISE}"
     rates = f"if they are rates, {_UNIFORMISE}"
     if total < 1:
         tail = "a cut-off tail to add to the last outcome"

@@ -54,6 +54,13 @@ class Pairs(NamedTuple):
         return len(self.rows.columns)
 
 
+class Outcomes(NamedTuple):
+    """The transitions again, where the rewards differ among those of a pair."""
+
+    rows: Rows  # one per pair
+    rewards: Floats  # by entry, as the user gave them
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure:
     """The pairs and their transitions. The variants of a model share one, with all that is known of its graph."""

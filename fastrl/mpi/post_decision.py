@@ -45,6 +45,7 @@ class PostDecisionOnRanks(PostDecisionOperator):
         # Solvers see the whole model, and must plan alike on every rank.
         self.n_states = model.n_states
         self.space = space
+        self.policy_row_length = 0
         self.work = space.max(self.work)
         self.policy_work = space.max(self.policy_work)
 

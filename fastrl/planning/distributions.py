@@ -8,7 +8,6 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ConvergenceError, ModelError
-from fastrl.core.threads import Team
 from fastrl.linalg.chain_steps import ChainSteps, steps_of_matrix
 from fastrl.linalg.components import closed_components, strong_components
 from fastrl.linalg.occupancy import Estimate, Flows, stationary, visits
@@ -32,7 +31,7 @@ def markov_chain(model: Model, policy: Any) -> Any:
            [0.1, 0. , 0.9],
            [1. , 0. , 0. ]])
     """
-    P = _chain(Policy(model, policy)).pairs.rows.to_scipy(model.n_states)
+    P = Policy(model, policy).chain().pairs.rows.to_scipy(model.n_states)
     P.sum_duplicates()
     P.eliminate_zeros()
     return P
@@ -61,9 +60,11 @@ def state_distribution(
     tol = real_number(tol, "tol", 0, 1, above=True)
     checked = Policy(model, policy)
     weights = model.start if start is None else model.distribution(start)
-    steps = model.unlisted_chain(checked.states, checked.actions, checked.weights)
-    found = _by_iteration(steps, weights, discount, tol) if steps else None
-    found = found or _from_matrix(_chain(checked), weights, discount, tol)
+    if discount < 1 and (model.tick or model.durations is not None):
+        raise ModelError("discount= counts steps, so it does not apply to a model with rates or durations")
+    if model.durations is not None:
+        checked = checked.uniformised(*model.to_sparse().uniformised(by_duration=True))
+    found = occupancy(checked, weights, discount, tol)
     if not found.error <= tol:
         cause = "the chain moves too rarely between some of its parts, and is too large to eliminate exactly"
         raise ConvergenceError(
@@ -73,8 +74,11 @@ def state_distribution(
     return found.by_state
 
 
-def _chain(policy: Policy) -> ExplicitOperator:
-    return policy.restrict_explicit(policy.listed(policy.model).operator(Team()))
+def occupancy(policy: Policy, start: Floats | None, discount: float, tol: float) -> Estimate:
+    """The distribution, with whatever error could be proved."""
+    steps = policy.model.unlisted_chain(policy.states, policy.actions, policy.weights)
+    found = _by_iteration(steps, start, discount, tol) if steps else None
+    return found or _from_matrix(policy.chain(), start, discount, tol)
 
 
 def _by_iteration(steps: ChainSteps, start: Floats | None, discount: float, tol: float) -> Estimate | None:

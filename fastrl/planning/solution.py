@@ -52,6 +52,7 @@ class Solution:
     """
 
     is_split: ClassVar[bool] = False  # whether its arrays hold only one MPI rank's states
+    is_plain_optimum: ClassVar[bool] = True  # whether its values follow from the model's own Bellman equation
 
     model: Model
     values: Floats
@@ -113,92 +114,12 @@ class Solution:
     def _action_values(self, values: Floats) -> Floats:
         """To maximise, from values in the user's sense, which may be infinite."""
         self._require_whole()
-        values = self.model.sign * values
-        backup = self.model.sharpest_form(self.error_bound).action_values
-        if np.isfinite(values).all():
-            return backup(values)
-        table = backup(np.where(np.isinf(values), 0.0, values))
-        for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
-            is_infinite = values == infinity
-            if is_infinite.any():
-                table[backup(_HUGE * is_infinite) > backup(np.zeros(len(values)))] = infinity
-        return table
+        return action_values(self.model.sharpest_form(self.error_bound), self.model.sign * values)
 
     def _require_whole(self) -> None:
         if self.is_split:
             advice = "call gather() on every rank, and use rank 0's result"
             raise ModelError(f"this is one rank's share of a solution; {advice}")
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class FiniteSolution:
-    """Row t is for the decision with `horizon - t` steps to go. The last row of values is the terminal one.
-
-    With `keep="first"`, each array has only row 0. The bounds are as for `Solution`, and `error_bound` is row 0's.
-
-    >>> import fastrl
-    >>> plan = fastrl.solve_finite(fastrl.problems.forest(discount=1), horizon=3)
-    >>> plan.values.shape, plan.policy.shape
-    ((4, 3), (3, 3))
-    >>> plan.q_values(2)[2]
-    array([4., 2.])
-    """
-
-    model: Model
-    horizon: int
-    values: Floats
-    lower: Floats
-    upper: Floats
-    policy: Ints
-    error_bound: float
-    backups: int
-    method: str = "backward_induction"
-
-    @property
-    def iterations(self) -> int:
-        return self.horizon
-
-    def __repr__(self) -> str:
-        size = f"{self.model.n_states:,} states, horizon {self.horizon:,}"
-        return f"<FiniteSolution: {size}, error at most {self.error_bound:.2g}>"
-
-    def starting_values(self) -> Floats:
-        """As for `Solution`: the row with the most steps to go."""
-        return self.values[0]
-
-    def stage(self, time: int = 0) -> Solution:
-        """One row, to look up by label, tabulate or plot."""
-        if not 0 <= time < len(self.policy):
-            raise ModelError(f"there is no decision at time {time}; this solution holds {len(self.policy)}")
-        rows = self.values[time], self.lower[time], self.upper[time], self.policy[time]
-        error_bound = float((self.upper[time] - self.lower[time]).max())
-        return Stage(self.model, *rows, error_bound, self.method, self.horizon, self.backups)
-
-    def q_values(self, time: int = 0) -> Floats:
-        """Action values at a time, of shape (states, actions)."""
-        if not 0 <= time < len(self.values) - 1:
-            raise ModelError(f"action values at time {time} need row {time + 1}, which this solution does not hold")
-        form = self.model.sharpest_form(self.error_bound)
-        return form.sign * form.action_values(form.sign * self.values[time + 1])
-
-    def to_frame(self) -> pandas.DataFrame:
-        """A row per time and state."""
-        import pandas
-
-        if self.horizon == 0:
-            terminal = {"value": self.values[0], "lower": self.lower[0], "upper": self.upper[0]}
-            return state_frame(self.model, None, terminal)
-        frames = {time: self.stage(time).to_frame() for time in range(len(self.policy))}
-        by_time = pandas.concat(frames, names=["time", None])
-        return by_time.reset_index("time", allow_duplicates=True).reset_index(drop=True)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Stage(Solution):
-    """One row of a `FiniteSolution`."""
-
-    def _action_values(self, values: Floats) -> Floats:
-        raise ModelError("action values depend on the next stage; use solution.q_values(time)")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -218,16 +139,20 @@ class AverageSolution(Solution):
 
     @property
     def gain(self) -> Floats:
-        """By state, the long-run reward per step."""
+        """By state, the long-run reward per step, or per unit of time where the model has rates or durations."""
         return self.values
 
     def starting_values(self) -> Floats:
         return self.bias
 
     def q_values(self) -> Floats:
-        """Relative action values: reward - gain + E[bias]."""
+        """Relative action values: reward - gain × duration + E[bias]."""
         form = self.model.sharpest_form(self.error_bound).with_discount(1)
-        return form.sign * form.action_values(form.sign * self.bias) - self.gain[:, None]
+        times = np.full((form.n_states, form.n_actions), form.tick or 1.0)
+        if form.durations is not None:
+            structure = form.to_sparse().structure
+            times[structure.pairs.states, structure.actions] = form.durations
+        return form.sign * form.action_values(form.sign * self.bias) - self.gain[:, None] * times
 
     def optimal_actions(self) -> Bools:
         """It raises `ModelError`, since the gain does not single out actions. Compare `q_values()` instead."""
@@ -237,6 +162,23 @@ class AverageSolution(Solution):
         """A row per state: its label, `action`, `gain`, `lower`, `upper` and `bias`."""
         numbers = {"gain": self.gain, "lower": self.lower, "upper": self.upper, "bias": self.bias}
         return state_frame(self.model, self.policy, numbers)
+
+
+def action_values(model: Model, values: Floats) -> Floats:
+    """As the model's own, for values that may be infinite."""
+    backup = model.action_values
+    if np.isfinite(values).all():
+        return backup(values)
+    table = backup(np.where(np.isinf(values), 0.0, values))
+    for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
+        is_infinite = values == infinity
+        if is_infinite.any():
+            table[backup(_HUGE * is_infinite) > backup(np.zeros(len(values)))] = infinity
+    return table
+
+
+def probability_columns(model: Model, probabilities: Floats) -> dict[str, Floats]:
+    return {f"P({label})": column for label, column in zip(model.action_labels, probabilities.T, strict=True)}
 
 
 def state_frame(model: Model, policy: Ints | None, numbers: dict[str, Floats]) -> pandas.DataFrame:

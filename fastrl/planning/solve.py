@@ -15,6 +15,7 @@ from fastrl.models.policy import Policy
 from fastrl.planning.criteria.discounted import solve_discounted
 from fastrl.planning.criteria.operators import open_for_graph_analysis, open_operator, solving
 from fastrl.planning.criteria.small import is_small, solve_small
+from fastrl.planning.criteria.survival import solve_with_ending
 from fastrl.planning.criteria.total import solve_total
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.options import Options, Settings
@@ -156,6 +157,13 @@ def _optimise(model: Model, method: Method, options: Options) -> Solution:
 
 def solve_by_discount(budget: Budget, method: Method, policy: Policy | None = None) -> Solution:
     """Under the criterion that the model's discount calls for. With `policy`, that is evaluated."""
-    if budget.model.discount == 1:
-        return solve_total(budget, method, open_for_graph_analysis(budget.model, budget.settings, policy))
-    return solve_discounted(budget, method, partial(open_operator, settings=budget.settings, policy=policy))
+    form = budget.model
+    form.refuse_undiscounted_durations()
+    if form.pair_discounts is not None and form.discount == 1:
+        return solve_with_ending(budget, method, policy)
+    if form.discount == 1:
+        return solve_total(budget, method, open_for_graph_analysis(form, budget.settings, policy))
+    if form.pair_discounts is not None:
+        form, earning = form.to_sparse().uniformised(by_duration=False)
+        policy = policy and policy.uniformised(form, earning)
+    return solve_discounted(budget, method, partial(open_operator, settings=budget.settings, policy=policy), form)

@@ -9,6 +9,7 @@ import numpy as np
 from fastrl.core.arrays import Floats, Ints
 from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
+from fastrl.planning.constrained.solution import ConstrainedSolution
 from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
 _MOST_STATE_NAMES = 20
 _MOST_ACTION_NAMES = 13
 _MOST_LARGE_DOTS = 200
+_MOST_MIXED_ACTIONS = 10
 
 
-def solution(result: Solution, path: Destination = None) -> Figure:
+def solution(result: Solution | ConstrainedSolution, path: Destination = None) -> Figure:
     """Draw the policy and the values side by side, as `policy` and `values` do.
+
+    A policy that mixes a few actions, along one axis of states, is drawn as their probabilities.
 
     Args:
         result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
@@ -37,12 +41,16 @@ def solution(result: Solution, path: Destination = None) -> Figure:
     ['Policy', 'Value']
     """
     figure, (left, right) = new_figure(2)
-    policy(result, axes=left)
+    is_on_plane = len(getattr(result.model.state_labels, "shape", ())) >= 2
+    if hasattr(result, "probabilities") and not is_on_plane and result.model.n_actions <= _MOST_MIXED_ACTIONS:
+        _draw_probabilities(left, result.model, result.probabilities)
+    else:
+        policy(result, axes=left)
     values(result, axes=right)
     return finish(figure, path)
 
 
-def values(result: Solution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+def values(result: Solution | ConstrainedSolution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
     """Draw the values, or under average reward the bias: as a map on a grid, and otherwise as dots.
 
     A grid of more than two axes is cut through the middle of the rest.
@@ -70,7 +78,7 @@ def values(result: Solution, path: Destination = None, *, axes: Axes | None = No
     return finish(figure, path)
 
 
-def policy(result: Solution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+def policy(result: Solution | ConstrainedSolution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
     """Draw the action in each state: as a map on a grid, and otherwise as dots.
 
     A grid of more than two axes is cut through the middle of the rest.
@@ -96,6 +104,11 @@ def policy(result: Solution, path: Destination = None, *, axes: Axes | None = No
     ticks = np.unique(evenly_spaced.round().astype(int))
     scale.yaxis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
     return finish(figure, path)
+
+
+def _draw_probabilities(panel: Axes, model: Model, probabilities: Floats) -> None:
+    _draw_by_state(panel, model, probabilities, "Probability of each action")
+    panel.legend(panel.lines, [plain(label) for label in model.action_labels])
 
 
 def _action_colours(names: list[object]) -> Colormap:

@@ -90,3 +90,14 @@ def test_other_criteria(command, line, criterion, last):
     assert summary["last"]["value"] == pytest.approx(last)
     assert "Policy" in command(f"solve {line}")
     assert "--average" in command(f"solve {line} --average --horizon 3", status=2)
+
+
+def test_logit_shocks_and_doubt(command):
+    assert "logit scale 2" in command("solve forest --discount 0.9 --logit 2 --out choices.csv --plot choices.png")
+    assert pd.read_csv("choices.csv")[["P(wait)", "P(cut)"]].sum(axis=1).tolist() == pytest.approx([1] * 3)
+    assert json.loads(command("solve forest --logit 2 --horizon 1 --json"))["first"]["value"] == pytest.approx(
+        2 * np.log(2)
+    )
+    assert json.loads(command("solve forest --discount 0.9 --robust 0.2 --json"))["first"]["value"] == pytest.approx(
+        20.736
+    )

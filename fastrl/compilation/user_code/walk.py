@@ -213,6 +213,8 @@ class Walk:
         return node
 
     def _callable(self, value: Any, path: str, depth: int) -> Any:
+        if isinstance(value, FunctionType) and vars(value).get("reads_no_users_data"):
+            return Library(value)
         if isinstance(value, FunctionType) and not _is_from(value, _UNREAD):
             if _is_stub(value):
                 return self._compiled_only(value)

@@ -24,6 +24,10 @@ class Dynamics(Protocol):
         """What `step` is given for each event."""
 
     @property
+    def parameters(self) -> tuple[Any, ...]:
+        """What `step` is given last, if anything."""
+
+    @property
     def sign(self) -> float:
         """The model's."""
 

@@ -18,13 +18,13 @@ def rehearse(step: StepFunction, name_call: Callable[[int, int, int], str]) -> N
     calls = []
     for numbers in _calls_to_rehearse(step.shape, len(step.actions), len(step.events)):
         arguments = step.arguments(*numbers)
-        calls.append((f"{name_call(*numbers)}: step", arguments, _as_python(arguments)))
+        calls.append((f"{name_call(*numbers)}: step", arguments, (*_as_python(arguments[:3]), *step.parameters)))
     rehearse_function(step.snapshot, calls)
 
 
 def what_python_does(step: StepFunction, state: int, action: int, event: int) -> str:
     """One call's result or error in the interpreter, in words."""
-    return in_python(step.snapshot, *_as_python(step.arguments(state, action, event)))
+    return in_python(step.snapshot, *_as_python(step.arguments(state, action, event)[:3]), *step.parameters)
 
 
 def _calls_to_rehearse(shape: tuple[int, ...], n_actions: int, n_events: int) -> list[tuple[int, ...]]:

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from fastrl.compilation.jit import kernel, uncached
-from fastrl.compilation.user_code.walk import snapshot_of
-from fastrl.core.arrays import UNIT, Floats, Ints
+from fastrl.core.arrays import UNIT, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.pacing import Pace
 from fastrl.core.threads import Team
@@ -60,17 +58,9 @@ class _Fault(NamedTuple):
 class Survey:
     """Checks the step function of a model that so far has its labels and its criterion."""
 
-    def __init__(
-        self,
-        model: Model,
-        step: Callable[..., Any],
-        shape: tuple[int, ...],
-        actions: Floats,
-        events: Floats,
-        event_labels: Labels,
-    ) -> None:
+    def __init__(self, model: Model, step: StepFunction, event_labels: Labels) -> None:
         self._model = model
-        self._step = StepFunction(snapshot_of(step, "step"), shape, actions, events)
+        self._step = step
         self._event_labels = event_labels
 
     def run(self, normalize: bool, pace: Pace) -> CheckedStep:

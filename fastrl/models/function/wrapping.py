@@ -16,7 +16,10 @@ from fastrl.compilation.user_code.compiling import compile_function, result_type
 from fastrl.compilation.user_code.snapshot import Function, Refused, Snapshot
 from fastrl.core.arrays import Floats, signed, unsigned
 from fastrl.core.errors import ModelError
+from fastrl.models.function.compiled_parameters import compiled_form
 from fastrl.models.function.dynamics import Dynamics
+
+_THREE = "three arguments: state, action and event"
 
 
 class _Form(NamedTuple):
@@ -32,7 +35,9 @@ class _Form(NamedTuple):
 class StepFunction:
     """A snapshot of the user's `step`, whose signature is checked, with all that it is called on."""
 
-    def __init__(self, snapshot: Snapshot, shape: tuple[int, ...], actions: Floats, events: Floats) -> None:
+    def __init__(
+        self, snapshot: Snapshot, shape: tuple[int, ...], actions: Floats, events: Floats, parameters: Any
+    ) -> None:
         if isinstance(snapshot.root, Refused):
             raise ModelError(f"step cannot be compiled: {snapshot.root.reason}")
         if not isinstance(snapshot.root, Function) or snapshot.root.elementwise:
@@ -41,14 +46,21 @@ class StepFunction:
         self.shape = shape
         self.actions = actions
         self.events = events
+        self.parameters = () if parameters is None else (parameters,)  # what `step` is given last, in Python
+        self._compiled_parameters = compiled_form(self.parameters)
         self._checked = compile_function(snapshot, True)
         self._form = self._read_form()
 
-    def arguments(self, state: int, action: int, event: int) -> tuple[Any, Any, Any]:
-        """What `step` is given for these numbers of a state, an action and an event."""
+    def arguments(self, state: int, action: int, event: int) -> tuple[Any, ...]:
+        """What the compiled `step` is given for these numbers of a state, an action and an event."""
         coordinates = tuple(map(int, np.unravel_index(state, self.shape)))
         given_state = coordinates if len(self.shape) > 1 else coordinates[0]
-        return given_state, _as_argument(self.actions[action]), _as_argument(self.events[event])
+        return (
+            given_state,
+            _as_argument(self.actions[action]),
+            _as_argument(self.events[event]),
+            *self._compiled_parameters,
+        )
 
     def __call__(self, state: int, action: int, event: int) -> Any:
         """What `step` returns, compiled with every index checked."""
@@ -56,14 +68,17 @@ class StepFunction:
 
     def dynamics(self, sign: float, *, checked: bool) -> Dynamics:
         """Leave the indices unchecked only once every call has been tried with them checked."""
-        return _new_dynamics(self.snapshot, checked, self._form, self.actions, self.events, sign)
+        return _new_dynamics(
+            self.snapshot, checked, self._form, self.actions, self.events, self._compiled_parameters, sign
+        )
 
     def _read_form(self) -> _Form:
         arguments = self.arguments(0, 0, 0)
         try:
             inspect.signature(self._checked.py_func).bind(*arguments)
         except TypeError:
-            raise ModelError("step must take three arguments: state, action and event") from None
+            wanted = "four arguments: state, action, event and parameters" if self.parameters else _THREE
+            raise ModelError(f"step must take {wanted}") from None
         with explained("step"):
             result = result_type(self._checked, arguments)
         if not _is_outcome(result):
@@ -117,6 +132,7 @@ def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form) -> Any:
     class StepDynamics(NamedTuple):
         actions: Floats
         events: Floats
+        parameters: tuple[Any, ...]
         sign: float
         shift: float = 0.0
 
@@ -130,7 +146,7 @@ def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form) -> Any:
         def outcome(self, coordinates: Any, action: int, event: int) -> tuple[int, float, float, bool]:
             given_action = action_at(self.actions, action)
             given_event = event_at(self.events, event)
-            next_state, probability, reward = step(coordinates, given_action, given_event)
+            next_state, probability, reward = step(coordinates, given_action, given_event, *self.parameters)
             to_maximise = self.sign * reward - self.shift
             return number_of(next_state), np.float64(probability), to_maximise, is_on_grid(next_state)
 

@@ -22,10 +22,26 @@ _TABLE_BYTES = 56  # per entry while the tables are built, the user's arrays inc
 _MOST_UNTRIED_PAIRS = 2**22  # beyond this, two actions are tried before `decide` can fill the memory
 
 
+class Moves(NamedTuple):
+    """Where the actions lead, and which are available. Other parameters mostly leave that as it is."""
+
+    coordinates: list[Ints]
+    cut: Cut
+    offered: Groups
+    outer_index: Ints
+    inner_index: Ints
+
+    def are_same(self, coordinates: list[Ints], cut: Cut, offered: Groups) -> bool:
+        return cut == self.cut and all(
+            map(np.array_equal, [*coordinates, *offered], [*self.coordinates, *self.offered])
+        )
+
+
 class TabulatedDecisions(NamedTuple):
     tables: Decisions | Budgets
     errors: tuple[Floats, Floats]  # of their `reward_tables`
     terms: list[Floats]  # that were added up into those, to maximise
+    moves: Moves | None = None
 
 
 class _Returned(NamedTuple):
@@ -46,7 +62,12 @@ class _Returned(NamedTuple):
 
 
 def tabulate(
-    model: Model, decide: Callable[..., Any], actions: Floats, shape: tuple[int, ...], post_shape: tuple[int, ...]
+    model: Model,
+    decide: Callable[..., Any],
+    actions: Floats,
+    shape: tuple[int, ...],
+    post_shape: tuple[int, ...],
+    earlier: Moves | None = None,
 ) -> TabulatedDecisions:
     """Call `decide`, and check what it returns for every available action."""
     n_actions = model.n_actions
@@ -65,16 +86,16 @@ def tabulate(
     cut = Cut.best([*coordinates, *terms], shape)
     rewards, errors = cut.reward_sums(terms, n_actions)
     offered = Groups(rewards.outer != -np.inf, rewards.inner != -np.inf)
-    index = _post_indices(model, coordinates, post_shape, cut, offered)
-    tables = Decisions(
-        outer_index=index.outer.T.copy(),
-        outer_reward=rewards.outer.T.copy(),
-        inner_index=index.inner.astype(index_type(math.prod(post_shape))),
-        inner_reward=rewards.inner,
-    )
+    moves = earlier
+    if moves is None or not moves.are_same(coordinates, cut, offered):
+        index = _post_indices(model, coordinates, post_shape, cut, offered)
+        inner_index = index.inner.astype(index_type(math.prod(post_shape)))
+        moves = Moves(coordinates, cut, offered, index.outer.T.copy(), inner_index)
+    tables = Decisions(moves.outer_index, rewards.outer.T.copy(), moves.inner_index, rewards.inner)
     _settle_faulty_rewards(model, tables, offered)
-    _require_an_action(model, offered)
-    return TabulatedDecisions(tables, (errors.outer.T, errors.inner), terms)
+    if moves is not earlier:
+        _require_an_action(model, offered)
+    return TabulatedDecisions(tables, (errors.outer.T, errors.inner), terms, moves)
 
 
 def _require_room_for_tables(model: Model, returned: _Returned, shape: tuple[int, ...]) -> None:
@@ -161,6 +182,8 @@ def _post_indices(
 
 def _settle_faulty_rewards(model: Model, tables: Decisions, offered: Groups) -> None:
     """Refuse NaN or +inf in an available action. In an unavailable one, make it -inf in place."""
+    if tables.outer_reward.max() < np.inf and tables.inner_reward.max() < np.inf:
+        return
     faulty = Groups(~(np.inf > tables.outer_reward.T), ~(tables.inner_reward < np.inf))
     faulty_pair = _first_offered(faulty, offered)
     if faulty_pair is not None:

@@ -45,7 +45,7 @@ def expand_pairs(model: Model, dynamics: PostDecisionDynamics, states: Ints, act
     is_reached = np.zeros(math.prod(dynamics.post_shape), np.bool_)
     is_reached[post_states] = True
     row_of_post_state = (np.cumsum(is_reached) - 1).astype(np.uint32)
-    rows, facts = _joint_rows(dynamics.factors, np.flatnonzero(is_reached), model.n_states, team)
+    rows, facts = joint_rows(dynamics.factors, np.flatnonzero(is_reached), model.n_states, team)
     structure = Structure(pairs.first, pairs.actions, row_of_post_state[post_states], rows, facts)
     return SparseMDP.from_structure(model, structure, pairs.rewards).with_reward_errors(errors)
 
@@ -68,7 +68,7 @@ def _pair_rewards(
     return rewards, sum(known_errors, errors)
 
 
-def _joint_rows(factors: tuple[Factor, ...], post_states: Ints, n_states: int, team: Team) -> tuple[Rows, RowFacts]:
+def joint_rows(factors: tuple[Factor, ...], post_states: Ints, n_states: int, team: Team) -> tuple[Rows, RowFacts]:
     """These rows of the Kronecker product of the factors."""
     matrices = [factor.to_scipy() for factor in factors]
     points = np.unravel_index(post_states, [factor.n_rows for factor in factors])

@@ -78,6 +78,14 @@ class Factor:
         rows = Rows(matrix.indptr.astype(index_type(matrix.nnz)), matrix.indices.astype(np.uint32), matrix.data)
         return Factor(matrix.shape[0], matrix.shape[1], rows=rows)
 
+    @cached_property
+    def support(self) -> Factor:
+        """With 1 for each probability above 0, however small."""
+        if self.dense is not None:
+            return Factor(self.n_rows, self.n_columns, dense=np.sign(self.dense))
+        rows = self.rows and self.rows._replace(weights=np.sign(self.rows.weights))
+        return Factor(self.n_rows, self.n_columns, rows=rows)
+
     def transposed(self) -> Factor:
         if self.dense is not None:
             return Factor(self.n_columns, self.n_rows, dense=self.dense.T.copy())

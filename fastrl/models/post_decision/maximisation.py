@@ -17,7 +17,7 @@ from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.core.threads import Team
 from fastrl.linalg.rounding import improves
 from fastrl.models.operator import NO_RESIDUAL, Residual, accumulate
-from fastrl.models.post_decision.sliding_maximum import SlidingMaximum
+from fastrl.models.post_decision.sliding_maximum import SlidingMaximum, worthwhile_slides
 from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics
 
 _TILE = 1024  # states that meet every action while they are in the first-level cache
@@ -50,11 +50,13 @@ class Maximisation:
 
     def __init__(self, dynamics: PostDecisionDynamics, decisions: Decisions, team: Team) -> None:
         self._team = team
-        self._sliding = SlidingMaximum(dynamics, decisions, team)
-        self.rounding = self._sliding.widened(dynamics.rounding)
-        scanned = np.flatnonzero(~self._sliding.covers)
+        slides = worthwhile_slides(dynamics, decisions)
+        self._sliding = sliding = SlidingMaximum(slides, dynamics, decisions, team) if slides else None
+        self.rounding = sliding.widened(dynamics.rounding) if sliding else dynamics.rounding
+        self._doubt = sliding.error if sliding else 0.0
+        scanned = np.flatnonzero(~sliding.covers) if sliding else np.arange(decisions.n_actions)
         self._scan_work = decisions.n_states * (_STATE_WORK + _ACTION_WORK * len(scanned))
-        self.work = self._sliding.work + self._scan_work
+        self.work = self._scan_work + (sliding.work if sliding else 0.0)
 
         tiles_per_outer = math.ceil(decisions.n_inner / _TILE)
         self._n_tiles = decisions.n_outer * tiles_per_outer
@@ -65,7 +67,7 @@ class Maximisation:
         _find_runs(decisions.inner_index, decisions.inner_reward, self._runs)
 
     def __call__(self, post_values: Floats, values: Floats, out: Floats, policy: Ints) -> Residual:
-        slid = self._sliding(post_values, out)
+        slid = self._sliding(post_values, out) if self._sliding else policy[:0]
         arguments = post_values, values, out, policy, slid
         return Residual.merge(self._team.map(self._scan, self._n_tiles, self._scan_work, *arguments))
 
@@ -75,9 +77,7 @@ class Maximisation:
         best = np.empty(_TILE)
         best_action = np.empty(_TILE)  # as floats, to fill a vector as `best` does
         tables = self._decisions, self._runs
-        return _maximise(
-            start, stop, *tables, post_values, values, out, policy, slid, self._sliding.error, best, best_action
-        )
+        return _maximise(start, stop, *tables, post_values, values, out, policy, slid, self._doubt, best, best_action)
 
 
 @kernel

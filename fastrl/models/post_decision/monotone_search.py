@@ -174,6 +174,8 @@ def _best_between(
         guess = low
         while guess < high and later[unsigned(guess)] == -np.inf:
             guess += 1
+        if not (spent[unsigned(guess)] < cash and later[unsigned(guess)] > -np.inf):  # it can afford no safe action
+            return -np.inf, signed(guess), signed(low), signed(guess)
     best_place = first = last = signed(guess)
     best_spent = spent[unsigned(guess)]
     best_later = later[unsigned(guess)]

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from fastrl.compilation.jit import kernel
-from fastrl.core.arrays import Floats, Ints, index_type, unsigned
+from fastrl.core.arrays import Bools, Floats, Ints, index_type, unsigned
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import SERIAL_WORK, Team
 from fastrl.linalg.csr import Rows, expectation
@@ -30,6 +30,7 @@ from fastrl.models.operator import (
 )
 from fastrl.models.post_decision.budgets import Budgets
 from fastrl.models.post_decision.coarsening import coarsen
+from fastrl.models.post_decision.expansion import joint_rows
 from fastrl.models.post_decision.expectation import AxisByAxis, Expectation, buffer_sizes
 from fastrl.models.post_decision.factors import Factor
 from fastrl.models.post_decision.maximisation import Maximisation
@@ -40,6 +41,9 @@ from fastrl.models.post_decision.tables import Decisions, PostDecisionDynamics, 
 from fastrl.models.sparse.backups import LOOK_UP_WORK, policy_backup_from_products
 
 _SOLVE_BYTES = 40  # per state: the vectors of a solve and its solution, besides the expectation's
+_LONGEST_LISTED_ROW = 32  # entries; a policy with longer rows is never listed to evaluate it,
+_MOST_LISTED_ENTRIES = 2**22  # nor one with more in all
+_FEW_STATES = 10_000  # which always fit
 _MANY_POST_STATES = 4  # for each state; beyond this a policy reaches few of them
 
 # Work, in rough nanoseconds.
@@ -55,6 +59,8 @@ class PostDecisionOperator(BellmanOperator):
     `_new_expectation` and `_over_all_states`.
     """
 
+    takes_any_actions = True
+
     def __init__(self, dynamics: PostDecisionDynamics, discount: float, team: Team) -> None:
         self._dynamics = dynamics
         self._decisions = dynamics.decisions
@@ -67,7 +73,8 @@ class PostDecisionOperator(BellmanOperator):
         self._n_post_states = len(self._post_rewards.outer) * len(self._post_rewards.inner)
         self.n_states = self._size
         self.space = Space(self._size)
-        self._require_memory()
+        if max(self._size, self._n_post_states) > _FEW_STATES:
+            self._require_memory()
 
         self._maximisation: Maximisation | MonotoneSearch
         self._tabulate_policy: Callable[..., None]
@@ -78,14 +85,27 @@ class PostDecisionOperator(BellmanOperator):
             self._maximisation = Maximisation(dynamics, self._decisions, team)
             self._tabulate_policy = _tabulate_policy
         self.rounding = self._maximisation.rounding
-        self.work = self._expectation.work + self._n_post_states + self._maximisation.work
+        row_length = math.prod(max(factor.terms, 1) for factor in self._factors)
+        if row_length <= _LONGEST_LISTED_ROW and row_length * self._size <= _MOST_LISTED_ENTRIES:
+            self.policy_row_length = row_length
 
-        # Where it can, a policy that reaches few post-decision states multiplies only their rows.
-        self._lone_factor: Factor | None = None
-        if self._n_post_states > _MANY_POST_STATES * self._size:
-            self._lone_factor = self._expectation.last_axis_factor
+    @cached_property
+    def work(self) -> float:  # type: ignore[override]
+        return self._expectation.work + self._n_post_states + self._maximisation.work
+
+    @cached_property
+    def policy_work(self) -> float:  # type: ignore[override]
         share = 1.0 if self._lone_factor is None else _LONE_ROW_PENALTY * self._size / self._n_post_states
-        self.policy_work = share * self._expectation.work + LOOK_UP_WORK * self._size
+        return share * self._expectation.work + LOOK_UP_WORK * self._size
+
+    @cached_property
+    def _lone_factor(self) -> Factor | None:
+        """Where it can, a policy that reaches few post-decision states multiplies only their rows."""
+        return self._expectation.last_axis_factor if self._n_post_states > _MANY_POST_STATES * self._size else None
+
+    def take_over(self, earlier: BellmanOperator) -> None:
+        if isinstance(earlier, PostDecisionOperator) and earlier._factors is self._factors:
+            self._expectation = earlier._expectation
 
     def _require_memory(self) -> None:
         share = self._size / math.prod(factor.n_columns for factor in self._factors)
@@ -142,6 +162,17 @@ class PostDecisionOperator(BellmanOperator):
         """By state, the latest policy's post-decision state and whole reward."""
         return np.empty(self._size, index_type(self._n_post_states)), np.empty(self._size)
 
+    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
+        post_states, rewards = self._decisions.of(np.arange(self._size), policy)
+        rows, _ = joint_rows(self._factors, post_states, self._size, self.team)
+        return rows, rewards + self._post_rewards.of(post_states)
+
+    def avoiding(self, is_dead: Bools) -> tuple[BellmanOperator, Bools] | None:
+        supports = [factor.support for factor in self._factors]
+        is_risky = AxisByAxis(supports, self.team)(1.0 * is_dead) > 0
+        other = _Avoiding(self._dynamics, self.discount, self.team)
+        return other, other.avoid(is_risky)
+
     def repeated(self) -> RepeatedSweeps | None:
         chain = shock_chain(self._factors) if self._size == self.n_states else None
         return None if chain is None else RepeatedSweeps(chain, self.discount, *self._policy_tables)
@@ -196,6 +227,31 @@ class PostDecisionOperator(BellmanOperator):
     @cached_property
     def _rough_post_values(self) -> Floats:
         return np.empty(self._n_post_states)
+
+
+class _Avoiding(PostDecisionOperator):
+    """It never chooses a risky post-decision state, except in a doomed state."""
+
+    def avoid(self, is_risky: Bools) -> Bools:
+        """Returns the doomed states."""
+        self._is_risky = is_risky
+        zeros = np.zeros(self._size)
+        best = np.empty(self._size)
+        self._maximisation(np.where(is_risky, -np.inf, 0.0), zeros, best, self.first_policy())
+        self._is_doomed = best == -np.inf
+        return self._is_doomed
+
+    def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
+        post_values = self.post_values(values)
+        switched = self._maximisation(post_values, values, out, policy).switched
+        safe = np.empty(self._size)
+        post_values[self._is_risky] = -np.inf
+        self._maximisation(post_values, values, safe, policy)
+        np.copyto(out, safe, where=~self._is_doomed)
+        changes = out - values
+        return Residual(
+            changes.min(), changes.max(), max(self.space.largest(out), self.space.largest(values)), switched
+        )
 
 
 @kernel

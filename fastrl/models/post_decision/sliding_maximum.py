@@ -47,12 +47,12 @@ class _Best(NamedTuple):
 
 
 class SlidingMaximum:
-    """For the slides that are worth it. If there are none, it is false."""
+    """For one or more slides."""
 
-    def __init__(self, dynamics: PostDecisionDynamics, decisions: Decisions, team: Team) -> None:
+    def __init__(self, slides: list[Slide], dynamics: PostDecisionDynamics, decisions: Decisions, team: Team) -> None:
         self._decisions = decisions
         self._team = team
-        self._slides = _worthwhile_slides(dynamics, decisions)
+        self._slides = slides
         self._passes = [_passes(slide) for slide in self._slides]
         self.covers = np.zeros(decisions.n_actions, np.bool_)  # by action
         for slide in self._slides:
@@ -64,15 +64,12 @@ class SlidingMaximum:
         errors = (len(slide.actions) * slide.drift + 8 * self._share * slide.largest_reward for slide in self._slides)
         self.error = max(errors, default=0.0)
 
-        n_post_states = len(dynamics.post_rewards.outer) * len(dynamics.post_rewards.inner) * bool(self)
+        n_post_states = len(dynamics.post_rewards.outer) * len(dynamics.post_rewards.inner)
         require_memory(_SCRATCH_BYTES * n_post_states, f"solving {decisions.n_states:,} states")
         action_type = policy_type(decisions.n_actions)
         self._no_steps = np.zeros(n_post_states, action_type)
         self._buffers = [_Best(np.empty(n_post_states), np.empty(n_post_states, action_type)) for _ in range(2)]
-        self._chosen = np.empty(decisions.n_states * bool(self), action_type)
-
-    def __bool__(self) -> bool:
-        return bool(self._slides)
+        self._chosen = np.empty(decisions.n_states, action_type)
 
     def widened(self, rounding: Rounding) -> Rounding:
         """With what it adds, twice: an action in use is kept unless another beats it by more than `error`."""
@@ -93,7 +90,7 @@ class SlidingMaximum:
         return self._chosen
 
 
-def _worthwhile_slides(dynamics: PostDecisionDynamics, decisions: Decisions) -> list[Slide]:
+def worthwhile_slides(dynamics: PostDecisionDynamics, decisions: Decisions) -> list[Slide]:
     if decisions.n_actions < SHORTEST or decisions.n_actions * decisions.n_states < _FEWEST_PAIRS:
         return []
     slides = [

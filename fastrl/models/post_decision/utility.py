@@ -41,6 +41,9 @@ def utility(cash: Any, spent: Any, risk_aversion: Any = 1, weight: Any = 1) -> U
     return Utility(**parts).checked()
 
 
+vars(utility)["reads_no_users_data"] = True  # so that a copy of `decide` calls this very function
+
+
 @dataclass(frozen=True, eq=False)
 class Utility:
     """Other terms may be added to it, and it may be scaled. Any other use makes a table of it."""

@@ -8,18 +8,11 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
-from fastrl.linalg.csr import MAX_INDEX, Rows
+from fastrl.linalg.csr import MAX_INDEX
 from fastrl.models.labels.frames import aligned_rows
 from fastrl.models.labels.input_forms import as_collection, is_pandas
 
 _ID_BITS = MAX_INDEX.bit_length()  # so a state and an action fit side by side in an int64
-
-
-class Outcomes(NamedTuple):
-    """What simulations draw from, where the rewards differ among a pair's transitions."""
-
-    rows: Rows  # one per pair
-    rewards: Floats  # by entry, as the user gave them
 
 
 class Transitions(NamedTuple):

@@ -8,23 +8,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastrl.core.arrays import Bools, Floats, Ints, as_floats, as_integers
+from fastrl.core.arrays import UNIT, Bools, Floats, Ints, as_floats, as_integers, real_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.signatures import shows_options
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL, MAX_INDEX, Rows, take_rows
 from fastrl.linalg.dense import compressed
-from fastrl.models.labels.input_forms import is_sparse
-from fastrl.models.labels.labels import Labels, as_labels
+from fastrl.models.labels.input_forms import is_labelled, is_sparse
+from fastrl.models.labels.labels import Labels, as_labels, ending_label
 from fastrl.models.model import ExplicitModel, Model, Sampler, check_discount, require_table
 from fastrl.models.readers.arrays import read_arrays
 from fastrl.models.readers.gymnasium import read_environment
 from fastrl.models.readers.labelled_matrices import PairArrays, pair_arrays
-from fastrl.models.readers.outcomes import Outcomes, outcome_form
+from fastrl.models.readers.outcomes import outcome_form
 from fastrl.models.readers.reachable import explore
 from fastrl.models.readers.tables import read_table
-from fastrl.models.reward_sums import RewardErrors, expected_rewards
+from fastrl.models.reward_sums import EXACT, RewardErrors, expected_rewards
 from fastrl.models.rows import ROW_SUM_SLACK, checked_rows, read_matrix, row_fault
 from fastrl.models.saved_state import SavedState
 from fastrl.models.sparse.backups import tabulate_action_values
@@ -35,7 +35,16 @@ from fastrl.models.sparse.options import ArrayOptions, TableOptions
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs, require_pair_for_each_state
 from fastrl.models.sparse.saved import KIND, read_dynamics, write_dynamics
 from fastrl.models.sparse.shared_rows import positions, share_rows
-from fastrl.models.structure import DenseStructure, Structure
+from fastrl.models.sparse.uniformisation import (
+    ROUNDINGS,
+    for_discounts,
+    for_durations,
+    slowed,
+    uniformise,
+    with_ending_state,
+)
+from fastrl.models.sparse.variants import only_pairs, read_rewards, read_timing
+from fastrl.models.structure import DenseStructure, Outcomes, Structure, states_of_pairs
 
 _ENTRY_BYTES = 12  # a probability and its column
 
@@ -50,7 +59,8 @@ class SparseMDP(ExplicitModel):
         R: The expected reward of each pair, or its cost with `minimize`. An infinitely bad one
             marks the action as unavailable.
         states, actions: The state and action of each pair, in any order: ids, or labels that are text.
-        discount: In [0, 1].
+        discount: In [0, 1]: one number, or one for each pair, as for survival or steps of unequal length.
+        durations: The mean time that each pair takes. `solve_average` then gives the gain per unit of time.
         minimize: Whether `R` holds costs.
         normalize: Divide each row by its sum. That is right for rounded probabilities and for counts,
             and wrong for rates and for chances of survival. Rows within 1e-5 of 1 always are divided.
@@ -65,7 +75,6 @@ class SparseMDP(ExplicitModel):
     """
 
     saved_kind = KIND
-    outcomes: Outcomes | None = None  # where rewards differ among a pair's transitions
 
     def __init__(
         self,
@@ -73,15 +82,17 @@ class SparseMDP(ExplicitModel):
         R: Any,
         states: Any,
         actions: Any,
-        discount: float,
+        discount: Any,
         *,
+        durations: Any = None,
         minimize: bool = False,
         normalize: bool = False,
         state_labels: Iterable[Hashable] | None = None,
         action_labels: Iterable[Hashable] | None = None,
         start: Any = None,
     ) -> None:
-        check_discount(discount)
+        is_by_pair = is_labelled(discount) or np.ndim(discount) > 0
+        one_discount = 1.0 if is_by_pair else check_discount(discount)
         P, R, states, actions, state_labels, action_labels = pair_arrays(
             PairArrays(P, R, states, actions, state_labels, action_labels)
         )
@@ -94,7 +105,7 @@ class SparseMDP(ExplicitModel):
         super().__init__(
             as_labels(state_labels, n_states, "state"),
             as_labels(action_labels, n_actions, "action", or_more=True),
-            discount,
+            one_discount,
             minimize=minimize,
         )
         require_pair_for_each_state(self, states)
@@ -105,6 +116,12 @@ class SparseMDP(ExplicitModel):
         pairs = list_pairs(self, rewards, states, actions, team)
         self.pair_rewards = pairs.rewards
         self.structure = self._checked_structure(given, pairs, states, actions, normalize, team)
+        if durations is not None:
+            self.durations = read_timing(self, durations, "durations", states, actions, pairs.source)
+        if is_by_pair:
+            discounts = read_timing(self, discount, "discount", states, actions, pairs.source)
+            self.discount = float(discounts.max())
+            self.pair_discounts = discounts if discounts.min() < self.discount else None
 
     def _checked_structure(
         self, given: Rows | Floats, pairs: SortedPairs, states: Ints, actions: Ints, normalize: bool, team: Team
@@ -143,7 +160,7 @@ class SparseMDP(ExplicitModel):
 
     @classmethod
     @shows_options(ArrayOptions)
-    def from_arrays(cls, P: Any, R: Any, discount: float, *, layout: str | None = None, **options: Any) -> SparseMDP:
+    def from_arrays(cls, P: Any, R: Any, discount: Any, *, layout: str | None = None, **options: Any) -> SparseMDP:
         """Build a model from QuantEcon's or pymdptoolbox's arrays.
 
         Args:
@@ -151,14 +168,14 @@ class SparseMDP(ExplicitModel):
                 The matrices may be sparse, dense, or DataFrames, which are read by their labels.
             R: By state (S,), by pair (S, A), or by transition in the same form as P. The first two
                 may also be mappings, pandas objects or functions of the labels.
-            discount: In [0, 1].
+            discount: In [0, 1]: one number, or by state and action.
             layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
 
         >>> stay, swap = np.eye(2), np.array([[0, 1], [1, 0]])
         >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
         <SparseMDP: 2 states, 2 actions, discount=0.9>
         """
-        if not options and _is_plain_and_small(P, R, layout):
+        if not options and isinstance(discount, float | int) and _is_plain_and_small(P, R, layout):
             model = cls._from_small_arrays(P, R, discount)
             if model:
                 return model
@@ -283,6 +300,38 @@ class SparseMDP(ExplicitModel):
         return cls.from_outcomes(*columns, discount, **options)._variant(max_episode_steps=time_limit)
 
     @classmethod
+    @shows_options(ArrayOptions, without=["normalize", "durations"])
+    def from_rates(
+        cls, rates: Any, R: Any, states: Any, actions: Any, interest: float = 0.0, **options: Any
+    ) -> SparseMDP:
+        """Build a model in continuous time. Its values, gains and distributions are in your unit of time.
+
+            interest * v(s) = max over the pairs i of s of  R[i] + sum over t of rates[i, t] (v(t) - v(s))
+
+        Args:
+            rates: As `P` is for `SparseMDP`, with the rate of each move. A generator's diagonal may be left in.
+            R: The reward per unit of time. A sum that is paid on a move counts as that sum times the move's rate.
+            interest: A reward at time t counts e^(-interest × t). With 0, use `solve_average`, or `solve` for a total.
+
+        >>> import fastrl
+        >>> machine = SparseMDP.from_rates([[0, 0.1], [0.4, 0]], [10, -5], [0, 1], [0, 0])
+        >>> fastrl.solve_average(machine).gain.round(3)
+        array([7., 7.])
+        """
+        interest = real_number(interest, "interest", 0)
+        for name in options.keys() & {"normalize", "durations"}:
+            raise ModelError(f"from_rates takes no {name}, since the rates say how long each step takes")
+        given = pair_arrays(PairArrays(rates, R, states, actions, *map(options.get, ("state_labels", "action_labels"))))
+        options.update(state_labels=given.state_labels, action_labels=given.action_labels)
+        states = as_integers(given.states, "states")
+        ticks = uniformise(given.P, states, interest, lambda row: _name_row(given, states, row))
+        model = cls(ticks.P, given.R, states, given.actions, ticks.discount, **options)
+        structure = model.structure
+        facts = structure.facts._replace(longest=structure.facts.longest + ROUNDINGS, consecutive=False)
+        structure = Structure(structure.first, structure.actions, structure.row, structure.rows, facts)
+        return model._variant(structure=structure, tick=ticks.length)._scaled(ticks.length)
+
+    @classmethod
     def _from_entries(
         cls, P: Any, rewards: Floats, states: Ints, actions: Ints, discount: float, **options: Any
     ) -> SparseMDP:
@@ -317,6 +366,63 @@ class SparseMDP(ExplicitModel):
         """For builders: the same model, whose rewards are known only to within these errors."""
         return self._variant(reward_errors=RewardErrors.of(self.pair_rewards, by_pair))
 
+    def with_rewards(self, R: Any) -> Self:
+        rewards = read_rewards(self, R)
+        other = self.with_pair_rewards(rewards)
+        if rewards.min() == -np.inf:
+            other = other.only(rewards > -np.inf)
+        return other._scaled(self.tick) if self.tick else other
+
+    def with_pair_rewards(self, rewards: Floats, errors: Floats | None = None) -> Self:
+        known = EXACT if errors is None else RewardErrors.of(rewards, errors)
+        return self._variant(pair_rewards=rewards, reward_errors=known, outcomes=None)
+
+    def _scaled(self, factors: Floats | float) -> Self:
+        rewards = factors * self.pair_rewards
+        errors = factors * self.reward_errors.take(np.arange(self.n_pairs)) + ROUNDINGS * UNIT * np.abs(rewards)
+        scaled = self.with_pair_rewards(rewards, errors)
+        # The longer rows allow for the errors that are in proportion to the rewards.
+        absolute = self.reward_errors.absolute * float(np.max(factors))
+        return scaled._variant(reward_errors=scaled.reward_errors._replace(absolute=absolute))
+
+    def only(self, is_kept: Bools) -> Self:
+        kept = np.flatnonzero(is_kept)
+        outcomes = self.outcomes
+        if outcomes:
+            entry_rewards = take_rows(outcomes.rows._replace(weights=outcomes.rewards), kept, Team()).weights
+            outcomes = Outcomes(take_rows(outcomes.rows, kept, Team()), entry_rewards)
+        errors = self.reward_errors
+        return self._variant(
+            structure=only_pairs(self, is_kept),
+            pair_rewards=self.pair_rewards[kept],
+            reward_errors=errors._replace(by_pair=errors.by_pair[kept]) if len(errors.by_pair) else errors,
+            outcomes=outcomes,
+            pair_discounts=None if self.pair_discounts is None else self.pair_discounts[kept],
+            durations=None if self.durations is None else self.durations[kept],
+        )
+
+    def uniformised(self, by_duration: bool) -> tuple[Self, Floats]:
+        timing = self.durations if by_duration else self.pair_discounts
+        assert timing is not None
+        moving, earning = for_durations(timing) if by_duration else for_discounts(timing)
+        other = self._variant(structure=slowed(self.structure, moving), pair_discounts=None, durations=None)
+        return other._scaled(earning), earning
+
+    def with_ending(self) -> Self:
+        size = self.n_states
+        discounts = np.full(self.n_pairs, self.discount) if self.pair_discounts is None else self.pair_discounts
+        labels = self.state_labels
+        names = None if labels.are_ids else [*labels, ending_label(set(labels))]
+        errors = np.append(self.reward_errors.take(np.arange(self.n_pairs)), 0.0)
+        return self.with_pair_rewards(np.append(self.pair_rewards, 0.0), errors)._variant(
+            structure=with_ending_state(self.structure, discounts),
+            state_labels=Labels(size + 1, names),
+            discount=1.0,
+            pair_discounts=None,
+            durations=None,
+            start=None,
+        )
+
     def to_arrays(self) -> tuple[Any, Floats, Ints, Ints]:
         """Copies of `P` (CSR), `R`, `states` and `actions`, sorted by state and action.
 
@@ -343,6 +449,11 @@ class SparseMDP(ExplicitModel):
         team = Team()
         structure = self.structure
         table = np.empty((self.n_states, self.n_actions))
+        if self.pair_discounts is not None:
+            table[:] = -np.inf
+            later = self.pair_discounts * self.operator(team).expectations(values)
+            table[states_of_pairs(structure.first), structure.actions] = self.pair_rewards + later
+            return table
         products = self.operator(team).row_expectations(values)
         arguments = structure.first, structure.actions, structure.row, self.pair_rewards, self.discount, products, table
         team.map(tabulate_action_values, self.n_states, 1.0 * (table.size + self.n_pairs), *arguments)
@@ -355,6 +466,11 @@ class SparseMDP(ExplicitModel):
         from fastrl.models.sparse.sampler import sparse_sampler  # solving needs no random numbers
 
         return sparse_sampler(self, self.outcomes)
+
+
+def _name_row(given: PairArrays, states: Ints, row: int) -> str:
+    state = int(states[row])
+    return f"row {row}, of state {state if given.state_labels is None else list(given.state_labels)[state]!r}"
 
 
 def _read_probabilities(P: Any) -> tuple[Rows | Floats, int, int]:

@@ -12,6 +12,7 @@ class ArrayOptions:
     """For input in ids.
 
     Options:
+        durations: The mean time that each pair takes, for a gain per unit of time.
         minimize: Whether the rewards are costs.
         normalize: Divide each row by its sum. That is right for rounded probabilities and for counts,
             and wrong for rates and for chances of survival.
@@ -20,6 +21,7 @@ class ArrayOptions:
         start: Where simulations begin: a state, or probabilities by state.
     """
 
+    durations: Any = None
     minimize: bool = False
     normalize: bool = False
     state_labels: Iterable[Hashable] | None = None

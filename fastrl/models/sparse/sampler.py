@@ -12,8 +12,8 @@ from fastrl.core.memory import require_memory
 from fastrl.experiments.random import Stream
 from fastrl.linalg.csr import ALL, Rows, listed
 from fastrl.models.model import ExplicitModel, Sampler
-from fastrl.models.readers.outcomes import Outcomes
 from fastrl.models.sampling import draw_entry
+from fastrl.models.structure import Outcomes
 
 
 @compiled

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, as_floats, as_integers
+from fastrl.core.arrays import Floats, as_floats, as_integers, real_number
 from fastrl.core.threads import Team
+from fastrl.linalg.csr import ALL
 from fastrl.models.model import ExplicitModel, Model
-from fastrl.models.readers.outcomes import Outcomes
 from fastrl.models.reward_sums import RewardErrors
 from fastrl.models.saved_state import SavedState, expect, named_arrays
 from fastrl.models.sparse.pairs import SortedPairs, list_pairs
-from fastrl.models.structure import Structure
+from fastrl.models.sparse.uniformisation import ROUNDINGS
+from fastrl.models.sparse.variants import read_timing
+from fastrl.models.structure import Outcomes, Structure
 
 KIND = "sparse"
 
@@ -25,6 +28,9 @@ class SparseDynamics(NamedTuple):
     pair_rewards: Floats
     reward_errors: RewardErrors
     outcomes: Outcomes | None
+    pair_discounts: Floats | None
+    durations: Floats | None
+    tick: float | None
 
 
 def write_dynamics(model: ExplicitModel, outcomes: Outcomes | None) -> SavedState:
@@ -41,14 +47,30 @@ def write_dynamics(model: ExplicitModel, outcomes: Outcomes | None) -> SavedStat
     if outcomes is not None:
         arrays |= named_arrays("outcomes", outcomes.rows)
         arrays["outcome_rewards"] = outcomes.rewards
-    return SavedState({"kind": KIND}, arrays)
+    for name, timing in ("discount", model.pair_discounts), ("durations", model.durations):
+        if timing is not None:
+            arrays[f"pair_{name}"] = timing
+    return SavedState({"kind": KIND, "tick": model.tick}, arrays)
 
 
 def read_dynamics(outline: Model, saved: SavedState) -> SparseDynamics:
     pairs = _read_pairs(outline, saved)
     structure = _read_structure(outline, saved, pairs)
     errors = RewardErrors.of(pairs.rewards, saved.errors("reward_errors", pairs.rewards))
-    return SparseDynamics(structure, pairs.rewards, errors, _read_outcomes(saved, structure))
+    discounts, durations = (_read_timing(outline, saved, structure, name) for name in ("discount", "durations"))
+    expect(discounts is None or discounts.max() == outline.discount, "the discount")
+    tick = saved.header.get("tick")
+    if tick is not None:
+        tick = real_number(tick, "tick", 0, above=True)
+        structure = replace(structure, facts=structure.facts._replace(longest=structure.facts.longest + ROUNDINGS))
+    outcomes = _read_outcomes(saved, structure)
+    return SparseDynamics(structure, pairs.rewards, errors, outcomes, discounts, durations, tick)
+
+
+def _read_timing(outline: Model, saved: SavedState, structure: Structure, name: str) -> Floats | None:
+    if f"pair_{name}" not in saved.arrays:
+        return None
+    return read_timing(outline, saved.arrays[f"pair_{name}"], name, structure.pairs.states, structure.actions, ALL)
 
 
 def _read_pairs(outline: Model, saved: SavedState) -> SortedPairs:

@@ -15,6 +15,7 @@ from __future__ import annotations
 import numpy as np
 
 from fastrl.core.arrays import UNIT, Floats, Ints
+from fastrl.linalg.chain_solver import ChainSolver, Equations
 from fastrl.linalg.components import greatest_reachable
 from fastrl.linalg.csr import Rows
 from fastrl.linalg.rounding import round_down, round_up
@@ -30,6 +31,8 @@ _TIGHTENING_WORK = 1e9  # nanoseconds that tightening may take, if the solve its
 _CALL_WORK = 1e5  # nanoseconds that one of its sweeps takes, however small the model
 _TIGHTENING_HORIZONS = 80  # by when the error that it started from has shrunk by e^80
 _SWEEPS_PER_LOOK = 8
+_MARGINS = 2  # times the rounding
+_MOST_ROUNDS = 4
 _ALIKE = 4  # the factor within which values have much the same rounding
 
 
@@ -109,6 +112,8 @@ class DiscountedCertificate(Certificate):
         operator = self.operator
         values = self.backup.values
         bounds = Bounds(values + self.offset, values + self.below, values + self.above, self.width)
+        if operator.explicit is None and operator.base.policy_row_length:
+            return bounds.narrowed(operator.space, *bounds_by_margins(operator, values, self.backup.policy))
         if operator.explicit is None:
             return bounds
         operator.charge(operator.n_states)
@@ -161,6 +166,40 @@ def back_up_bounds(
     lower = out - margin(out, space)
     operator.greedy_backup(upper + margin(upper, space), out, operator.first_policy())
     return lower, out + margin(out, space)
+
+
+def bounds_by_margins(operator: MeteredOperator, values: Floats, policy: Ints) -> tuple[Floats, Floats]:
+    """For an operator that lists only one policy at a time. A bound is infinite where none is found.
+
+    Any u with Tu ≤ u is an upper bound, and any l that the policy's backup does not lower is a lower one.
+    They are sought by policy iteration, with each state's reward moved by a little more than its own rounding.
+    """
+    base = operator.base
+    solver = ChainSolver(operator.expired)
+    own_margins = base.rounding.margin(values, operator.space)
+
+    def moved(bound: Floats, backed_up: Floats, chosen: Ints, side: float) -> Floats:
+        rows, _ = base.policy_rows(chosen)
+        margins = _MARGINS * (own_margins + rows.to_scipy(len(values)) @ own_margins)
+        step = np.zeros(len(values))
+        equations = Equations.of(rows, backed_up - bound + side * margins, base.discount)
+        operator.charge(solver.solve(equations, step, margins / 16))
+        return bound + step
+
+    lower = upper = values
+    greedy = policy.copy()
+    out = np.empty(len(values))
+    policy_operator = operator.policy_operator(policy)
+    for _ in range(_MOST_ROUNDS):
+        policy_operator(lower, out)
+        lower = moved(lower, out, policy, -1)
+        base.greedy_backup(upper, out, greedy)
+        upper = moved(upper, out, greedy, 1)
+        raised, lowered = back_up_bounds(base, policy_operator, lower, upper)
+        operator.charge(4 * len(values))
+        if ((raised >= lower) & (lowered <= upper)).all():
+            return lower, upper
+    return np.full(len(values), -np.inf), np.full(len(values), np.inf)
 
 
 def bounds_by_reach(operator: ExplicitOperator, values: Floats, policy: Ints) -> tuple[Floats, Floats]:

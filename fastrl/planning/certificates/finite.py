@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fastrl.core.arrays import UNIT, Floats
@@ -21,16 +21,17 @@ class StageBounds(NamedTuple):
     width: float
 
 
-def uniform_errors(operator: MeteredOperator, backups: Iterable[Backup], error: float) -> Iterator[StageBounds]:
-    """One allowance for all states. It is a third of the work of `errors_by_state`, and nearly always enough.
+@dataclass
+class UniformErrors:
+    """One allowance for all states. It is a third of the work of `ErrorsByState`, and nearly always enough."""
 
-    `error` is that of the terminal values.
-    """
-    for backup in backups:
+    error: float  # of the latest values
+
+    def after(self, operator: MeteredOperator, backup: Backup) -> StageBounds:
         magnitude = backup.residual.magnitude
-        error = (operator.discount * error + operator.rounding.allowance(magnitude)) * (1 + 4 * UNIT)
-        outward = error + 4 * UNIT * (magnitude + error)  # for adding it to the values
-        yield StageBounds(backup, outward, outward, 2 * outward)
+        self.error = (operator.discount * self.error + operator.rounding.allowance(magnitude)) * (1 + 4 * UNIT)
+        outward = self.error + 4 * UNIT * (magnitude + self.error)  # for adding it to the values
+        return StageBounds(backup, outward, outward, 2 * outward)
 
 
 def relative_error(operator: BellmanOperator, terminal: Bounds) -> float | None:
@@ -43,14 +44,18 @@ def relative_error(operator: BellmanOperator, terminal: Bounds) -> float | None:
     return 2 * operator.rounding.relative if have_one_sign else None
 
 
-def errors_by_state(
-    operator: MeteredOperator, backups: Iterable[Backup], lower: Floats, upper: Floats
-) -> Iterator[StageBounds]:
-    """The terminal bounds are backed up beside the values, so each state answers only for its own rounding."""
-    for backup in backups:
-        lower, upper = back_up_bounds(operator.base, operator.policy_operator(backup.policy), lower, upper)
+@dataclass
+class ErrorsByState:
+    """The bounds are backed up beside the values, so each state answers only for its own rounding."""
+
+    lower: Floats
+    upper: Floats
+
+    def after(self, operator: MeteredOperator, backup: Backup) -> StageBounds:
+        policy_operator = operator.policy_operator(backup.policy)
+        self.lower, self.upper = back_up_bounds(operator.base, policy_operator, self.lower, self.upper)
         operator.charge(2 * operator.n_states)
-        slack = 4 * UNIT * (abs(lower) + abs(upper))
-        below = abs(backup.values - lower) + slack
-        above = abs(upper - backup.values) + slack
-        yield StageBounds(backup, below, above, operator.space.max((below + above).max()))
+        slack = 4 * UNIT * (abs(self.lower) + abs(self.upper))
+        below = abs(backup.values - self.lower) + slack
+        above = abs(self.upper - backup.values) + slack
+        return StageBounds(backup, below, above, operator.space.max((below + above).max()))

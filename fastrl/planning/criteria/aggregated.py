@@ -34,6 +34,7 @@ def solve_aggregated(model: Model, name: str, aggregation: Aggregation, options:
     That needs an aggregation that never falls when an action value rises, and that rises by c when all do.
     """
     with solving(model, options, name) as budget:
+        model.require_equal_steps(name)
         if model.discount == 1:
             raise ModelError(f"{name} needs a discount below 1")
         _probe(name, aggregation, model.action_values(np.zeros(model.n_states)))

@@ -12,7 +12,8 @@ from fastrl.models.model import Model
 from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.loop import Outcome
-from fastrl.planning.solution import FiniteSolution, Solution
+from fastrl.planning.finite_solution import FiniteSolution
+from fastrl.planning.solution import Solution
 
 S = TypeVar("S", bound=Solution | FiniteSolution)
 

@@ -44,6 +44,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
         g + h(s) = max over a of  r(s, a) + E[h(next state)]
 
     Of the policies with the best gain it returns one with the best bias, which gives nothing away on the way.
+    With rates or durations, the gain is per unit of time.
     The model's discount is ignored. It may be periodic or multichain, though one that is too large
     to list must have the same gain everywhere. `initial` is a bias.
 
@@ -62,6 +63,11 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
         settings.refuse_must_end("average reward")
         form = model.with_discount(1)
         given = None if policy is None else Policy(form, policy)
+        step_time = form.tick or 1.0
+        if form.durations is not None:
+            step_time = float(form.durations.min())
+            form, earning = form.to_sparse().uniformised(by_duration=True)
+            given = given and given.uniformised(form, earning)
         found, operator = _find_gains(form, given, budget, warm_start(form, settings))
         constant = _constant_in_rewards(found, operator, settings.tol)
         if constant:
@@ -71,6 +77,8 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
         is_narrow = found.upper - found.lower <= settings.tol * np.maximum(found.lower, -found.upper)
         if is_narrow.all() and not budget.ran_out(found.failure):
             found = found._replace(failure="")  # what failed, such as a component that is never entered, did no harm
+        if step_time != 1:
+            found = found._replace(lower=round_down(found.lower / step_time), upper=round_up(found.upper / step_time))
         solution = _solution(found, operator.action_ids(found.policy), budget)
         return proved(solution, _ROUNDING_FAILURE if found.failure == ROUNDING_FAILURE else found.failure, budget)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -26,13 +27,13 @@ from fastrl.planning.solution import Solution
 OperatorOf = Callable[[Model], BellmanOperator]
 
 
-def solve_discounted(budget: Budget, method: Method, operator_of: OperatorOf) -> Solution:
-    """The fixed point of an operator of the budget's model, with proved bounds.
+def solve_discounted(budget: Budget, method: Method, operator_of: OperatorOf, form: Model | None = None) -> Solution:
+    """The fixed point of an operator of the budget's model, or of another `form` of it, with proved bounds.
 
     `operator_of(form)` may be asked for other forms of the model too: with its transitions listed,
     or with a constant taken off its rewards.
     """
-    form = budget.model
+    form = form or budget.model
     budget.settings.refuse_must_end(f"discount {form.discount:g}")
     if method.needs_rows:
         form = listed_for(method.name, form, budget.settings)
@@ -52,10 +53,10 @@ class DiscountedProblem(Problem):
     operator_of: OperatorOf
     has_true_size: bool = False  # whether the values were moved to the middle of their bounds
 
-    @staticmethod
-    def of(form: Model, operator_of: OperatorOf, method: Method, tol: float) -> DiscountedProblem:
+    @classmethod
+    def of(cls, form: Model, operator_of: OperatorOf, method: Method, tol: float) -> Self:
         operator = operator_of(form)
-        return DiscountedProblem(
+        return cls(
             operator=operator, method=method, tol=tol, reduction=Shift(operator), form=form, operator_of=operator_of
         )
 
@@ -75,7 +76,7 @@ class DiscountedProblem(Problem):
 
     def _level_to_remove(self, certificate: DiscountedCertificate) -> float:
         """What the values have in common, if it is so large that its rounding hides their differences; else 0."""
-        if self.reduction.level:
+        if self.reduction.level or self.form.pair_discounts is not None:
             return 0.0
         spread = certificate.spread._replace(median=certificate.spread.median + certificate.offset)
         is_known = abs(spread.median) >= DOMINANT * certificate.width

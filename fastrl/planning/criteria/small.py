@@ -37,6 +37,8 @@ _offsets = inline(macqueen_offsets)
 def is_small(model: object) -> TypeGuard[ExplicitModel]:
     if not (isinstance(model, ExplicitModel) and isinstance(model.structure, DenseStructure)):
         return False
+    if model.pair_discounts is not None or model.durations is not None:
+        return False
     return model.discount < 1 and model.structure.matrix.size <= MAX_ENTRIES and not model.reward_errors.absolute
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Bools, Floats
 from fastrl.core.threads import Team
 from fastrl.models.operator import BellmanOperator
 from fastrl.planning.certificates.finite import StageBounds
 from fastrl.planning.criteria.answers import in_users_sense
 from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.budget import Budget
-from fastrl.planning.solution import FiniteSolution
+from fastrl.planning.finite_solution import FiniteSolution
+from fastrl.planning.periods import Periods
 
 _ENTRY_WORK = 2.0  # nanoseconds, for memory that has not been touched
 
@@ -22,7 +23,11 @@ class StageTables:
     Where a stage has one error for all states, its bounds are written out only at the end, on all threads.
     """
 
-    def __init__(self, terminal: Bounds, horizon: int, n_rows: int) -> None:
+    def __init__(self, terminal: Bounds, is_dead_at_end: Bools | None, periods: Periods, n_rows: int) -> None:
+        horizon = periods.horizon
+        self._periods = periods
+        self.is_dead_at_end = is_dead_at_end
+        self._dead = {n_rows - 1: is_dead_at_end}  # by row
         self.terminal = terminal
         self.horizon = horizon
         self.keeps_all = n_rows > horizon
@@ -36,8 +41,9 @@ class StageTables:
         """Where a backup may write a stage's values, so that they need no copying."""
         return self.values[self._row(steps_to_go)]
 
-    def store(self, operator: BellmanOperator, steps_to_go: int, stage: StageBounds) -> None:
+    def store(self, operator: BellmanOperator, steps_to_go: int, stage: StageBounds, is_dead: Bools | None) -> None:
         row = self._row(steps_to_go)
+        self._dead[row] = is_dead
         space = operator.space
         values = space.collect(stage.backup.values)
         self.values[row] = values
@@ -61,10 +67,15 @@ class StageTables:
         first = self._row(horizon)
         n_rows = len(self.values) - first
         Team().map(self._write_bounds, n_rows, 2 * _ENTRY_WORK * self.values[first:].size, first)
-        width = float((self.upper[first] - self.lower[first]).max())
+        widths = self.upper[first] - self.lower[first]
+        for row, is_dead in self._dead.items():
+            if is_dead is not None:
+                self.values[row, is_dead] = self.lower[row, is_dead] = self.upper[row, is_dead] = -np.inf
+        width = float(widths.max(where=self.values[first] > -np.inf, initial=0.0))
         bounds = Bounds(self.values[first:], self.lower[first:], self.upper[first:], width)
         values, lower, upper, _ = in_users_sense(budget.model, bounds)
-        return FiniteSolution(budget.model, horizon, values, lower, upper, self.actions[first:], width, budget.backups)
+        work = budget.backups, budget.method, self._periods.last(horizon)
+        return FiniteSolution(budget.model, horizon, values, lower, upper, self.actions[first:], width, *work)
 
     def _write_bounds(self, start: int, stop: int, first: int) -> None:
         rows = slice(first + start, first + stop - np.isnan(self._errors[first + stop - 1]))  # the last may be terminal

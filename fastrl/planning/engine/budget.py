@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from array import array
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from fastrl.core.arrays import Floats, Ints
@@ -38,6 +39,12 @@ class Budget:
         self.trace = array("d")  # the error bound after each iteration
         self._started = time.monotonic()
         self._saved = self._started
+
+    def nested(self, model: Model, settings: Settings) -> Budget:
+        """For a whole solve within this one. It shares only the clock and the time limit."""
+        other = Budget(model, replace(settings, time_limit=self.settings.time_limit), self.method)
+        other._started = self._started
+        return other
 
     def record(self, report: Report) -> None:
         """Count an iteration, and tell the callback."""

@@ -68,7 +68,9 @@ def _run(problem: Problem, budget: Budget, collapse: _Collapse) -> Outcome | Pro
             if not (was_spent or budget.iterations == budget.settings.max_iterations):  # a method may nest a solve
                 budget.record(_report(problem, rule))
             if isinstance(result, Verdict):
-                return Outcome(problem, backup, result.bounds, result.failure)
+                was_cut_short = result.failure and budget.expired(space)  # so more time might have done it
+                failure = budget.reason_to_stop(space) if was_cut_short else result.failure
+                return Outcome(problem, backup, result.bounds, failure)
 
             reason = budget.reason_to_stop(space) or rule.reason_to_give_up()
             budget.save_checkpoint(space, lambda: _whole_values(problem, rule), is_last=bool(reason))

@@ -115,6 +115,15 @@ class Settings:
         if self.must_end:
             raise ModelError(f"must_end applies to total reward (solve, at discount 1), and not to {criterion}")
 
+    def refuse_for(self, solver: str, *names: str) -> None:
+        """Refuse any of these options that was given."""
+        for name in names:
+            given = getattr(self, name)
+            if given is not getattr(Settings, name) and not (
+                isinstance(given, str | bool) and given == getattr(Settings, name)
+            ):
+                raise ModelError(f"{solver} does not support {name}=")
+
     @property
     def has_limits(self) -> bool:
         return self.max_iterations is not None or self.time_limit is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fastrl.core.arrays import Floats, Ints
+from fastrl.linalg.csr import Rows
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
 
 
@@ -17,6 +18,7 @@ class PaidOperator(BellmanOperator):
         self.team = base.team
         self.work = base.work
         self.policy_work = base.policy_work
+        self.policy_row_length = base.policy_row_length
         self._base = base
         self._payments = payments
         self._further_discount = discount
@@ -27,6 +29,13 @@ class PaidOperator(BellmanOperator):
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         residual = self._base.greedy_backup(self._further_discount * values, out, policy)
         return Residual(*self._pay(values, out)[:2], residual.magnitude, residual.switched)
+
+    def policy_rows(self, policy: Ints) -> tuple[Rows, Floats]:
+        rows, rewards = self._base.policy_rows(policy)
+        return rows, rewards + self._payments
+
+    def write_action_ids(self, policy: Ints, ids: Ints) -> None:
+        ids[:] = self._base.action_ids(policy)
 
     def policy_operator(self, policy: Ints) -> PolicyOperator:
         base_backup = self._base.policy_operator(policy)

@@ -12,7 +12,8 @@ from fastrl.models.labels.by_label import by_state, keyed_like
 from fastrl.models.model import Model
 from fastrl.planning.engine.checkpoints import read_checkpoint
 from fastrl.planning.engine.options import Settings
-from fastrl.planning.solution import FiniteSolution, Solution
+from fastrl.planning.finite_solution import FiniteSolution
+from fastrl.planning.solution import Solution
 
 _LARGEST_VALUE = 1e300  # leaves room to add rewards without overflow
 
@@ -25,7 +26,7 @@ def warm_start(model: Model, settings: Settings) -> Floats | None:
             return saved
     if settings.initial is None:
         return None
-    values = _read_values(model, settings.initial, "initial")
+    values = read_values(model, settings.initial, "initial")
     if model.discount == 1:  # graph analysis finds the infinite values again
         values = np.where(np.isinf(values), 0.0, values)
     return model.sign * finite_values(model, values, "initial")
@@ -33,7 +34,7 @@ def warm_start(model: Model, settings: Settings) -> Floats | None:
 
 def finite_values(model: Model, given: Any, name: str) -> Floats:
     """Check values that are given as `by_state` takes them, or as an earlier solution."""
-    values = _read_values(model, given, name)
+    values = read_values(model, given, name)
     finite = np.abs(values) < _LARGEST_VALUE
     if not finite.all():
         state = int(finite.argmin())
@@ -41,7 +42,7 @@ def finite_values(model: Model, given: Any, name: str) -> Floats:
     return values
 
 
-def _read_values(model: Model, given: Any, name: str) -> Floats:
+def read_values(model: Model, given: Any, name: str) -> Floats:
     if isinstance(given, Solution | FiniteSolution):  # its model may order the same labels differently
         given = keyed_like(given.model.state_labels, model.state_labels, given.starting_values())
     return by_state(model, given, name)

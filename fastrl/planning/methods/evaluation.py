@@ -46,6 +46,7 @@ _SPLIT_PRODUCT_COST = 3
 _COMPONENTS_COST = 15
 _ILU_PRODUCT_COST = 2.5
 _DIFFERENCE_PRODUCT_COST = 2
+_LISTING_COST = 15  # for each entry in a row of a policy that has to be listed first
 
 
 class _Attempt(NamedTuple):
@@ -75,9 +76,12 @@ class Evaluator:
         self._sweeps_are_slow = False
         self._components = _ByComponents(operator)
         self._dear_attempts = 0
+        self._has_rows = bool(operator.explicit or operator.base.policy_row_length)
         self._solvers = [_Solver(_by_acceleration, price=0)]
         if operator.explicit is None:
             self._solvers.append(_Solver(_by_differences, price=200))
+            if operator.base.policy_row_length:
+                self._solvers.append(_Solver(self._components, _LISTING_COST * operator.base.policy_row_length, 10))
         else:
             self._solvers.append(_Solver(_BySplitting(), price=20, margin=3))
             self._solvers.append(_Solver(self._components, price=200, margin=10))
@@ -118,7 +122,7 @@ class Evaluator:
 
     def _attempt(self, backup: Backup, tolerance: float, is_rough: bool) -> _Attempt:
         operator = self._operator
-        if operator.explicit and self._needs_elimination(backup, tolerance):
+        if self._has_rows and self._needs_elimination(backup, tolerance):
             return self._components(operator, backup, tolerance / 10 if is_rough else tolerance, math.inf)
         span = backup.residual.span
         if span <= tolerance:
@@ -224,10 +228,12 @@ class _ByComponents:
         operator.charge(backups)
         products = backups / operator.n_states - 1
         span = backup.residual.span if backups > most_backups else 0.0
-        return _Attempt(backup.values, span, _COMPONENTS_COST + _ILU_PRODUCT_COST * products)
+        length = operator.base.policy_row_length  # such a model's own sweeps cost little more for longer rows
+        cost = _LISTING_COST * length + (_COMPONENTS_COST + _ILU_PRODUCT_COST * products) * max(length, 1)
+        return _Attempt(backup.values, span, cost)
 
     def equations(self) -> Equations:
-        rows, rewards = self._operator.rows.policy_rows(self._operator.policy)
+        rows, rewards = self._operator.base.policy_rows(self._operator.policy)
         return Equations.of(rows, rewards, self._operator.discount)
 
     def make_proper(self) -> None:

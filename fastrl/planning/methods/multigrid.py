@@ -6,9 +6,7 @@ the smooth part of e, and a coarse grid holds that part well. So the equation is
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Generator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,11 +16,11 @@ from fastrl.linalg.krylov import bicgstab
 from fastrl.models.operator import CoarseGrid
 from fastrl.planning.engine.metered import Backup, MeteredOperator
 from fastrl.planning.engine.problem import Run
+from fastrl.planning.methods.rough import solve_roughly
 
 # Of the coarse residual. Beyond these, the grids' own difference is the larger error.
 _START_REDUCTION = 1e-5
 _CORRECTION_REDUCTION = 1e-2
-_MOST_ITERATIONS = 50  # on the coarse grid
 _MOST_KRYLOV_STEPS = 200
 _ROUGH_ACCURACY = 1e-4  # of the range of the values; after one more cycle, the roughness would show
 _MOST_ROUGH_CYCLES = 4
@@ -35,7 +33,8 @@ def coarse_to_fine(
 ) -> Generator[Backup, None, Backup]:
     """It goes on while that is fast, and returns its last backup. `solver` is for the coarse model."""
     if not values.any():
-        values[:] = grid.interpolate(_coarse_values(MeteredOperator(grid.operator, operator.budget), solver))
+        coarse = MeteredOperator(grid.operator, operator.budget)
+        values[:] = grid.interpolate(solve_roughly(coarse, coarse.space.zeros(), _START_REDUCTION, solver))
         values = _after_rough_cycles(operator, grid, values)
     backup = operator.greedy_backup(values)
     yield backup
@@ -82,30 +81,3 @@ def _corrected(operator: MeteredOperator, grid: CoarseGrid, backup: Backup) -> F
     values = backup.values
     values += grid.interpolate(errors - residuals)
     return values
-
-
-def _coarse_values(coarse: MeteredOperator, solver: Run) -> Floats:
-    goal = _Reduction()
-    for backup in itertools.islice(solver(coarse, coarse.space.zeros(), goal), _MOST_ITERATIONS):
-        residual = backup.residual
-        goal.tolerance = goal.tolerance or _START_REDUCTION * residual.span
-        values = backup.values + coarse.discount / (1 - coarse.discount) * (residual.least + residual.greatest) / 2
-        if residual.span <= max(goal.tolerance, coarse.rounding.allowance(residual.magnitude)) or coarse.expired():
-            break
-    return values
-
-
-@dataclass
-class _Reduction:
-    """The `Goal` on the coarse grid."""
-
-    tolerance: float = 0.0
-
-    def span_tolerance(self) -> float:
-        return self.tolerance
-
-    def noise(self) -> float:
-        return self.tolerance / 100
-
-    def lower_offset(self) -> float:
-        return 0.0

@@ -69,7 +69,7 @@ def test_against_the_plain_scan(family, seed):
     rng = np.random.default_rng(seed)
     model = family(rng)
     operator = model.operator(Team())
-    assert operator._maximisation._sliding.covers.any()
+    assert operator._maximisation._sliding
     policy = operator.first_policy()
     states = np.arange(model.n_states)
     for values in 0.0 * states, 10.0 * rng.integers(3, size=len(states)), 100 * rng.random(len(states)):

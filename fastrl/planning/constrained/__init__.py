@@ -1,0 +1,1 @@
+"""Budgets: the best policy within limits on expected discounted costs."""
