@@ -1,4 +1,4 @@
-"""The most years in good health that two budgets allow: one of money, and one of hospital beds."""
+"""The most years in good health that two budgets allow: one of money, and one of doses of a scarce drug."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ quality = {"well": 1.0, "ill": 0.5, "dead": 0.0}
 patients = fastrl.SparseMDP.from_arrays(P, quality, 0.97, layout="SAS", state_labels=states, action_labels=actions)
 
 price = {"wait": 0, "drug": 2, "surgery": 20}
-costs = {"money": lambda state, action: price[action], "beds": lambda state, action: action == "surgery"}
-found = fastrl.solve_constrained(patients, costs, {"money": 30, "beds": 0.8}, start="well")
+costs = {"money": lambda state, action: price[action], "doses": lambda state, action: action == "drug"}
+found = fastrl.solve_constrained(patients, costs, {"money": 30, "doses": 8}, start="well")
 print(found.to_frame().round(3))
-print(f"{found.value:.2f} years; one more unit of money adds {found.prices[0]:.3f}, and of beds {found.prices[1]:.3f}")
+print(f"{found.value:.2f} years; one more unit of money adds {found.prices[0]:.3f}, and a dose {found.prices[1]:.3f}")

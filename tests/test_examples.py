@@ -34,7 +34,7 @@ def test_naors_queue():
 
 def test_both_health_budgets_bind():
     found = run("health_budget")["found"]
-    assert found.spent == pytest.approx([30, 0.8]) and (found.prices > 0).all()
+    assert found.spent == pytest.approx([30, 8]) and (found.prices > 0).all()
 
 
 def test_doubt_costs_something():

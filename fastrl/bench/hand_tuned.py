@@ -172,7 +172,9 @@ PATIENCE = 0.97 * (1 - np.minimum(0.0005 * np.exp(0.09 * AGES), 1))  # the disco
 
 def life_cycle(n: int = 500) -> Floats:
     """Values at the first of 60 ages, with 3% interest and risk aversion 2."""
-    assets, (income, chain), values = 60 * np.linspace(0, 1, n) ** 2, income_process(rho=0.9), np.zeros((7, n))
+    assets = 60 * np.linspace(0, 1, n) ** 2
+    income, chain = income_process(rho=0.9)
+    values: Floats = np.zeros((7, n))
     for age in AGES[::-1]:
         cash = 1.03 * assets + EARNINGS[age] * income[:, None]
         values = monotone_backup(cash, assets, 2.0, PATIENCE[age] * chain @ values)[0]
@@ -202,7 +204,7 @@ def bus_engine(replacement: float, wear: float) -> tuple[Floats, Floats]:
     """P (S, A, S) and R (S, A) of Rust's (1987) bus group 4, with 90 mileage bins: keep (0) or replace (1)."""
     P, mileage = np.zeros((90, 2, 90)), np.arange(90)
     for step, count in enumerate((1682, 2555, 55)):
-        np.add.at(P, (mileage, 0, np.minimum(mileage + step, 89)), count / 4292)
+        P[mileage, 0, np.minimum(mileage + step, 89)] += count / 4292
     P[:, 1] = P[0, 0]
     return P, np.column_stack([-0.001 * wear * mileage, np.full(90, -replacement)])
 

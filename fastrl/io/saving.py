@@ -59,7 +59,7 @@ class Outline(Model):
 
     def to_sparse(self) -> NoReturn:
         advice = "build it again, and pass this solution as initial="
-        raise ModelError(f"a FunctionMDP is code, which is not saved, and nor are models by period; {advice}")
+        raise ModelError(f"a FunctionMDP or a model by period is code, which is not saved; {advice}")
 
 
 def save(item: Model | Result, path: str | os.PathLike[str]) -> None:

@@ -74,8 +74,9 @@ class FiniteSolution:
         if not 0 <= time < len(self.values) - 1:
             raise ModelError(f"action values at time {time} need row {time + 1}, which this solution does not hold")
         model, growth, _ = self._period(time)
-        later = growth * model.sign * self.values[time + 1]
-        return model.sign * action_values(model.sharpest_form(self.error_bound), later)
+        later = model.sign * self.values[time + 1]
+        later[np.isfinite(later)] *= growth
+        return model.sign * action_values(model.sharpest_form(self.error_bound), later, forbidding=True)
 
     def distributions(self, start: Any = None) -> Floats:
         """The chance of each state at each time under the plan, of shape (horizon + 1, states).

@@ -164,12 +164,12 @@ class AverageSolution(Solution):
         return state_frame(self.model, self.policy, numbers)
 
 
-def action_values(model: Model, values: Floats) -> Floats:
-    """As the model's own, for values that may be infinite."""
-    backup = model.action_values
+def action_values(model: Model, values: Floats, forbidding: bool = False) -> Floats:
+    """As the model's own, for values that may be infinite. If those are `forbidding`, no discount cancels them."""
     if np.isfinite(values).all():
-        return backup(values)
-    table = backup(np.where(np.isinf(values), 0.0, values))
+        return model.action_values(values)
+    table = model.action_values(np.where(np.isinf(values), 0.0, values))
+    backup = model.with_discount(1).action_values if forbidding else model.action_values
     for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
         is_infinite = values == infinity
         if is_infinite.any():

@@ -15,7 +15,7 @@ from fastrl.models.policy import Policy
 from fastrl.planning.criteria.discounted import solve_discounted
 from fastrl.planning.criteria.operators import open_for_graph_analysis, open_operator, solving
 from fastrl.planning.criteria.small import is_small, solve_small
-from fastrl.planning.criteria.survival import solve_with_ending
+from fastrl.planning.criteria.survival import needs_ending, solve_with_ending
 from fastrl.planning.criteria.total import solve_total
 from fastrl.planning.engine.budget import Budget
 from fastrl.planning.engine.options import Options, Settings
@@ -159,7 +159,7 @@ def solve_by_discount(budget: Budget, method: Method, policy: Policy | None = No
     """Under the criterion that the model's discount calls for. With `policy`, that is evaluated."""
     form = budget.model
     form.refuse_undiscounted_durations()
-    if form.pair_discounts is not None and form.discount == 1:
+    if needs_ending(form, budget.settings.tol):
         return solve_with_ending(budget, method, policy)
     if form.discount == 1:
         return solve_total(budget, method, open_for_graph_analysis(form, budget.settings, policy))

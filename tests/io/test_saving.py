@@ -70,8 +70,8 @@ def test_damage_is_reported(tmp_path, name):
             np.savez(path, **arrays | {key: changed})
             with pytest.raises(ModelError, match="damaged"):
                 fastrl.load(path)
-    np.savez(path, fastrl=np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8))
-    with pytest.raises(ModelError, match="version 2, newer"):
+    np.savez(path, fastrl=np.frombuffer(json.dumps({"version": 3}).encode(), np.uint8))
+    with pytest.raises(ModelError, match="version 3, newer"):
         fastrl.load(path)
 
 

@@ -55,9 +55,9 @@ def test_a_budget_with_no_room_or_no_limit(budget, policy):
 
 def test_budgets_that_cannot_be_met_say_what_could():
     model = problems.forest(discount=0.9)
-    with pytest.raises(ModelError, match="'labour' is 5, but the least that can be spent is 10$"):
+    with pytest.raises(ModelError, match=r"'labour' is 5, but the least that can be spent is 10$"):
         fastrl.solve_constrained(model, {"labour": HOURS + 1}, {"labour": 5}, start=0)
-    with pytest.raises(ModelError, match="budget 0 is 3, and needs 0 alone, but at least [67].* beside the others"):
+    with pytest.raises(ModelError, match=r"budget 0 is 3, and needs 0 alone, but at least [67].* beside the others"):
         fastrl.solve_constrained(model, [HOURS, 1 - HOURS], [3, 3], start=0)
 
 

@@ -135,6 +135,8 @@ class DiscountedCertificate(Certificate):
         """Back up the bounds themselves, for as long as they shrink."""
         operator = self.operator
         space = operator.space
+        if operator.explicit is operator.base:
+            bounds = bounds.narrowed(space, *bounds_by_margins(operator, self.backup.values, self.backup.policy))
         affordable = _TIGHTENING_WORK / (operator.base.work + _CALL_WORK)
         affordable = max(affordable, operator.budget.backups / operator.n_states)
         useful = _TIGHTENING_HORIZONS / (1 - operator.discount)
@@ -169,7 +171,7 @@ def back_up_bounds(
 
 
 def bounds_by_margins(operator: MeteredOperator, values: Floats, policy: Ints) -> tuple[Floats, Floats]:
-    """For an operator that lists only one policy at a time. A bound is infinite where none is found.
+    """It needs only one policy's rows at a time. A bound is infinite where none is found.
 
     Any u with Tu ≤ u is an upper bound, and any l that the policy's backup does not lower is a lower one.
     They are sought by policy iteration, with each state's reward moved by a little more than its own rounding.

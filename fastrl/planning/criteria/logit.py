@@ -23,6 +23,7 @@ from fastrl.planning.criteria.logit_operator import LogitOperator
 from fastrl.planning.criteria.logit_solution import FiniteLogitSolution, LogitSolution, log_table, period_operator
 from fastrl.planning.criteria.operators import solving
 from fastrl.planning.criteria.starts import from_users_start
+from fastrl.planning.engine.bounds import Bounds
 from fastrl.planning.engine.certificate import Certificate
 from fastrl.planning.engine.loop import iterate
 from fastrl.planning.engine.metered import Backup, MeteredOperator
@@ -79,7 +80,7 @@ def solve_logit(
     >>> import fastrl
     >>> found = fastrl.solve_logit(fastrl.problems.forest(discount=0.9), scale=2)
     >>> found.probabilities[0].round(3)
-    array([0.76, 0.24])
+    array([0.753, 0.247])
     """
     scale = real_number(scale, "scale", 0, above=True)
     if horizon is not None or not isinstance(model, Model):
@@ -136,6 +137,10 @@ class _LogitCertificate(DiscountedCertificate):
 
     def error_tolerance(self) -> float:
         return min(super().error_tolerance(), self._for_probabilities())
+
+    def is_acceptable(self, bounds: Bounds) -> bool:
+        """Values may all be far smaller than the shocks, which are then the unit that counts."""
+        return bounds.width <= self._for_probabilities() or super().is_acceptable(bounds)
 
     def _for_probabilities(self) -> float:
         assert isinstance(self.operator.base, LogitOperator)

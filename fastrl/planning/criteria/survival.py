@@ -1,4 +1,4 @@
-"""A discount by pair of which some are 1. That is total reward, with one more state in which the process ends."""
+"""A discount by pair of which some are 1, or nearly. That is total reward, with one more state for the end."""
 
 from __future__ import annotations
 
@@ -16,6 +16,13 @@ from fastrl.planning.engine.options import Progress, Settings
 from fastrl.planning.engine.problem import Method
 from fastrl.planning.engine.warm_starts import read_values
 from fastrl.planning.solution import Solution
+
+_ROUNDING = 1e-13  # relative, of one backup, with room to spare
+
+
+def needs_ending(model: Model, tol: float) -> bool:
+    """The discounted proof charges every pair for the horizon of the greatest discount, which may be far too long."""
+    return model.pair_discounts is not None and (1 - model.discount) * tol < _ROUNDING
 
 
 def solve_with_ending(budget: Budget, method: Method, policy: Policy | None) -> Solution:

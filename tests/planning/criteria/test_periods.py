@@ -55,7 +55,7 @@ def test_against_exact_fractions(seed):
         np.testing.assert_allclose(
             plan.q_values(time), [[worst if q is None else float(q) for q in row] for row in table]
         )
-    assert plan.error_bound < 1e-12
+    assert plan.error_bound < 1e-12 * max(1, np.prod(np.maximum(discounts.reshape(4, -1).max(axis=1), 1)))
 
     shares = np.eye(5)[2]
     for time, (P, _, _) in enumerate(periods):

@@ -131,3 +131,8 @@ SWAP = [[0, 1], [1, 0]], [1, 2], [0, 1], [0, 0]
 def test_faults_are_named(job, message):
     with pytest.raises(ModelError, match=message):
         job()
+
+
+def test_one_very_short_step():
+    model = SparseMDP([[0, 1], [1, 0]], [1, 2], [0, 1], [0, 0], [1 - 1e-12, 0.5])
+    np.testing.assert_allclose(fastrl.solve(model).values, [6, 5], rtol=1e-6)
