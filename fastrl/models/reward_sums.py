@@ -21,6 +21,7 @@ from fastrl.core.arrays import UNIT, Floats, Ints
 # most; this leaves room for probabilities that took a few operations to compute.
 _TYPING_ERROR = 16 * UNIT
 _COVERED = 4 * UNIT  # the relative error of a reward that every `Rounding` allows for
+_SMALL_SHARE = 256 * UNIT  # a relative error that a few powers and logarithms may leave
 _TERMS_AT_ONCE = 2**20  # caps the memory of `add_terms`
 _ROUND_UP = 1 + 2.0**-20  # covers the rounding in adding up the errors themselves
 _DIVISION_ERROR = 2.5 * UNIT  # relative: from rounding a row's total probability, and dividing by it
@@ -39,6 +40,18 @@ class RewardErrors(NamedTuple):
             return EXACT
         uncovered = by_pair > _COVERED * np.abs(rewards)
         return RewardErrors(by_pair, float(by_pair.max(where=uncovered, initial=0.0)))
+
+    def split(self, rewards: Floats) -> tuple[float, float]:
+        """A share of each reward's size, and an amount, that between them cover `absolute`.
+
+        A huge penalty has a huge error, which must not be charged to the other rewards.
+        """
+        if not self.absolute:
+            return 0.0, 0.0
+        rest = float(self.by_pair.max(where=self.by_pair > _SMALL_SHARE * np.abs(rewards), initial=0.0))
+        if self.absolute <= max(rest, _SMALL_SHARE * float(np.median(np.abs(rewards)))):
+            return 0.0, self.absolute
+        return 2 * _SMALL_SHARE, rest
 
     def stakes(self, rewards: Floats) -> float:
         """At least how large the terms were, of the rewards that are 0 only to within their errors."""

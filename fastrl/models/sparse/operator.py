@@ -58,7 +58,9 @@ class SparseOperator(ExplicitOperator):
         self.reward_errors = errors
         self.n_states = structure.n_states
         self.space = Space(self.n_states)
-        self.rounding = Rounding.of_sums(structure.facts.longest, absolute=errors.absolute)
+        share, absolute = errors.split(rewards)
+        rounding = Rounding.of_sums(structure.facts.longest, absolute=absolute)
+        self.rounding = rounding._replace(relative=rounding.relative + share)
 
         self._n_rows = structure.n_rows
         row_length = structure.n_entries / self._n_rows

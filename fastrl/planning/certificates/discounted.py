@@ -135,8 +135,6 @@ class DiscountedCertificate(Certificate):
         """Back up the bounds themselves, for as long as they shrink."""
         operator = self.operator
         space = operator.space
-        if operator.explicit is operator.base:
-            bounds = bounds.narrowed(space, *bounds_by_margins(operator, self.backup.values, self.backup.policy))
         affordable = _TIGHTENING_WORK / (operator.base.work + _CALL_WORK)
         affordable = max(affordable, operator.budget.backups / operator.n_states)
         useful = _TIGHTENING_HORIZONS / (1 - operator.discount)
