@@ -66,6 +66,8 @@ def print_summary(summary: dict[str, Any], model: Model, policy: Ints, tol: floa
     else:
         quantity = "Cost" if model.minimize else "Value"
         objective = f"discount {summary['discount']:.12g}"
+        if model.tick:
+            objective = f"interest {(1 - model.discount) / model.tick:.6g}"
         if summary["horizon"] is not None:
             objective += f", horizon {summary['horizon']:,}"
         for name, words in ("logit", "logit scale"), ("robust", "worst case within"):

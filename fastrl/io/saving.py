@@ -58,8 +58,8 @@ class Outline(Model):
             self.max_episode_steps = whole_number(header["max_episode_steps"], "max_episode_steps", 0)
 
     def to_sparse(self) -> NoReturn:
-        advice = "build it again, and pass this solution as initial="
-        raise ModelError(f"a FunctionMDP or a model by period is code, which is not saved; {advice}")
+        advice = "build it again, and pass this solution as initial=, or for a finite horizon as policy="
+        raise ModelError(f"a FunctionMDP, like whatever differs by period, is code, which is not saved; {advice}")
 
 
 def save(item: Model | Result, path: str | os.PathLike[str]) -> None:

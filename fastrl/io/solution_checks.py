@@ -158,7 +158,7 @@ def _check_gain(solution: AverageSolution) -> None:
     model = solution.model
     if not model.is_listed or not np.isfinite(solution.bias).all():
         return
-    operator = model.with_discount(1).operator(Team())
+    operator = model.undiscounted().operator(Team())
     bias = model.sign * solution.bias.astype(np.float64)
     lower = _Bounds.of(model, solution.lower, solution.upper).lower
     most = (_greedy_backup(operator, bias) - bias).max() + _slack(operator, bias, lower)

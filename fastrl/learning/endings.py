@@ -17,7 +17,7 @@ def ending_states(model: Model) -> Bools:
     Each state is given a random mark. An action stays put if the expected mark after it is the mark
     before. So the test needs only backups, and holds nothing larger than a vector by state.
     """
-    model = model.with_discount(1)
+    model = model.undiscounted()
     operator = model.recomputing(Team())
     states = np.arange(model.n_states)
     zeros = np.zeros(model.n_states)

@@ -236,7 +236,17 @@ class Model(metaclass=_FrozenOnceBuilt):
         >>> fastrl.SparseMDP([[1]], [5], [0], [0], discount=0.9).with_discount(0.5)
         <SparseMDP: 1 states, 1 actions, discount=0.5>
         """
+        if self.tick and discount != self.discount:
+            raise ModelError("a model that is given by rates has no discount by step; build it with another interest=")
         return self._variant(discount=check_discount(discount), pair_discounts=None)
+
+    def undiscounted(self) -> Self:
+        """For questions about the steps themselves, such as where they lead."""
+        return self._variant(discount=1.0, pair_discounts=None)
+
+    def with_outcomes(self) -> ExplicitModel:
+        """`to_sparse()`, with the reward of each transition where those differ within a pair."""
+        return self.to_sparse()
 
     def with_rewards(self, R: Any) -> ExplicitModel:
         """The same transitions with other rewards, or costs. They are shared, and not checked again.
@@ -244,6 +254,7 @@ class Model(metaclass=_FrozenOnceBuilt):
         Args:
             R: By state and action, in any of the usual forms, or by pair in the order of `to_arrays()`.
                 An infinitely bad one takes the action away. An action that is unavailable stays so.
+                With rates they are per unit of time, unlike those of `to_arrays()`.
 
         A model of another kind is listed first, so make further variants from the result.
 

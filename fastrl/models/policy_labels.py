@@ -46,7 +46,7 @@ class Choices:
 
     @cached_property
     def _action_values(self) -> Floats:
-        return self.model.with_discount(1).action_values(self._random_values)
+        return self.model.undiscounted().action_values(self._random_values)
 
     @cached_property
     def any_action(self) -> Ints:
@@ -144,9 +144,16 @@ def _ask(policy: Callable[[Any], Any], state: int, label: Any, choices: Choices)
         raise ModelError(f"state {label!r}: the policy raised {error!r}") from error
 
 
+def probability_header(action: object) -> str:
+    return f"P({action})"
+
+
 def _as_series_if_possible(model: Model, frame: DataFrame) -> Series | DataFrame:
     """Only probabilities with a column for each action stay a DataFrame."""
     frame = indexed_by_state(model.state_labels, frame)
+    by_header = {probability_header(label): label for label in model.action_labels}
+    if by_header.keys() <= set(frame.columns):  # the table of a solution that mixes actions
+        return frame[list(by_header)].set_axis(list(by_header.values()), axis="columns")
     if "action" in frame.columns:
         others = frame.columns.drop("action")
         if len(others) == 1 and str(others[0]).lower() in _PROBABILITY_HEADERS:

@@ -54,7 +54,7 @@ class FiniteSolution:
 
     def __repr__(self) -> str:
         size = f"{self.model.n_states:,} states, horizon {self.horizon:,}"
-        return f"<FiniteSolution: {size}, error at most {self.error_bound:.2g}>"
+        return f"<{type(self).__name__}: {size}, error at most {self.error_bound:.2g}>"
 
     def starting_values(self) -> Floats:
         """As for `Solution`: the row with the most steps to go."""

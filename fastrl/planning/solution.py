@@ -10,6 +10,7 @@ import numpy as np
 from fastrl.core.arrays import UNIT, Bools, Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.models.model import Model
+from fastrl.models.policy_labels import probability_header
 
 if TYPE_CHECKING:
     import pandas
@@ -147,7 +148,7 @@ class AverageSolution(Solution):
 
     def q_values(self) -> Floats:
         """Relative action values: reward - gain × duration + E[bias]."""
-        form = self.model.sharpest_form(self.error_bound).with_discount(1)
+        form = self.model.sharpest_form(self.error_bound).undiscounted()
         times = np.full((form.n_states, form.n_actions), form.tick or 1.0)
         if form.durations is not None:
             structure = form.to_sparse().structure
@@ -169,7 +170,7 @@ def action_values(model: Model, values: Floats, forbidding: bool = False) -> Flo
     if np.isfinite(values).all():
         return model.action_values(values)
     table = model.action_values(np.where(np.isinf(values), 0.0, values))
-    backup = model.with_discount(1).action_values if forbidding else model.action_values
+    backup = model.undiscounted().action_values if forbidding else model.action_values
     for infinity in np.inf, -np.inf:  # in this order, since any chance of -inf outweighs a chance of +inf
         is_infinite = values == infinity
         if is_infinite.any():
@@ -178,7 +179,7 @@ def action_values(model: Model, values: Floats, forbidding: bool = False) -> Flo
 
 
 def probability_columns(model: Model, probabilities: Floats) -> dict[str, Floats]:
-    return {f"P({label})": column for label, column in zip(model.action_labels, probabilities.T, strict=True)}
+    return dict(zip(map(probability_header, model.action_labels), probabilities.T, strict=True))
 
 
 def state_frame(model: Model, policy: Ints | None, numbers: dict[str, Floats]) -> pandas.DataFrame:

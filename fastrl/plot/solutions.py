@@ -10,6 +10,7 @@ from fastrl.core.arrays import Floats, Ints
 from fastrl.models.labels.labels import Grid
 from fastrl.models.model import Model
 from fastrl.planning.constrained.solution import ConstrainedSolution
+from fastrl.planning.finite_solution import FiniteSolution
 from fastrl.planning.solution import AverageSolution, Solution
 from fastrl.plot.figures import Destination, finish, new_figure, plain
 
@@ -25,14 +26,16 @@ _MOST_ACTION_NAMES = 13
 _MOST_LARGE_DOTS = 200
 _MOST_MIXED_ACTIONS = 10
 
+Result = Solution | FiniteSolution | ConstrainedSolution
 
-def solution(result: Solution | ConstrainedSolution, path: Destination = None) -> Figure:
+
+def solution(result: Result, path: Destination = None) -> Figure:
     """Draw the policy and the values side by side, as `policy` and `values` do.
 
     A policy that mixes a few actions, along one axis of states, is drawn as their probabilities.
 
     Args:
-        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        result: What a solver returned. Of a finite horizon it draws the first period, or pass a `stage(time)`.
         path: A .png, .svg or .pdf file to write.
 
     >>> from fastrl import plot, problems, solve
@@ -40,6 +43,7 @@ def solution(result: Solution | ConstrainedSolution, path: Destination = None) -
     >>> [panel.get_title() for panel in figure.axes]
     ['Policy', 'Value']
     """
+    result = _one_period(result)
     figure, (left, right) = new_figure(2)
     is_on_plane = len(getattr(result.model.state_labels, "shape", ())) >= 2
     if hasattr(result, "probabilities") and not is_on_plane and result.model.n_actions <= _MOST_MIXED_ACTIONS:
@@ -50,13 +54,13 @@ def solution(result: Solution | ConstrainedSolution, path: Destination = None) -
     return finish(figure, path)
 
 
-def values(result: Solution | ConstrainedSolution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+def values(result: Result, path: Destination = None, *, axes: Axes | None = None) -> Figure:
     """Draw the values, or under average reward the bias: as a map on a grid, and otherwise as dots.
 
     A grid of more than two axes is cut through the middle of the rest.
 
     Args:
-        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        result: What a solver returned. Of a finite horizon it draws the first period, or pass a `stage(time)`.
         path: A .png, .svg or .pdf file to write.
         axes: Matplotlib axes to draw on, in place of a new figure.
 
@@ -65,6 +69,7 @@ def values(result: Solution | ConstrainedSolution, path: Destination = None, *, 
     >>> figure.axes[0].images[0].get_array().shape
     (5, 5)
     """
+    result = _one_period(result)
     figure, (panel,) = new_figure(1, axes)
     if isinstance(result, AverageSolution):  # the gain is mostly flat
         title = "Bias"
@@ -78,13 +83,13 @@ def values(result: Solution | ConstrainedSolution, path: Destination = None, *, 
     return finish(figure, path)
 
 
-def policy(result: Solution | ConstrainedSolution, path: Destination = None, *, axes: Axes | None = None) -> Figure:
+def policy(result: Result, path: Destination = None, *, axes: Axes | None = None) -> Figure:
     """Draw the action in each state: as a map on a grid, and otherwise as dots.
 
     A grid of more than two axes is cut through the middle of the rest.
 
     Args:
-        result: What a solver returned. For a finite horizon, take a `stage(time)` of it.
+        result: What a solver returned. Of a finite horizon it draws the first period, or pass a `stage(time)`.
         path: A .png, .svg or .pdf file to write.
         axes: Matplotlib axes to draw on, in place of a new figure.
 
@@ -93,6 +98,7 @@ def policy(result: Solution | ConstrainedSolution, path: Destination = None, *, 
     >>> [label.get_text() for label in figure.axes[0].get_yticklabels()]
     ['search', 'recharge']
     """
+    result = _one_period(result)
     figure, (panel,) = new_figure(1, axes)
     # Only the actions in use get a place on the scale.
     used, ranks = np.unique(result.policy, return_inverse=True)
@@ -104,6 +110,10 @@ def policy(result: Solution | ConstrainedSolution, path: Destination = None, *, 
     ticks = np.unique(evenly_spaced.round().astype(int))
     scale.yaxis.set_ticks(ticks, [plain(names[tick]) for tick in ticks])
     return finish(figure, path)
+
+
+def _one_period(result: Result) -> Solution | ConstrainedSolution:
+    return result.stage(0) if isinstance(result, FiniteSolution) else result
 
 
 def _draw_probabilities(panel: Axes, model: Model, probabilities: Floats) -> None:

@@ -69,3 +69,12 @@ def test_a_limit_carries_valid_bounds_and_a_callback_is_heard():
     with pytest.raises(fastrl.ConvergenceError, match="max_iterations=2") as stopped:
         fastrl.solve_constrained(model, [moved], [2], start=(10, 10), max_iterations=2)
     assert stopped.value.solution.lower <= found.value <= stopped.value.solution.upper
+
+
+@pytest.mark.parametrize("budget", [1e-4, 1e-2])
+def test_a_budget_that_is_tiny_beside_what_other_states_spend(budget):
+    P = [[1, 0, 0], [0, 0.5, 0.5], [0, 0.3, 0.7], [0, 0.9, 0.1]]
+    model = fastrl.SparseMDP(P, [1, 2, 2, 2], [0, 0, 1, 2], [0, 1, 0, 0], 0.999)
+    found = fastrl.solve_constrained(model, [[0, 1], [1, 1], [1, 1]], budget, start=0)
+    assert found.lower - 1e-9 <= 1000 + budget <= found.upper + 1e-9 and found.spent <= budget
+    assert found.prices == pytest.approx(1)

@@ -12,6 +12,8 @@ from typing import Any
 from numba import types
 from numba.extending import overload
 
+from fastrl.compilation.user_code.explanations import refusal
+
 _serial_numbers = itertools.count()
 
 
@@ -47,8 +49,10 @@ def _record_class(names: tuple[str, ...], has_keys: bool) -> Any:
 def _look_up(record, key):  # type: ignore[no-untyped-def]
     """numba wants its signature to be that of what it returns, annotations included."""
     keys = getattr(getattr(record, "instance_class", None), "parameter_keys", ())
-    if not (isinstance(key, types.StringLiteral) and key.literal_value in keys):
+    if not (keys and isinstance(key, types.StringLiteral)):
         return None
+    if key.literal_value not in keys:
+        raise refusal(f"the parameters have no key {key.literal_value!r}, only {list(keys)}")
     place = keys.index(key.literal_value)
     return lambda record, key: record[place]
 

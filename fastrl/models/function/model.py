@@ -17,6 +17,7 @@ from fastrl.core.threads import Team
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.function.dynamics import Dynamics
 from fastrl.models.function.operator import CALL_WORK, FunctionOperator
+from fastrl.models.function.outcomes import list_outcomes
 from fastrl.models.function.tabulation import Counts, tabulate, tabulate_pairs
 from fastrl.models.labels.labels import Grid, Labels, as_labels, read_amounts
 from fastrl.models.model import Model, Sampler, check_discount, require_room, require_table
@@ -212,10 +213,14 @@ class FunctionMDP(Model):
         return self._counts.table_bytes
 
     def to_sparse(self) -> SparseMDP:
-        """Tabulate the model, on all cores. The table is kept."""
+        """Tabulate the model, on all cores, with each pair's mean reward. The table is kept."""
         if not self._table:
             self._table.append(tabulate(self, self.dynamics, self._counts, self._pace))
         return self._table[0].with_discount(self.discount)
+
+    def with_outcomes(self) -> SparseMDP:
+        table = self.to_sparse()
+        return table._variant(outcomes=list_outcomes(table, self.dynamics))
 
     def listed_pairs(self, states: Ints, actions: Ints) -> SparseMDP:
         if self._table:

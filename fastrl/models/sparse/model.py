@@ -325,7 +325,7 @@ class SparseMDP(ExplicitModel):
         options.update(state_labels=given.state_labels, action_labels=given.action_labels)
         states = as_integers(given.states, "states")
         ticks = uniformise(given.P, states, interest, lambda row: _name_row(given, states, row))
-        model = cls(ticks.P, given.R, states, given.actions, ticks.discount, **options)
+        model = cls(ticks.P, np.asanyarray(given.R), states, given.actions, ticks.discount, **options)
         structure = model.structure
         facts = structure.facts._replace(longest=structure.facts.longest + ROUNDINGS, consecutive=False)
         structure = Structure(structure.first, structure.actions, structure.row, structure.rows, facts)

@@ -20,7 +20,10 @@ class Limits(NamedTuple):
 
 
 def read_limits(form: ExplicitModel, costs: Any, budgets: Any) -> Limits:
-    if isinstance(budgets, Mapping) or is_series(budgets):
+    are_named = isinstance(budgets, Mapping) or is_series(budgets)
+    if not are_named and isinstance(costs, Mapping) and (np.ndim(budgets) or _has_only_names(form, costs)):
+        raise ModelError(f"the costs are named {list(costs)}, so budgets must be a mapping with those names")
+    if are_named:
         keys = list(budgets.keys())
         if not isinstance(costs, Mapping) or set(costs) != set(keys):
             raise ModelError(f"the budgets are named {keys}, so costs must be a mapping with just those names")
@@ -46,6 +49,11 @@ def read_limits(form: ExplicitModel, costs: Any, budgets: Any) -> Limits:
             where = form.describe_pair(int(is_finite.argmin()))
             raise ModelError(f"{where}: the cost of {name} is not finite; forbid an action by its reward")
     return Limits(names, (form.tick or 1.0) * tables, amounts)
+
+
+def _has_only_names(form: ExplicitModel, costs: Mapping[Any, Any]) -> bool:
+    """One table of costs may be a mapping too, by state."""
+    return all(isinstance(key, str) and form.state_labels.find(key) is None for key in costs)
 
 
 def beyond_reach(limits: Limits, least: Floats, prices: Floats, shortfall: float) -> ModelError:

@@ -111,6 +111,8 @@ class _Search:
 
         self._corners: list[Corner] = []
         self._upper = math.inf
+        self._prices = np.zeros(len(limits.amounts))  # that gave `_upper`
+        self._doubts: Floats = np.zeros(len(limits.amounts))  # how far a proved cost has exceeded a mixture's
         initial = budget.settings.initial
         self._latest: Any = initial.values if isinstance(initial, ConstrainedSolution) else initial
 
@@ -132,7 +134,8 @@ class _Search:
             wanted = _GAP * self._tol * sizes[0]
             self._report(gap, wanted, priced)
 
-            failure = self._budget.reason_to_stop(self._operator.space) or _STALLED * (idle_rounds > _MOST_IDLE_ROUNDS)
+            limit = self._budget.limit_reached(self._operator.space)
+            failure = f"it reached {limit}; raise that" if limit else _STALLED * (idle_rounds > _MOST_IDLE_ROUNDS)
             if gap <= wanted or failure:
                 found = self._conclude(mixture, sizes, priced.policy)
                 if found.error_bound <= self._tol * sizes[0]:
@@ -146,7 +149,8 @@ class _Search:
 
     def _margins(self) -> Floats:
         least_spent = np.min([corner.sizes[1:] for corner in self._corners], axis=0)
-        return _MARGIN * self._tol * np.maximum(least_spent, np.abs(np.nan_to_num(self._limits.amounts, posinf=0.0)))
+        sizes = np.maximum(least_spent, np.abs(np.nan_to_num(self._limits.amounts, posinf=0.0)))
+        return np.maximum(_MARGIN * self._tol * sizes, 2 * self._doubts)
 
     def _report(self, gap: float, wanted: float, priced: Solution) -> None:
         self._budget.record(Report(gap, lambda: wanted, 0, lambda: priced.values, lambda: priced.policy))
@@ -181,7 +185,8 @@ class _Search:
         charged = prices[prices > 0] * self._limits.amounts[prices > 0]
         bound = self._from_start(solution.upper, 1) + charged.sum() + _SUM_ERROR * np.abs(charged).sum()
         if mixture.is_within:
-            self._upper = min(self._upper, bound)
+            self._upper = bound
+            self._prices = prices
         elif bound < 0:
             raise beyond_reach(self._limits, self._least_spending(), prices, -bound)
         return solution
@@ -223,7 +228,10 @@ class _Search:
         aimed = mixture.shares @ [corner.totals[1:] for corner in self._corners]
         has_no_room = aimed > budgets - self._margins() / 2 - _SUM_ERROR * sizes[1:]
         allowed = budgets + self._tol * sizes[1:] * has_no_room
-        is_within = ([self._from_start(cost.upper, 1) for cost in paid] <= allowed).all()
+        most_spent = np.array([self._from_start(cost.upper, 1) for cost in paid])
+        is_within = (most_spent <= allowed).all()
+        if not is_within and mixture.is_within:
+            self._doubts = np.maximum(self._doubts, np.nan_to_num(most_spent - aimed, posinf=0.0))
         lower = min(self._from_start(earned.lower, -1), self._upper) if is_within else -math.inf
         upper = max(self._upper, self._from_start(earned.upper, 1))
 
@@ -236,7 +244,7 @@ class _Search:
             probabilities=probabilities,
             budgets=budgets,
             spent=np.array([self._start @ cost.values for cost in paid]),
-            prices=mixture.prices * mixture.is_within,
+            prices=self._prices,
             values=sign * earned.values + 0.0,
             policy=probabilities.argmax(axis=1),
             error_bound=float(upper - lower),

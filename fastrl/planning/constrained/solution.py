@@ -20,8 +20,8 @@ class ConstrainedSolution:
     Attributes:
         value, lower, upper: From the start.
         probabilities: The policy, of shape (states, actions).
-        spent: By budget, the policy's expected discounted cost.
-        prices: By budget, how much better the value gets for each further unit of it.
+        spent: In the order of the budgets, the policy's expected discounted cost.
+        prices: Likewise, how much better the value gets for each further unit of it.
         values: By state, what the policy is worth from there. It is best only for the start.
         policy: By state, the likeliest action's id.
 

@@ -61,7 +61,7 @@ def solve_average(model: Model, *, policy: Any = None, **options: Unpack[Options
         if settings.initial_policy is not None:
             raise ModelError("solve_average takes no initial_policy; pass an earlier solution as initial=")
         settings.refuse_must_end("average reward")
-        form = model.with_discount(1)
+        form = model.undiscounted()
         given = None if policy is None else Policy(form, policy)
         step_time = form.tick or 1.0
         if form.durations is not None:

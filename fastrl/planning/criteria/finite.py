@@ -119,6 +119,8 @@ def _terminal_bounds(model: Model, terminal: Any) -> tuple[Bounds, Bools | None]
     """
     given = read_values(model, terminal, "terminal")
     is_dead = model.sign * given == -np.inf
+    if (model.sign * given == np.inf).any():
+        raise ModelError(f"terminal must be a finite number, or {-model.sign * np.inf} to forbid ending in a state")
 
     def checked(numbers: Floats) -> Floats:
         return model.sign * finite_values(model, np.where(is_dead, 0.0, numbers), "terminal")
@@ -223,7 +225,10 @@ class _Induction:
         if self.plan.keeps_all or limit or not stages_left:
             self.plan.store(step.operator.base, steps_to_go, stage, step.is_dead)
         if limit:
-            advice = f"raise that, or solve those with solve_finite(model, {stages_left}, terminal=error.solution)"
+            rest = f"solve_finite(model, {stages_left}, terminal=error.solution)"
+            if self.criterion or not self.periods.is_plain:
+                rest = f"the same call for the first {stages_left} periods, and terminal=error.solution"
+            advice = f"raise that, or solve those with {rest}"
             message = f"backward induction reached {limit} with {stages_left:,} stages left; {advice}"
             raise ConvergenceError(message, self.plan.solution(steps_to_go, self.budget))
 

@@ -166,6 +166,8 @@ def _with_choices(operator: LogitOperator, log_probabilities: Floats) -> LogitOp
 def _read_slopes(model: Model, operator: LogitOperator, slopes: Any) -> Floats:
     """Of the rewards to maximise, by parameter and pair."""
     states, actions = _pairs(operator)
+    if is_labelled(slopes):
+        raise ModelError("slopes must be an array, or a list with a table for each parameter")
     if isinstance(slopes, list | tuple) and any(map(is_labelled, slopes)):
         labels = model.state_labels, model.action_labels
         found = np.array([read_by_pair(*labels, states, actions, table, "slopes", missing=0.0) for table in slopes])

@@ -42,7 +42,7 @@ def open_for_graph_analysis(model: Model, settings: Settings, policy: Policy | N
     if settings.device != "cpu":
         raise ModelError(f"total and average reward need graph analysis, which device={settings.device!r} lacks")
     listed = policy.listed(model) if policy else model.to_sparse()
-    operator = open_operator(listed.with_discount(1), settings, policy).explicit
+    operator = open_operator(listed.undiscounted(), settings, policy).explicit
     assert operator is not None
     return operator
 

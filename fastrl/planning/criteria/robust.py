@@ -61,7 +61,7 @@ def solve_robust(model: Model, radius: Any = 0.1, *, policy: Any = None, **optio
         model.require_equal_steps("solve_robust")
         if model.discount == 1:
             raise ModelError("solve_robust needs a discount below 1")
-        form = model.to_sparse()
+        form = model.with_outcomes()
         radii = whole_radii = _read_radii(form, radius)
         if policy is not None:
             is_taken = _pairs_taken(form, Policy(form, policy))
@@ -97,7 +97,7 @@ class RobustSolution(Solution):
     radius: Floats = field(default_factory=lambda: np.zeros(()))
 
     def _action_values(self, values: Floats) -> Floats:
-        form = self.model.to_sparse()
+        form = self.model.with_outcomes()
         values = form.sign * values
         worst = RobustOperator(form, _read_radii(form, self.radius)).against(values)
         table = np.full((form.n_states, form.n_actions), -np.inf)

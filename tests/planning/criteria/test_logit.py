@@ -125,3 +125,21 @@ def test_a_finite_horizon(seed):
 def test_faults_are_named(options, message):
     with pytest.raises(ModelError, match=message):
         fastrl.solve_logit(problems.forest(), **options)
+
+
+def test_its_frame_is_the_same_policy():
+    model = problems.forest(discount=0.9)
+    found = fastrl.solve_logit(model, 5)
+    by_frame, by_solution = (fastrl.evaluate_policy(model, policy).values for policy in (found.to_frame(), found))
+    np.testing.assert_array_equal(by_frame, by_solution)
+
+
+@pytest.mark.parametrize("model", [problems.forest(), problems.car_rental(5)])
+def test_a_plan_is_drawn_at_its_first_period(model):
+    from fastrl import plot
+
+    for plan in fastrl.solve_logit(model, horizon=4), fastrl.solve_finite(model, 4):
+        (panel, *_) = plot.values(plan).axes
+        drawn = panel.images[0].get_array() if panel.images else panel.lines[0].get_ydata()
+        np.testing.assert_array_equal(drawn.ravel(), plan.values[0])
+        plot.solution(plan)

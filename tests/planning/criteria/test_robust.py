@@ -73,3 +73,14 @@ def test_faults_are_named():
         fastrl.solve_robust(problems.forest(), -1)
     with pytest.raises(ModelError, match="discount below 1"):
         fastrl.solve_robust(problems.gambler())
+
+
+@pytest.mark.parametrize("minimize", [False, True])
+@pytest.mark.parametrize("n_states", [1, 2])
+def test_a_function_models_rewards_are_doubted_by_event(minimize, n_states):
+    def step(state, action, event):
+        return event % n_states, 0.5, 10.0 * event
+
+    found = fastrl.solve_robust(fastrl.FunctionMDP(n_states, 1, 2, step, 0.9, minimize=minimize), 0.4)
+    np.testing.assert_allclose(found.values, 70 if minimize else 30, rtol=1e-6)
+    np.testing.assert_allclose(found.q_values()[:, 0], found.values, rtol=1e-6)

@@ -136,3 +136,13 @@ def test_faults_are_named(job, message):
 def test_one_very_short_step():
     model = SparseMDP([[0, 1], [1, 0]], [1, 2], [0, 1], [0, 0], [1 - 1e-12, 0.5])
     np.testing.assert_allclose(fastrl.solve(model).values, [6, 5], rtol=1e-6)
+
+
+def test_rates_in_pandas_and_no_other_discount():
+    import pandas as pd
+
+    rates = pd.DataFrame([[0, 0.1], [0.4, 0]], index=["a", "b"])
+    machine = SparseMDP.from_rates(rates, pd.Series({"b": -5, "a": 10}), [0, 1], [0, 0])
+    np.testing.assert_allclose(fastrl.solve_average(machine).gain, 7, rtol=1e-6)
+    with pytest.raises(ModelError, match="another interest"):
+        machine.with_discount(0.9)
