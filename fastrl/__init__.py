@@ -15,7 +15,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
-from fastrl.core.errors import ConvergenceError, ModelError
+from fastrl.core.errors import ConvergenceError, InterpreterNotice, ModelError
 from fastrl.io.loading import load
 from fastrl.io.saving import save
 from fastrl.models.function.model import FunctionMDP
@@ -57,6 +57,7 @@ __all__ = [
     "FiniteSolution",
     "FunctionMDP",
     "Grid",
+    "InterpreterNotice",
     "LogitSolution",
     "Model",
     "ModelError",

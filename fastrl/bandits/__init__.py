@@ -5,10 +5,12 @@
 
 from fastrl.bandits.arms import Bernoulli, Beta, Empirical, Gaussian
 from fastrl.bandits.changing import Drifting, Switching
+from fastrl.bandits.contextual import Contextual
 from fastrl.bandits.exp3 import EXP3
 from fastrl.bandits.gradient import Gradient
 from fastrl.bandits.greedy import EpsilonGreedy, Greedy
 from fastrl.bandits.kl_ucb import KLUCB
+from fastrl.bandits.linear import LinearThompson, LinUCB
 from fastrl.bandits.results import Comparison, Result
 from fastrl.bandits.simulation import compare, simulate, sweep
 from fastrl.bandits.softmax import Softmax
@@ -23,6 +25,7 @@ __all__ = [
     "Bernoulli",
     "Beta",
     "Comparison",
+    "Contextual",
     "Decay",
     "DiscountedUCB",
     "Drifting",
@@ -32,7 +35,9 @@ __all__ = [
     "Gaussian",
     "Gradient",
     "Greedy",
+    "LinUCB",
     "Linear",
+    "LinearThompson",
     "Result",
     "SlidingWindowUCB",
     "Softmax",

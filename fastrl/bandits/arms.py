@@ -64,6 +64,7 @@ class SteadyState(NamedTuple):
     """A run's mean for an arm is centre + spread × noise."""
 
     means: Floats
+    contexts: Floats  # there are none
     law: RewardLaw
     centres: Floats
     spread: float  # 0 where the means are given
@@ -114,7 +115,8 @@ class SteadyArms(Arms):
 
     def build(self, allocate: Allocator) -> SteadyState:
         in_unit_interval = self.bounds == (0, 1)
-        return SteadyState(allocate(self.n_arms, 0.0), self.law, self.centres, self.spread, in_unit_interval)
+        means = allocate(self.n_arms, 0.0)
+        return SteadyState(means, allocate(0, 0.0), self.law, self.centres, self.spread, in_unit_interval)
 
 
 class Gaussian(SteadyArms):

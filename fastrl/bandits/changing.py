@@ -61,6 +61,7 @@ class _Switches(NamedTuple):
 @compiled
 class _MovingState(NamedTuple):
     means: Floats  # those of `base`
+    contexts: Floats
     base: SteadyState
     motion: _Motion
 
@@ -87,7 +88,7 @@ class _ChangingArms(Arms):
 
     def build(self, allocate: Allocator) -> _MovingState:
         base = self.base.build(allocate)
-        return _MovingState(base.means, base, self.motion)
+        return _MovingState(base.means, base.contexts, base, self.motion)
 
 
 class Drifting(_ChangingArms):

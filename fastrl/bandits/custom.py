@@ -1,207 +1,214 @@
-"""Users' own agents and arms, written as plain classes. Each run works on its own record of the attributes."""
+"""Users' own agents and arms, written as plain classes. Kernels reach them through an `Adapter`."""
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrl.bandits.protocol import PER_RUN, Agent, AgentState, Allocator, Arms, ArmsState, allocator
-from fastrl.compilation.jit import kernel
-from fastrl.compilation.user_code.rehearsal import CALLS
+from fastrl.bandits.protocol import Agent, AgentState, Allocator, Arms, ArmsState, Feedback, Part
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import compiled
+from fastrl.compilation.user_code.hooks import Hook
 from fastrl.core.arrays import Floats, signed
 from fastrl.core.errors import ModelError
-from fastrl.experiments.adapter import Adapter, Methods, Role
-from fastrl.experiments.python_stream import new_stream
-from fastrl.experiments.random import Stream
+from fastrl.experiments.adapter import Adapter
+from fastrl.experiments.calls import Calls, Driver
+from fastrl.experiments.interpreter import peek
+from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.set_up import SetUp
+
+_AGENT_HOOKS = {
+    "choose": Hook("step, rng", is_required=True, extra="context", passing="{}.copy()"),
+    "update": Hook("arm, reward", is_required=True, extra="context", passing="{}.copy()"),
+    "reset": Hook("rng"),
+    "estimate": Hook("arm"),
+    "start": Hook("arms", extra="dimensions"),
+}
+_ARMS_HOOKS = {"pull": Hook("arm, rng", is_required=True), "reset": Hook("rng"), "advance": Hook("step, rng")}
+
+# The drivers. A message holds a step or an arm, then a reward, and then a context, or the means and a context.
+_RESET, _CHOOSE, _UPDATE, _ESTIMATE = range(4)
+_PULL, _ADVANCE = 1, 2
+_NUMBER, _REWARD, _REST = range(3)
 
 
-def _write_means(self: Any, out: Floats) -> None:
-    """Compiled as a method of users' arms, whose `means` may be a property."""
-    means = self.means
-    for arm in range(len(out)):
-        out[arm] = means[arm]
+class _Custom(Part):
+    adapter: Adapter
+    calls: Any = None  # while it is `opened`
+
+    @contextlib.contextmanager
+    def opened(self, runs: int) -> Iterator[Self]:
+        with self.adapter.opened(runs) as block:
+            bound = copy.copy(self)
+            bound.calls = block.calls
+            yield bound
 
 
-_AGENT = Role(
-    required={"choose": "self, step, rng", "update": "self, arm, reward"},
-    optional={"reset": "self, rng", "estimate": "self, arm"},
-    start="self, arms",
-)
-_ARMS = Role(
-    required={"pull": "self, arm, rng"},
-    optional={"reset": "self, rng", "advance": "self, step, rng"},
-    added={"_write_means": _write_means},
-)
-
-
-class CustomAgent(Agent):
-    """A user's agent as it is now, started for these arms."""
+class CustomAgent(_Custom, Agent):
+    """A user's agent as it is now, for these arms."""
 
     def __init__(self, agent: object, arms: Arms) -> None:
-        self.adapter = Adapter(agent, _AGENT, start_arguments=(arms.n_arms,))
-        rng = new_stream()
-        self.adapter.compile("reset", rng)
-        self.adapter.compile("choose", 1, rng)
-        self.adapter.compile("update", 0, 0.0)
-        self.adapter.compile("estimate", 0)
-        self._rehearse(arms)
+        set_up = SetUp(agent, _AGENT_HOOKS, start_arguments=(arms.n_arms, arms.dimensions))
+        self.adapter = Adapter(set_up, _agent_drivers(**set_up.callers), _REST + arms.dimensions)
 
     @property
     def name(self) -> str:
         return self.adapter.name
 
-    def build(self, arms: Arms, allocate: Allocator) -> AgentState:
-        state_class = self.adapter.bind(_define_agent_state)
-        return state_class(allocate(PER_RUN, self.adapter.new_record()), arms.n_arms)
-
-    def _rehearse(self, arms: Arms) -> None:
-        """A bad arm or reward ends the rehearsal, and is left for the experiment to report."""
-        pull = arms.sampler() if isinstance(arms, CustomArms) else _built_in_sampler(arms)
-        with self.adapter.rehearse() as agent:
-            if self.adapter.has("reset"):
-                agent.call("reset", agent.rng)
-            for step in range(1, CALLS + 1):
-                choice = agent.call("choose", step, agent.rng)
-                if choice not in range(arms.n_arms):
-                    return
-                arm = int(choice)
-                reward = np.float64(pull(arm))
-                if not math.isfinite(reward):
-                    return
-                agent.call("update", arm, reward)
-                if self.adapter.has("estimate"):
-                    agent.call("estimate", arm)
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> AgentState:
+        return _AgentState(self.calls, arms.n_arms, feedback)
 
 
-def _define_agent_state(methods: Methods) -> type:
-    reset = methods["reset"]
-    choose = methods["choose"]
-    update = methods["update"]
-    estimate = methods["estimate"]
+def _agent_drivers(choose: Any, update: Any, reset: Any, estimate: Any, start: Any) -> list[Driver]:
+    def drive_reset(agent: Any, rng: Any, message: Floats) -> None:
+        reset(agent, rng)
 
-    class AgentAdapter(NamedTuple):
-        records: Any
-        n_arms: int
+    def drive_choose(agent: Any, rng: Any, message: Floats) -> None:
+        message[_NUMBER] = 1.0 * choose(agent, int(message[_NUMBER]), rng, message[_REST:])
 
-        def reset(self, run: int, rng: Stream) -> None:
-            reset(self.records[run], rng)
+    def drive_update(agent: Any, rng: Any, message: Floats) -> None:
+        update(agent, int(message[_NUMBER]), float(message[_REWARD]), message[_REST:])
 
-        def plan(self, step: int, first: int, last: int) -> int:
-            return step
+    def drive_estimate(agent: Any, rng: Any, message: Floats) -> None:
+        message[_REWARD] = 1.0 * estimate(agent, int(message[_NUMBER]))
 
-        def choose(self, run: int, step: int, bits: int, rng: Stream) -> int:
-            arm = choose(self.records[run], step, rng)
-            if not 0 <= arm < self.n_arms or arm != signed(arm):
-                raise ModelError("choose returned something that is not an arm; arms count from 0")
-            return signed(arm)
-
-        def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-            update(self.records[run], signed(arm), reward)
-
-        def estimate(self, run: int, arm: int) -> float:
-            return estimate(self.records[run], arm)
-
-    return AgentAdapter
+    return [(driver, 0) for driver in (drive_reset, drive_choose, drive_update, drive_estimate)]
 
 
-def _built_in_sampler(arms: Arms) -> Callable[[int], float]:
-    """Rewards by arm, from one run whose means stay put."""
-    state = arms.build(allocator(runs=1))
-    steady = getattr(state, "base", state)
-    rng = new_stream()
-    _draw_means(steady, rng)
-    return lambda arm: _pull(steady, arm, rng)
+@compiled
+class _AgentState(NamedTuple):
+    calls: Calls
+    n_arms: int
+    feedback: Feedback
+
+    def reset(self, run: int, rng: Stream) -> None:
+        self.calls.begin(run, rng)
+        self.calls.call(_RESET, run)
+
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> int:
+        return step
+
+    def choose(self, run: int, step: int, rng: Stream) -> int:
+        self.calls.message[_NUMBER] = step
+        self.send_context(run, step)
+        self.calls.call(_CHOOSE, run)
+        arm = self.calls.message[_NUMBER]
+        if rarely(not (0 <= arm < self.n_arms and arm == signed(arm))):
+            raise ModelError("choose returned something that is not an arm; arms count from 0")
+        return signed(arm)
+
+    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
+        self.calls.message[_NUMBER] = signed(arm)
+        self.calls.message[_REWARD] = reward
+        self.send_context(run, step)
+        self.calls.call(_UPDATE, run)
+
+    def estimate(self, run: int, arm: int) -> float:
+        self.calls.message[_NUMBER] = arm
+        self.calls.call(_ESTIMATE, run)
+        return self.calls.message[_REWARD]
+
+    def send_context(self, run: int, step: int) -> None:
+        for axis in range(self.feedback.dimensions):
+            self.calls.message[_REST + axis] = self.feedback.context(step, axis, run)
 
 
-@kernel
-def _draw_means(arms: ArmsState, rng: Stream) -> None:
-    arms.draw(0, rng)
-
-
-@kernel
-def _pull(arms: ArmsState, arm: int, rng: Stream) -> float:
-    return arms.pull(0, arm, rng.bits(), rng)
-
-
-class CustomArms(Arms):
+class CustomArms(_Custom, Arms):
     """A user's arms as they are now."""
 
     def __init__(self, arms: object) -> None:
-        self.adapter = Adapter(arms, _ARMS)
-        means = getattr(copy.copy(arms), "means", ())  # on a copy, since reading a cached property would fix it
+        set_up = SetUp(arms, _ARMS_HOOKS)
+        own, means = peek(set_up, lambda own: (own, getattr(own, "means", ())))
         if np.ndim(means) != 1 or len(means) == 0:
             raise ModelError(f"arms need an attribute `means` with each arm's expected reward, which {arms!r} lacks")
         self.n_arms = len(means)
-        low, high = getattr(arms, "bounds", self.bounds)
+        context = getattr(own, "context", ())
+        self.dimensions = len(context) if np.ndim(context) == 1 else 0
+        low, high = getattr(own, "bounds", self.bounds)
         self.bounds = (float(low), float(high))
-        sd = getattr(arms, "sd", None)
+        sd = getattr(own, "sd", None)
         self.sd = float(sd) if isinstance(sd, int | float | np.number) else None
-
-        rng = new_stream()
-        self.adapter.compile("pull", 0, rng)
-        self.adapter.compile("reset", rng)
-        self.adapter.compile("advance", 1, rng)
-        column = np.zeros((2, 2))[:, 0]  # strided, as one run's means are
-        self.adapter.compile("_write_means", column)
-        self._rehearse()
+        drivers = _arms_drivers(_report_with_context if self.dimensions else _report, **set_up.callers)
+        self.adapter = Adapter(set_up, drivers, _REST + self.n_arms + self.dimensions)
 
     def build(self, allocate: Allocator) -> ArmsState:
-        state_class = self.adapter.bind(_define_arms_state)
-        return state_class(allocate(self.n_arms, 0.0), allocate(PER_RUN, self.adapter.new_record()), *self.bounds)
-
-    def sampler(self) -> Callable[[int], float]:
-        """Rewards by arm, from one run."""
-        record = self.adapter.new_record()
-        rng = new_stream()
-        if self.adapter.has("reset"):
-            self.adapter.call("reset", record, rng)
-        return lambda arm: float(self.adapter.call("pull", record, arm, rng))
-
-    def _rehearse(self) -> None:
-        with self.adapter.rehearse() as arms:
-            if self.adapter.has("reset"):
-                arms.call("reset", arms.rng)
-            for step in range(1, CALLS + 1):
-                arms.call("pull", -step % self.n_arms, arms.rng)  # each arm in turn, from the last
-                if self.adapter.has("advance"):
-                    arms.call("advance", step, arms.rng)
+        return _ArmsState(allocate(self.n_arms, 0.0), allocate(self.dimensions, 0.0), self.calls, *self.bounds)
 
 
-def _define_arms_state(methods: Methods) -> type:
-    pull = methods["pull"]
-    reset = methods["reset"]
-    advance = methods["advance"]
-    write_means = methods["_write_means"]
+def _report(arms: Any, message: Floats) -> None:
+    """The count is sent too, so that the kernel can tell if it has changed."""
+    means = arms.means
+    message[_NUMBER] = len(means)
+    for arm in range(min(len(means), len(message) - _REST)):
+        message[_REST + arm] = means[arm]
 
-    class ArmsAdapter(NamedTuple):
-        means: Floats
-        records: Any
-        low: float
-        high: float
 
-        def draw(self, run: int, rng: Stream) -> None:
-            reset(self.records[run], rng)
-            self.copy_means(run)
+def _report_with_context(arms: Any, message: Floats) -> None:
+    _report(arms, message)
+    first = _REST + int(message[_NUMBER])
+    context = arms.context
+    for axis in range(len(message) - first):
+        message[first + axis] = context[axis]
 
-        def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-            reward = pull(self.records[run], signed(arm), rng) * 1.0  # it may be a boolean
-            if not (self.low <= reward <= self.high and math.isfinite(reward)):
-                raise ModelError("pull returned a reward that is NaN, infinite or outside the arms' bounds")
-            return reward
 
-        def advance(self, run: int, step: int, rng: Stream) -> bool:
-            advance(self.records[run], step, rng)
-            self.copy_means(run)
-            return True  # even with no `advance`, since `pull` may have changed them
+def _arms_drivers(report: Any, pull: Any, reset: Any, advance: Any) -> list[Driver]:
+    """Rewards have a generator of their own, so that all agents meet the same means."""
 
-        def copy_means(self, run: int) -> None:
-            write_means(self.records[run], self.means[:, run])
-            for arm in range(len(self.means)):
-                if not math.isfinite(self.means[arm, run]):
-                    raise ModelError("the arms' means must be finite, but one is NaN or infinite")
+    def drive_reset(arms: Any, rng: Any, message: Floats) -> None:
+        reset(arms, rng)
+        report(arms, message)
 
-    return ArmsAdapter
+    def drive_pull(arms: Any, rng: Any, message: Floats) -> None:
+        message[_REWARD] = 1.0 * pull(arms, int(message[_NUMBER]), rng)
+
+    def drive_advance(arms: Any, rng: Any, message: Floats) -> None:
+        advance(arms, int(message[_NUMBER]), rng)
+        report(arms, message)  # even with no `advance`, since `pull` may have changed the means
+
+    return [(drive_reset, 0), (drive_pull, 1), (drive_advance, 0)]
+
+
+@compiled
+class _ArmsState(NamedTuple):
+    means: Floats
+    contexts: Floats
+    calls: Calls
+    low: float
+    high: float
+
+    def draw(self, run: int, rng: Stream) -> None:
+        self.calls.begin(run, rng)
+        self.calls.call(_RESET, run)
+        self.receive(run)
+
+    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
+        self.calls.message[_NUMBER] = signed(arm)
+        self.calls.call(_PULL, run)
+        reward = self.calls.message[_REWARD]
+        if rarely(not (self.low <= reward <= self.high and math.isfinite(reward))):
+            raise ModelError("pull returned a reward that is NaN, infinite or outside the arms' bounds")
+        return reward
+
+    def advance(self, run: int, step: int, rng: Stream) -> bool:
+        self.calls.message[_NUMBER] = step
+        self.calls.call(_ADVANCE, run)
+        self.receive(run)
+        return True
+
+    def receive(self, run: int) -> None:
+        message = self.calls.message
+        n_arms = len(self.means)
+        is_sound = message[_NUMBER] == n_arms
+        for place in range(_REST, len(message)):
+            is_sound &= math.isfinite(message[place])
+        if rarely(not is_sound):
+            raise ModelError("the arms' means and context must be finite, and their number must not change")
+        for arm in range(n_arms):
+            self.means[arm, run] = message[_REST + arm]
+        for axis in range(len(self.contexts)):
+            self.contexts[axis, run] = message[_REST + n_arms + axis]

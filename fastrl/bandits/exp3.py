@@ -6,22 +6,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT
-from fastrl.bandits.protocol import BY_TIME, Agent, Allocator, Arms, require_unit_rewards
+from fastrl.bandits.protocol import BY_TIME, Agent, Allocator, Arms, Feedback, reward_range
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Stream, unit
+from fastrl.experiments.random import Generators, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate
 
 
 @dataclass(frozen=True)
 class EXP3(Agent):
-    """Exponential weights with uniform exploration, for rewards in [0, 1]. With K arms,
+    """Exponential weights with uniform exploration, for bounded rewards. With K arms,
 
         p = (1 - γ) softmax(γ G / K) + γ / K
         G(A) ← G(A) + R / p(A)
 
     G(a) is an unbiased estimate of the total that arm a would have paid. `trace_run=` records it.
+    Rewards outside [0, 1] are scaled to it, by the arms' bounds.
 
     Args:
         gamma: The share γ of uniform exploration: a number, or a schedule by time.
@@ -41,36 +42,49 @@ class EXP3(Agent):
         return as_rate(self.gamma, "gamma", above=True, clocks=BY_TIME)
 
     def check(self, arms: Arms) -> None:
-        require_unit_rewards(self, arms)
+        reward_range(self, arms)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _EXP3State:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _EXP3State:
         return _EXP3State(
-            totals=allocate(arms.n_arms, 0.0), probabilities=allocate(arms.n_arms, 0.0), gamma=self._gamma()
+            *reward_range(self, arms),
+            totals=allocate(arms.n_arms, 0.0),
+            probabilities=allocate(arms.n_arms, 0.0),
+            chances=allocate(len(feedback.arms), 0.0),
+            gamma=self._gamma(),
+            feedback=feedback,
         )
 
 
 @compiled
 class _EXP3State(NamedTuple):
+    least_reward: float
+    reward_width: float
     totals: Floats  # G. The paper keeps the weights exp(γ G / K), which would overflow
-    probabilities: Floats  # with which the last arm was chosen
+    probabilities: Floats
+    chances: Floats  # with which each arm in the ring of `feedback` was chosen
     gamma: Rate
+    feedback: Feedback
 
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int) -> float:
-        return self.gamma.at(step, NO_COUNT, NO_COUNT)
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> tuple[float, int]:
+        return self.gamma.at(step, NO_COUNT, NO_COUNT), self.feedback.row(step)
 
-    def choose(self, run: int, gamma: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, planned: tuple[float, int], rng: Stream) -> int:
+        gamma, row = planned
         probabilities = self.probabilities[:, run]
         n_arms = len(probabilities)
         softmax(self.totals[:, run], gamma / n_arms, probabilities)
         for arm in range(n_arms):
             probabilities[arm] += gamma * (1 / n_arms - probabilities[arm])
-        return pick(probabilities, unit(bits))
+        choice = pick(probabilities, rng.random())
+        self.chances[row, run] = probabilities[choice]
+        return choice
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.totals[arm, run] += reward / self.probabilities[arm, run]
+        scaled = (reward - self.least_reward) / self.reward_width
+        self.totals[arm, run] += scaled / self.chances[self.feedback.row(step), run]
 
     def estimate(self, run: int, arm: int) -> float:
         return self.totals[arm, run]

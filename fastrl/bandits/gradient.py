@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT
-from fastrl.bandits.protocol import BY_TIME, PER_RUN, Agent, Allocator, Arms
+from fastrl.bandits.protocol import BY_TIME, PER_RUN, Agent, Allocator, Arms, Feedback
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Stream, unit
+from fastrl.experiments.random import Generators, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate
 
 
@@ -44,10 +44,11 @@ class Gradient(Agent):
     def _step_size(self) -> Rate:
         return as_rate(self.step_size, "step_size", math.inf, above=True, clocks=BY_TIME)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _GradientState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _GradientState:
         return _GradientState(
             preferences=allocate(arms.n_arms, 0.0),
-            probabilities=allocate(arms.n_arms, 0.0),
+            probabilities=allocate(len(feedback.arms) * arms.n_arms, 0.0),
+            feedback=feedback,
             step_size=self._step_size(),
             has_baseline=bool(self.baseline),
             baseline=allocate(PER_RUN, 0.0),
@@ -57,7 +58,8 @@ class Gradient(Agent):
 @compiled
 class _GradientState(NamedTuple):
     preferences: Floats
-    probabilities: Floats  # with which the last arm was chosen
+    probabilities: Floats  # by arm, for each step in the ring of `feedback`
+    feedback: Feedback
     step_size: Rate
     has_baseline: bool
     baseline: Floats
@@ -65,20 +67,24 @@ class _GradientState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int) -> float:
-        return 0.0
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> int:
+        return self.first_row(step)
 
-    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
-        probabilities = self.probabilities[:, run]
+    def first_row(self, step: int) -> int:
+        return self.feedback.row(step) * len(self.preferences)
+
+    def choose(self, run: int, first_row: int, rng: Stream) -> int:
+        probabilities = self.probabilities[first_row : first_row + len(self.preferences), run]
         softmax(self.preferences[:, run], 1.0, probabilities)
-        return pick(probabilities, unit(bits))
+        return pick(probabilities, rng.random())
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
         if self.has_baseline:
             self.baseline[run] += (reward - self.baseline[run]) / step
         change = self.step_size.at(step, NO_COUNT, NO_COUNT) * (reward - self.baseline[run])
+        first_row = self.first_row(step)
         for other in range(len(self.preferences)):
-            self.preferences[other, run] -= change * self.probabilities[other, run]
+            self.preferences[other, run] -= change * self.probabilities[first_row + other, run]
         self.preferences[arm, run] += change
 
     def estimate(self, run: int, arm: int) -> float:

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Stream
+from fastrl.experiments.random import Generators, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
 # Added to an estimate, by whether its arm is the leader. A branch on that could not be predicted.
@@ -49,12 +49,13 @@ class EpsilonGreedy(Agent):
         as_step_size(self.step_size, BY_TIME_OR_VISITS)
         real_number(self.initial, "initial")
 
-    def build(self, arms: Arms, allocate: Allocator) -> _EpsilonGreedyState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _EpsilonGreedyState:
         return _EpsilonGreedyState(
             estimates=new_estimates(arms, allocate, self.step_size, self.initial),
             epsilon=as_rate(self.epsilon, "epsilon"),
             leader=allocate(PER_RUN, 0),
             runner_up=allocate(PER_RUN, 0.0),
+            hears_late=feedback.is_late(),
         )
 
 
@@ -81,8 +82,8 @@ class Greedy(Agent):
     def _as_epsilon_greedy(self) -> EpsilonGreedy:
         return EpsilonGreedy(0.0, self.step_size, self.initial)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _EpsilonGreedyState:
-        return self._as_epsilon_greedy().build(arms, allocate)
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _EpsilonGreedyState:
+        return self._as_epsilon_greedy().build(arms, allocate, feedback)
 
 
 @compiled
@@ -93,15 +94,21 @@ class _EpsilonGreedyState(NamedTuple):
     epsilon: Rate
     leader: Ints  # an arm with the highest estimate
     runner_up: Floats  # at least the estimate of every other arm
+    hears_late: bool
 
     def reset(self, run: int, rng: Stream) -> None:
         _find_leader(self, run, rng)
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
+        if self.hears_late:  # no update has broken the ties afresh
+            for run in range(first, last):
+                if self.estimates.values[self.leader[run], run] <= self.runner_up[run]:
+                    _find_leader(self, run, Stream(generators, signed(run)))
         return self.epsilon.at(step, NO_COUNT, NO_COUNT)
 
-    def choose(self, run: int, epsilon: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, epsilon: float, rng: Stream) -> int:
         """The high 32 bits decide whether to explore, and the low 32 where. Whole numbers vectorise."""
+        bits = rng.bits()
         leader = self.leader[run]
         n_arms = np.uint32(len(self.estimates.values))
         random_arm = signed((unsigned(np.uint32(bits)) * unsigned(n_arms)) >> unsigned(32))

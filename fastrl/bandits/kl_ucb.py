@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import PER_RUN, Agent, Allocator, Arms, require_unit_rewards
+from fastrl.bandits.protocol import PER_RUN, Agent, Allocator, Arms, Feedback, reward_range
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import UNIT, Floats, Ints, real_number
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Stream
+from fastrl.experiments.random import Generators, Stream
 
 _UNTRIED_BOUND = 2.0  # above every true bound, which is at most 1
 _RULED_OUT = 0.0  # in place of a bound that cannot be the highest
@@ -21,11 +21,12 @@ _NEWTON_TOLERANCE = 1e-12  # of a step, relative to 1 - q
 
 @dataclass(frozen=True)
 class KLUCB(Agent):
-    """Pull the arm with the highest bound, for rewards in [0, 1]. Untried arms come first.
+    """Pull the arm with the highest bound, for bounded rewards. Untried arms come first.
 
         bound(a) = the largest q with N(a) × KL(Q(a), q) ≤ ln t + c ln ln t
 
-    KL is the divergence between two Bernoulli distributions of those means.
+    KL is the divergence between two Bernoulli distributions of those means. Rewards outside [0, 1] are
+    scaled to it, by the arms' bounds.
 
     Args:
         c: The paper's regret bound takes 3, and its authors recommend 0.
@@ -43,11 +44,12 @@ class KLUCB(Agent):
         real_number(self.c, "c", 0)
 
     def check(self, arms: Arms) -> None:
-        require_unit_rewards(self, arms)
+        reward_range(self, arms)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _KLUCBState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _KLUCBState:
         return _KLUCBState(
             new_estimates(arms, allocate),
+            *reward_range(self, arms),
             c=float(self.c),
             bounds=allocate(arms.n_arms, 0.0),
             leader=allocate(PER_RUN, 0),
@@ -56,7 +58,9 @@ class KLUCB(Agent):
 
 @compiled
 class _KLUCBState(NamedTuple):
-    estimates: Estimates
+    estimates: Estimates  # of the rewards as they are scaled to [0, 1]
+    least_reward: float
+    reward_width: float
     c: float
     bounds: Floats
     leader: Ints  # the arm last pulled
@@ -64,10 +68,10 @@ class _KLUCBState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
         return math.log(step) + self.c * math.log(max(math.log(step), 1.0))
 
-    def choose(self, run: int, level: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, level: float, rng: Stream) -> int:
         """Start from the last leader. Its bound is likely the highest, and one divergence rules out another arm."""
         values = self.estimates.values[:, run]
         counts = self.estimates.counts[:, run]
@@ -88,10 +92,10 @@ class _KLUCBState(NamedTuple):
         return leader
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.estimates.learn(run, step, arm, reward)
+        self.estimates.learn(run, step, arm, (reward - self.least_reward) / self.reward_width)
 
     def estimate(self, run: int, arm: int) -> float:
-        return self.estimates.values[arm, run]
+        return self.least_reward + self.reward_width * self.estimates.values[arm, run]
 
 
 @inline

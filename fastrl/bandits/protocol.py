@@ -5,8 +5,7 @@ and nothing that changes. It builds the *state* (`ArmsState`, `AgentState`) of a
 is a `compiled` NamedTuple of arrays.
 
 In a state, every array has the run as its last axis, so that a loop over the runs vectorises. `run`
-is the position in the block, `step` counts from 1, and `bits` are 64 random bits, drawn for the
-whole block at once. A method that needs more draws them from `rng`.
+is the position in the block, and `step` counts from 1.
 """
 
 from __future__ import annotations
@@ -15,13 +14,16 @@ import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Final, Protocol, TypeAlias
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Final, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.compilation.jit import compiled
+from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.experiments.random import Stream
+from fastrl.experiments.adapter import Adapter
+from fastrl.experiments.random import Generators, Stream
 
 # allocate(rows, fill) makes an array of shape (rows, runs), on the CPU or on a GPU.
 Allocator: TypeAlias = Callable[[int | None, Any], Any]
@@ -41,16 +43,46 @@ def allocator(runs: int) -> Allocator:
     return allocate
 
 
+@compiled
+class Feedback(NamedTuple):
+    """When rewards are heard, and what is kept of each pull until then. Steps take turns in a ring of rows."""
+
+    delay: int
+    batch: int
+    arms: Ints
+    rewards: Floats
+    contexts: Floats  # with `dimensions` rows for each of the ring's
+    dimensions: int
+
+    def row(self, step: int) -> int:
+        """The ring's length is a power of 2."""
+        return step & (len(self.arms) - 1)
+
+    def context(self, step: int, axis: int, run: int) -> float:
+        return self.contexts[self.row(step) * self.dimensions + axis, run]
+
+    def is_late(self) -> bool:
+        return self.delay > 0 or self.batch > 1
+
+    def heard(self, step: int) -> int:
+        """How many rewards have been heard by the end of a step."""
+        return max(step - step % self.batch - self.delay, 0)
+
+
 class ArmsState(Protocol):
     @property
     def means(self) -> Floats:
         """The expected rewards now, by arm and run."""
 
+    @property
+    def contexts(self) -> Floats:
+        """What the agent may see now, by dimension and run."""
+
     def draw(self, run: int, rng: Stream, /) -> None:
         """Set a run's first means."""
 
     def pull(self, run: int, arm: int, bits: int, rng: Stream, /) -> float:
-        """A reward."""
+        """A reward. `bits` are 64 random ones, drawn for the whole block at once, and `rng` has more."""
 
     def advance(self, run: int, step: int, rng: Stream, /) -> bool:
         """Called after each step. Returns whether the means may have changed."""
@@ -60,21 +92,32 @@ class AgentState(Protocol):
     def reset(self, run: int, rng: Stream, /) -> None:
         """Called before a run's first step, for what `build` could not fill in."""
 
-    def plan(self, step: int, first: int, last: int, /) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators, /) -> Any:
         """Do the work that a step shares among the runs in `range(first, last)`. `choose` gets the result."""
 
-    def choose(self, run: int, planned: float, bits: int, rng: Stream, /) -> int:
+    def choose(self, run: int, planned: Any, rng: Stream, /) -> int:
         """The arm to pull."""
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream, /) -> None:
-        """Learn from a pull."""
+        """Learn from the pull that was made at `step`."""
 
     def estimate(self, run: int, arm: int, /) -> float:
         """What `trace_run=` records."""
 
 
-class Arms(ABC):
+class Part:
+    """What arms and agents have in common."""
+
+    adapter: Adapter | None = None  # of a user's class
+
+    def opened(self, runs: int) -> AbstractContextManager[Self]:
+        """It can `build` inside this."""
+        return nullcontext(self)
+
+
+class Arms(Part, ABC):
     n_arms: int
+    dimensions = 0  # of a context
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of a reward
     sd: float | None = None  # of a reward, or a bound on it; None where it is not known
 
@@ -82,7 +125,7 @@ class Arms(ABC):
     def build(self, allocate: Allocator) -> ArmsState: ...
 
 
-class Agent(ABC):
+class Agent(Part, ABC):
     """A built-in agent is a frozen dataclass of its parameters."""
 
     def check(self, arms: Arms) -> None:
@@ -90,7 +133,7 @@ class Agent(ABC):
         return
 
     @abstractmethod
-    def build(self, arms: Arms, allocate: Allocator) -> AgentState: ...
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> AgentState: ...
 
     @property
     def name(self) -> str:
@@ -116,3 +159,12 @@ def require_unit_rewards(agent: Agent, arms: Arms) -> None:
             f"{agent.name} needs rewards in [0, 1], but these are in [{low:g}, {high:g}]; "
             "use another agent, or if your own arms do pay within [0, 1], give them `bounds = (0, 1)`"
         )
+
+
+def reward_range(agent: Agent, arms: Arms) -> tuple[float, float]:
+    """The least reward and the width of their range, for an agent that scales them to [0, 1]."""
+    low, high = (0.0, 1.0) if has_unit_rewards(arms) else arms.bounds
+    if not math.isfinite(high - low):
+        advice = "use another agent, or if your own arms are bounded, give them `bounds = (low, high)`"
+        raise ModelError(f"{agent.name} needs bounded rewards, but these are in [{low:g}, {high:g}]; {advice}")
+    return float(low), float(high - low) or 1.0

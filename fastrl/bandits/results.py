@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.csv_output import write_csv
 from fastrl.experiments.moments import mean_and_error
+from fastrl.experiments.studies import Study
 
 if TYPE_CHECKING:
     import pandas
@@ -32,6 +32,8 @@ class Result:
         average_reward: By run, over all steps.
         pulls: By run and arm.
         estimates: By recorded step and arm, for the run given as `trace_run=`.
+        regret_quantiles: For each of `quantiles=`, the curve of that quantile of the regret over runs.
+        compiled: False if a class of your own ran in the interpreter.
 
     >>> from fastrl import bandits
     >>> arms = bandits.Gaussian(means=[1, 3], sd=0)
@@ -54,6 +56,8 @@ class Result:
     average_reward: Floats
     pulls: Ints
     estimates: Floats | None
+    regret_quantiles: dict[float, Floats] = field(default_factory=dict)
+    compiled: bool = True
 
     def __repr__(self) -> str:
         size = f"{len(self.pulls):,} runs of {self.steps[-1]:,} steps"
@@ -76,6 +80,7 @@ class Result:
         import pandas
 
         columns = {name: getattr(self, name) for curve in CURVES for name in (curve, f"{curve}_se")}
+        columns |= {f"regret_q{100 * level:g}": curve for level, curve in self.regret_quantiles.items()}
         return pandas.DataFrame({"step": self.steps} | columns)
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
@@ -83,7 +88,7 @@ class Result:
         write_csv(self.to_frame(), path)
 
 
-class Comparison(dict[str, Result]):
+class Comparison(Study[Result]):
     """Results by the agent's name. Run i is the same problem in all, so runs can be compared in pairs.
 
     Attributes:
@@ -97,24 +102,4 @@ class Comparison(dict[str, Result]):
     0.4
     """
 
-    def __init__(self, results: Mapping[str, Result], settings: Mapping[str, dict[str, Any]] | None = None) -> None:
-        super().__init__(results)
-        self.settings = settings or {}
-
-    def summary(self) -> pandas.DataFrame:
-        """A row per agent, with its settings and its `Result.summary()`."""
-        import pandas
-
-        rows = [{"agent": name} | self.settings.get(name, {}) | result.summary() for name, result in self.items()]
-        return pandas.DataFrame(rows)
-
-    def to_frame(self) -> pandas.DataFrame:
-        """A row per agent and recorded step."""
-        import pandas
-
-        frames = {name: result.to_frame() for name, result in self.items()}
-        return pandas.concat(frames, names=["agent", None]).reset_index("agent").reset_index(drop=True)
-
-    def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write `to_frame()` to a file."""
-        write_csv(self.to_frame(), path)
+    subject = "agent"

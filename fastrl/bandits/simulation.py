@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import itertools
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,17 @@ from fastrl.bandits.protocol import Agent, Arms
 from fastrl.bandits.results import Comparison, Result
 from fastrl.bandits.subclasses import refuse_overrides
 from fastrl.bandits.testbed import N_CURVES, OPTIMAL, REGRET, REWARD, Experiment, Played
-from fastrl.compilation.user_code import explained
-from fastrl.core.arrays import Floats, whole_number
+from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.signatures import shows_options
 from fastrl.core.threads import Team
+from fastrl.experiments.adapter import REHEARSED_STEPS, run_with
 from fastrl.experiments.batches import ignore_pulse, run_blocks
 from fastrl.experiments.moments import Moments
 from fastrl.experiments.random import seed_key
+from fastrl.experiments.studies import named, settings_of
 
 # The size of a block of runs. Changing these changes the last bits of the curves.
 _MOST_ARMS_IN_BLOCKS = 200  # beyond this, one run's own arms fill the vector units and the cache
@@ -41,7 +41,10 @@ def simulate(
     steps: int = 1000,
     *,
     seed: int = 0,
+    delay: int = 0,
+    batch: int = 1,
     every: int = 1,
+    quantiles: Iterable[float] = (),
     trace_run: int | None = None,
     threads: int | None = None,
     device: str = "cpu",
@@ -59,7 +62,11 @@ def simulate(
         runs: How many. Each has its own draw of the arms' means, unless those are given.
         steps: The pulls in each run.
         seed: Run i depends only on this and i, whatever the threads or the number of runs.
+        delay: The agent hears each reward this many steps late.
+        batch: It hears rewards only after each step whose number is a multiple of this.
         every: Record only every so many steps, and the last.
+        quantiles: Of the regret over runs, to record too, such as (0.05, 0.5, 0.95). They take memory
+            for each run and recorded step.
         trace_run: The run whose estimates to record.
         threads: The most to use; by default, one for each core.
         device: "cuda" plays on a GPU.
@@ -72,22 +79,32 @@ def simulate(
     every = whole_number(every, "every")
     if trace_run is not None and whole_number(trace_run, "trace_run", 0) >= runs:
         raise ModelError(f"trace_run is {trace_run}, but the runs are 0 to {runs - 1}")
-    experiment = Experiment(arms, agent, steps, every, seed_key(whole_number(seed, "seed", 0)))
-
-    run_bytes = experiment.bytes_per_run()
-    lanes = _lanes(runs, arms.n_arms, run_bytes)
-    block_bytes = _moments_bytes(experiment) + lanes * run_bytes
-    blocks_at_once = min(Team(threads).threads, _ceiling(runs, lanes))
-    _require_room(experiment, runs, blocks_at_once * block_bytes, is_traced=trace_run is not None)
-
-    if device == "cpu":
-        blocks = run_blocks(experiment.play, runs, lanes, block_bytes, agent.name, threads, executor)
-    elif executor is not None:
+    if device != "cpu" and executor is not None:
         raise ModelError("choose either a device or an executor")
-    else:
-        blocks = back_end(device, ".bandits").play(experiment, runs)
-    with explained("the agent or the arms") if experiment.has_user_code else contextlib.nullcontext():
-        return _collect(experiment, blocks, runs, trace_run)
+    levels = [real_number(level, "a quantile", 0, 1) for level in np.ravel(np.array(quantiles, object))]
+    timing = min(whole_number(delay, "delay", 0), steps), min(whole_number(batch, "batch"), steps + 1)
+    experiment = Experiment(arms, agent, steps, every, seed_key(whole_number(seed, "seed", 0)), *timing, bool(levels))
+
+    def rehearse(seed: int) -> None:
+        length = min(steps, REHEARSED_STEPS)
+        wait = length // 4  # at most, so that it hears something
+        short = replace(experiment, steps=length, delay=min(delay, wait), batch=min(batch, wait + 1))
+        replace(short, key=seed_key(seed)).play(range(1), ignore_pulse)
+
+    def play() -> Result:
+        run_bytes = experiment.bytes_per_run()
+        lanes = _lanes(runs, arms.n_arms, run_bytes) if experiment.is_compiled else 1
+        team = Team(threads if experiment.is_compiled else 1)
+        block_bytes = _moments_bytes(experiment) + lanes * (run_bytes + 8 * experiment.records * bool(levels))
+        blocks_at_once = min(team.threads, _ceiling(runs, lanes))
+        _require_room(experiment, runs, blocks_at_once * block_bytes, is_traced=trace_run is not None)
+        if device == "cpu":
+            blocks = run_blocks(experiment.play, runs, lanes, block_bytes, agent.name, team.threads, executor)
+        else:
+            blocks = back_end(device, ".bandits").play(experiment, runs)
+        return _collect(experiment, blocks, runs, trace_run, levels)
+
+    return run_with(experiment.adapters, rehearse, play)
 
 
 _shows_simulate_options = shows_options(simulate, without=("arms", "agent"))
@@ -110,12 +127,8 @@ def compare(
         raise ModelError("there are no agents to compare")
     arms = _as_arms(arms)
     fitted = [_as_agent(agent, arms) for agent in given]  # all now, so that a fault in the last stops the first
-    names = list(map(str, agents)) if isinstance(agents, Mapping) else [agent.name for agent in fitted]
-    results = {}
-    for number, (name, agent) in enumerate(zip(names, fitted, strict=True), start=1):
-        unique_name = f"{name} #{number}" if names.count(name) > 1 else name
-        results[unique_name] = simulate(arms, agent, runs, steps, **options)
-    return Comparison(results)
+    by_name = named(agents if isinstance(agents, Mapping) else [agent.name for agent in fitted], fitted)
+    return Comparison({name: simulate(arms, agent, runs, steps, **options) for name, agent in by_name.items()})
 
 
 @_shows_simulate_options
@@ -136,8 +149,7 @@ def sweep(
     0  1             1.5
     1  4             1.1
     """
-    combinations = itertools.product(*parameters.values())
-    settings = [dict(zip(parameters, values, strict=True)) for values in combinations]
+    settings = settings_of(parameters)
     agents = [agent(**setting) for setting in settings]
     if all(isinstance(one, Agent) for one in agents):
         results = compare(arms, agents, runs, steps, **options)
@@ -186,22 +198,28 @@ def _require_room(experiment: Experiment, runs: int, working_bytes: int, is_trac
     by_run = 8 * runs * (2 + n_arms)  # regret, reward and pulls
     by_step = 2 * _moments_bytes(experiment)  # the merged moments, and the curves made from them
     trace = 8 * n_arms * experiment.records if is_traced else 0
+    regrets = 16 * runs * experiment.records if experiment.keeps_regrets else 0
     what = f"an experiment of {runs:,} runs and {experiment.records:,} recorded steps"
-    require_memory(working_bytes + by_run + by_step + trace, what, "use fewer runs, or every=")
+    require_memory(working_bytes + by_run + by_step + trace + regrets, what, "use fewer runs, or every=")
 
 
-def _collect(experiment: Experiment, blocks: Iterable[Played], runs: int, trace_run: int | None) -> Result:
+def _collect(
+    experiment: Experiment, blocks: Iterable[Played], runs: int, trace_run: int | None, levels: list[float]
+) -> Result:
     """Play the blocks, and merge them as they come."""
     moments = Moments()
     final_regret = np.empty(runs)
     average_reward = np.empty(runs)
     pulls = np.empty((runs, experiment.arms.n_arms), np.int64)
+    regrets = np.empty((experiment.records, runs if levels else 0))
     for played in blocks:
         count = len(played.pulls)
         these_runs = slice(moments.count, moments.count + count)
         final_regret[these_runs] = played.final_regret
         average_reward[these_runs] = played.total_reward / experiment.steps
         pulls[these_runs] = played.pulls
+        if levels:
+            regrets[:, these_runs] = played.regrets
         moments.add(count, played.moments)
 
     recorded_steps = np.arange(experiment.every, experiment.steps + experiment.every, experiment.every)
@@ -221,6 +239,8 @@ def _collect(experiment: Experiment, blocks: Iterable[Played], runs: int, trace_
         average_reward=average_reward,
         pulls=pulls,
         estimates=None if trace_run is None else _trace(experiment, int(trace_run)),
+        regret_quantiles=dict(zip(levels, np.quantile(regrets, levels, axis=1), strict=True)) if levels else {},
+        compiled=experiment.is_compiled,
     )
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Allocator, Arms
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Allocator, Arms, Feedback
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Stream, unit
+from fastrl.experiments.random import Generators, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
 
@@ -41,7 +41,7 @@ class Softmax(Agent):
     def _temperature(self) -> Rate:
         return as_rate(self.temperature, "temperature", math.inf, above=True, clocks=BY_TIME)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _SoftmaxState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _SoftmaxState:
         return _SoftmaxState(
             estimates=new_estimates(arms, allocate, self.step_size, self.initial),
             temperature=self._temperature(),
@@ -58,13 +58,13 @@ class _SoftmaxState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
         return 1 / self.temperature.at(step, NO_COUNT, NO_COUNT)
 
-    def choose(self, run: int, inverse_temperature: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, inverse_temperature: float, rng: Stream) -> int:
         probabilities = self.probabilities[:, run]
         softmax(self.estimates.values[:, run], inverse_temperature, probabilities)
-        return pick(probabilities, unit(bits))
+        return pick(probabilities, rng.random())
 
     def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
         self.estimates.learn(run, step, arm, reward)

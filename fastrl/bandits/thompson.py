@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from fastrl.bandits.arms import LEAST_SHAPE
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import Agent, Allocator, Arms, has_unit_rewards, require_unit_rewards
+from fastrl.bandits.protocol import Agent, Allocator, Arms, Feedback, has_unit_rewards, require_unit_rewards
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Stream, gamma_scale
+from fastrl.experiments.random import Generators, Stream, gamma_scale
 
 _UNIFORM_PRIOR = (1.0, 1.0)
 _FLAT_PRIOR = (0.0, math.inf)
@@ -63,7 +63,7 @@ class Thompson(Agent):
         else:
             self._reward_sd(arms)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _BetaPosterior | _NormalPosterior:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _BetaPosterior | _NormalPosterior:
         if self._is_beta(arms):
             return self._build_beta(arms, allocate)
         return self._build_normal(arms, allocate)
@@ -114,10 +114,10 @@ class _BetaPosterior(NamedTuple):
         for row in range(len(self.shapes)):
             self.scales[row, run] = gamma_scale(max(self.shapes[row, run], 1.0))
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
         return 0.0
 
-    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, planned: float, rng: Stream) -> int:
         """A beta is X / (X + Y) for two gammas, so the odds X / Y, or their logarithms, rank alike."""
         shapes = self.shapes
         scales = self.scales
@@ -158,10 +158,10 @@ class _NormalPosterior(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
         return 0.0
 
-    def choose(self, run: int, planned: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, planned: float, rng: Stream) -> int:
         for arm in range(len(self.draws)):
             sd = self.posterior_sds[arm, run]
             self.draws[arm, run] = self.estimates.values[arm, run] + sd * rng.normal() if sd < math.inf else sd

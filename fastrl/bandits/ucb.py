@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms
+from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
-from fastrl.experiments.random import Stream
+from fastrl.experiments.random import Generators, Stream
 from fastrl.experiments.schedules import Schedule, as_step_size
 
 # An arm with N = 0 beats every other, even where c is 0: these two multiply to 1e150.
@@ -49,7 +49,7 @@ class UCB(Agent):
         real_number(self.c, "c", 0)
         as_step_size(self.step_size, BY_TIME_OR_VISITS)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _UCBState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _UCBState:
         memory = _FullMemory(new_estimates(arms, allocate, self.step_size))
         return _new_state(memory, self.c, arms, allocate)
 
@@ -78,7 +78,7 @@ class DiscountedUCB(Agent):
         real_number(self.discount, "discount", 0, 1, above=True)
         real_number(self.c, "c", 0)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _UCBState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _UCBState:
         memory = _FadingMemory(new_estimates(arms, allocate), float(self.discount))
         return _new_state(memory, self.c, arms, allocate)
 
@@ -106,7 +106,7 @@ class SlidingWindowUCB(Agent):
         whole_number(self.window, "window")
         real_number(self.c, "c", 0)
 
-    def build(self, arms: Arms, allocate: Allocator) -> _UCBState:
+    def build(self, arms: Arms, allocate: Allocator, feedback: Feedback) -> _UCBState:
         window = int(self.window)
         memory = _WindowMemory(new_estimates(arms, allocate), arms=allocate(window, 0), rewards=allocate(window, 0.0))
         return _new_state(memory, self.c, arms, allocate)
@@ -218,7 +218,7 @@ class _UCBState(NamedTuple):
             self.opening_order[arm, run] = self.opening_order[other, run]
             self.opening_order[other, run] = arm
 
-    def plan(self, step: int, first: int, last: int) -> float:
+    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
         """Returns the level, or minus the step while the arms are first being tried."""
         if step <= len(self.opening_order):
             return -float(step)
@@ -245,7 +245,7 @@ class _UCBState(NamedTuple):
                 leader[run] = new_leader
         return level
 
-    def choose(self, run: int, level: float, bits: int, rng: Stream) -> int:
+    def choose(self, run: int, level: float, rng: Stream) -> int:
         if level < 0:
             step = signed(-level)
             return self.opening_order[step - 1, run]

@@ -37,6 +37,8 @@ def _bandit(
     switch_every: Annotated[int | None, Option(help="Change the means abruptly every so many steps.")] = None,
     runs: int = 2000,
     steps: int = 1000,
+    delay: Annotated[int, Option(help="The agent hears each reward this many steps late.")] = 0,
+    batch: Annotated[int, Option(help="It hears rewards only after every so many steps.")] = 1,
     every: Annotated[int, Option(help="Record only every so many steps.")] = 1,
     seed: Seed = 0,
     threads: Threads = None,
@@ -51,7 +53,8 @@ def _bandit(
     agents = read_agents(agent or _DEFAULT_AGENTS, sweep or [])
 
     started = time.perf_counter()
-    results = bandits.compare(testbed, agents, runs, steps, seed=seed, every=every, threads=threads, device=device)
+    options = {"seed": seed, "delay": delay, "batch": batch, "every": every, "threads": threads, "device": device}
+    results = bandits.compare(testbed, agents, runs, steps, **options)
     seconds = time.perf_counter() - started
 
     summaries = {name: result.summary() for name, result in results.items()}

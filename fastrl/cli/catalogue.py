@@ -146,6 +146,11 @@ def random_walk(states: Annotated[int, Option(help="5 for Example 6.2, 19 for Ex
     return problems.random_walk(states)
 
 
+def river_swim(states: int = 6) -> Model:
+    """RiverSwim, a test of exploration."""
+    return problems.river_swim(states)
+
+
 def perishable_inventory(
     shelf_life: int = 2,
     lead_time: int = 1,
@@ -227,6 +232,7 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         windy_gridworld,
         dyna_maze,
         random_walk,
+        river_swim,
         perishable_inventory,
         lost_sales,
         growth,

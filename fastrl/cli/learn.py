@@ -21,9 +21,8 @@ from fastrl.cli.problem_commands import BuildModel, problem_commands
 from fastrl.core.arrays import Floats
 from fastrl.core.csv_output import write_csv
 from fastrl.core.threads import using_threads
-from fastrl.experiments.moments import mean_and_error
 from fastrl.learning import Fit
-from fastrl.learning.environment import KnownModel
+from fastrl.learning.known_model import KnownModel
 
 _LEARNERS: dict[str, Callable[..., Fit]] = {
     "q-learning": learning.q_learning,
@@ -38,6 +37,7 @@ _LEARNERS: dict[str, Callable[..., Fit]] = {
     "prioritized-sweeping": learning.prioritized_sweeping,
     "reinforce": learning.reinforce,
     "actor-critic": learning.actor_critic,
+    "differential-sarsa": learning.differential_sarsa,
     "td": learning.td,
     "n-step-td": learning.n_step_td,
     "td-lambda": learning.td_lambda,
@@ -130,17 +130,8 @@ def _tuned_learners(methods: list[str], **settings: float | None) -> dict[str, C
 
 def _summarize(fit: Fit) -> dict[str, float]:
     """Means over runs, with standard errors. Rewards are over the last tenth of each run."""
-    curve = fit.returns if fit.unit == "episode" else fit.rewards
-    last_tenth = max(1, curve.shape[1] // 10)
-    by_run = {"late_reward": curve[:, -last_tenth:].mean(axis=1)}
-    if fit.errors is not None:
-        by_run["error"] = fit.errors[:, -1]
-
-    summary = {}
-    for name, samples in by_run.items():
-        mean, error = mean_and_error(samples)
-        summary[name] = float(mean)
-        summary[f"{name}_se"] = float(error)
+    kept = {name: number for name, number in fit.summary().items() if not name.startswith("average")}
+    summary = {name.replace("return", "reward"): number for name, number in kept.items()}
     if hasattr(fit, "policy"):
         # A median that is one of the runs, since a policy that never ends may be worth -inf.
         worth = _expected_at_start(fit, fit.policy_values)

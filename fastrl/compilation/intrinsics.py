@@ -51,3 +51,16 @@ def _rarely(typing_context: Any, condition: Any) -> Any:
 
 # `if rarely(condition):` keeps the registers for the usual path.
 rarely: Any = intrinsic(_rarely)
+
+
+def _call_c(typing_context: Any, address: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = ir.IntType(64)
+        function = builder.inttoptr(arguments[0], ir.FunctionType(whole, [whole]).as_pointer())
+        return builder.call(function, [arguments[1]])
+
+    return types.int64(types.intp, types.int64), generate
+
+
+# call_c(address, number) calls a C function from one int64 to another.
+call_c: Any = intrinsic(_call_c)

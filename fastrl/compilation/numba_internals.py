@@ -25,7 +25,7 @@ from types import FunctionType, MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 import numba
-from numba.extending import is_jitted, lower_builtin, overload
+from numba.extending import intrinsic, is_jitted, lower_builtin, overload
 
 from fastrl.core.errors import ModelError
 
@@ -351,6 +351,17 @@ def precompiled(value: Any) -> Precompiled | None:
     return None
 
 
+@contextlib.contextmanager
+def standing_in(dispatcher: Any, function: Callable[..., Any]) -> Iterator[None]:
+    """Meanwhile, a call of the dispatcher from Python goes to `function`, under whatever name it is made."""
+    kind = type(dispatcher)
+    dispatcher.__class__ = type(kind.__name__, (kind,), {"__call__": staticmethod(function)})
+    try:
+        yield
+    finally:
+        dispatcher.__class__ = kind
+
+
 @_needed_for(_USER_CODE)
 def is_numba_ufunc(value: Any) -> bool:
     return isinstance(value, _internal("np.ufunc.dufunc:DUFunc"))
@@ -409,15 +420,55 @@ def extend_record_attributes(find_type: Callable[[Any, str, Callable[[Any], Any]
     def generic_resolve(self: Any, kind: Any, name: str) -> Any:
         return find_type(kind, name, self.context.resolve_value_type)
 
-    # Naming the target puts this template before numba's own.
+    # It must come before numba's own. For reading, naming the target sees to that, and for assigning, its place.
     members = {"key": numba.types.Record, "metadata": {"target": "cpu"}, "generic_resolve": generic_resolve}
-    templates.infer_getattr(type("RecordAttributes", (templates.AttributeTemplate,), members))
+    template = type("RecordAttributes", (templates.AttributeTemplate,), members)
+    context = _internal("core.registry:cpu_target").typing_context
+    context.refresh()
+    context._attributes[numba.types.Record].insert(0, template(context))
+
+
+# Users' code: records that hold arrays, and calls through an address
+
+_OWNER = 0  # the place in an array's header of what counts the references to its memory
+
+
+def array_header(array: Any) -> list[int]:
+    """The words by which compiled code knows an array that it does not own."""
+    return [0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides]
 
 
 @_needed_for(_USER_CODE)
-def array_to_tuple() -> Callable[[Any, int], tuple[Any, ...]]:
-    """A function for kernels, of an array and a constant length."""
-    return _internal("np.unsafe.ndarray:to_fixed_tuple")
+def size_of(kind: Any) -> int:
+    """The bytes of a value of this type."""
+    context = _internal("core.registry:cpu_target").target_context
+    return int(context.get_abi_sizeof(context.get_value_type(kind)))
+
+
+def machine_address(dispatcher: Any, argument_types: tuple[Any, ...]) -> int:
+    """Compile a function for `call_compiled`."""
+    dispatcher.compile(argument_types)
+    with _needed_for(_USER_CODE):
+        result = dispatcher.overloads[argument_types]
+        return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def _call_compiled(typing_context: Any, address: Any, words: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention = context.call_conv
+        function_type = convention.get_function_type(numba.intp, words.types)
+        function = builder.inttoptr(arguments[0], function_type.as_pointer())
+        values = [builder.extract_value(arguments[1], place) for place in range(len(words))]
+        status, result = convention.call_function(builder, function, numba.intp, words.types, values)
+        with builder.if_then(status.is_error, likely=False):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return numba.intp(address, words), generate
+
+
+# call_compiled(address, words) calls a function whose arguments are each a word, and passes on what it raises.
+call_compiled: Any = intrinsic(_call_compiled)
 
 
 # Users' code: adding checks as statements are lowered to machine code
@@ -447,6 +498,11 @@ class Lowering:
         """The file and the line of the present statement."""
         return self._lower.loc.filename, self._lower.loc.line
 
+    @property
+    def has_records(self) -> bool:
+        """Whether the function takes one, as a method of a user's class does."""
+        return any(isinstance(kind, numba.types.Record) for kind in self._lower.fndesc.argtypes)
+
     def type_of(self, variable: Any) -> Any:
         return self._lower.typeof(variable.name)
 
@@ -467,10 +523,25 @@ class Lowering:
         value = self._lower.loadvar(variable.name)
         return value if kind is None else self.cast(value, self.type_of(variable), kind)
 
-    def load_field(self, record: Any, name: str) -> Any:
-        kind = self.type_of(record)
-        get = self._context.get_getattr(kind, name)
-        return get(self._context, self._builder, kind, self.load(record), name)
+    def load_slot(self, record: Any, offset: int, kind: Any, is_fixed: bool) -> Any:
+        """The value of this type that lies `offset` bytes into a record. An array that stays there is only lent."""
+        value = self._builder.load(self._slot(record, offset, kind))
+        if is_fixed and isinstance(kind, numba.types.Array):
+            return self._builder.insert_value(value, value.type.elements[_OWNER](None), _OWNER)
+        self._lower.incref(kind, value)
+        return value
+
+    def store_slot(self, record: Any, offset: int, kind: Any, variable: Any) -> None:
+        """With no variable, it is emptied."""
+        slot = self._slot(record, offset, kind)
+        value = self._context.get_constant_null(kind) if variable is None else self.load(variable, kind)
+        self._lower.incref(kind, value)
+        self._lower.decref(kind, self._builder.load(slot))
+        self._builder.store(value, slot)
+
+    def _slot(self, record: Any, offset: int, kind: Any) -> Any:
+        pointer_type = self._context.get_value_type(kind).as_pointer()
+        return _internal("core.cgutils:pointer_add")(self._builder, self.load(record), offset, pointer_type)
 
     def cast(self, value: Any, from_type: Any, to_type: Any) -> Any:
         return self._context.cast(self._builder, value, from_type, to_type)
@@ -480,16 +551,21 @@ class Lowering:
         self._lower.incref(kind, value)
         return value
 
-    def call(self, dispatcher: Any, argument: Any) -> Any:
-        """The value of a compiled function of one variable."""
+    def call(self, dispatcher: Any, *arguments: Any) -> Any:
+        """The value of a compiled function of some variables."""
         typing_context = self._context.typing_context
         function = typing_context.resolve_value_type(dispatcher)
-        signature = function.get_call_type(typing_context, (self.type_of(argument),), {})
-        return self._context.get_function(function, signature)(self._builder, [self.load(argument)])
+        signature = function.get_call_type(typing_context, tuple(map(self.type_of, arguments)), {})
+        return self._context.get_function(function, signature)(
+            self._builder, list(map(self.load, arguments, signature.args))
+        )
 
     def test(self, predicate: Callable[..., bool], types: Sequence[Any], values: Sequence[Any]) -> Any:
         """Compile a plain function, and give its truth for these values."""
         return self._context.compile_internal(self._builder, predicate, numba.types.boolean(*types), values)
+
+    def is_zero(self, number: Any) -> Any:
+        return self._builder.fcmp_ordered("==", number, number.type(0))
 
     def differ(self, left: Any, right: Any) -> Any:
         return self._builder.icmp_signed("!=", left, right)

@@ -1,4 +1,4 @@
-"""The two errors that fastrl raises on purpose."""
+"""The two errors that fastrl raises on purpose, and its one notice."""
 
 from __future__ import annotations
 
@@ -19,3 +19,7 @@ class ConvergenceError(RuntimeError):
     def __init__(self, message: str, solution: Any = None) -> None:
         super().__init__(message)
         self.solution = solution
+
+
+class InterpreterNotice(UserWarning):
+    """A user's class could not be compiled, and runs in Python. The message names the line."""

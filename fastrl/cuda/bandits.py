@@ -43,6 +43,8 @@ def play(experiment: Experiment, runs: int) -> Iterator[Played]:
     is_known_agent = isinstance(experiment.agent, EpsilonGreedy | Greedy | UCB | Thompson)
     if not is_known_agent or isinstance(experiment.arms, CustomArms):
         raise ModelError('device="cuda" plays only greedy, ε-greedy, UCB and Thompson agents, on built-in arms')
+    if experiment.keeps_regrets or experiment.arms.dimensions:
+        raise ModelError('device="cuda" takes neither quantiles nor contexts')
     run_bytes = experiment.bytes_per_run()
     batch = min(runs, max(BLOCK, _BATCH_BYTES // run_bytes))
     needed = batch * (run_bytes + _RECORD_BYTES * _MOST_RECORDS // BLOCK)
@@ -60,7 +62,7 @@ def _play_batch(experiment: Experiment, runs: range, report: Callable[[float], o
     every = experiment.every
 
     def table_on_card(rows: int | None, fill: Any) -> Any:
-        return xp.full((rows, n_runs) if rows else n_runs, fill)
+        return xp.full(n_runs if rows is None else (rows, n_runs), fill)
 
     arms, agent, block = map_leaves(_on_card, experiment.build(table_on_card))
     n_blocks = blocks_covering(n_runs)

@@ -1,97 +1,86 @@
-"""A user's instance compiled, and its twin in the interpreter, side by side on the same random numbers.
-
-`compilation.user_code.rehearsal` says when two outcomes agree. Here the attributes must agree too,
-after each call.
-"""
+"""A short run of a user's object in the interpreter, recorded. It shows the types, and compiled code must repeat it."""
 
 from __future__ import annotations
 
-import copy
-import functools
-import time
-from typing import Any
+import collections
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastrl.compilation.user_code.instances import Instance
-from fastrl.compilation.user_code.interpreting import Interpreter, NudgingInterpreter
-from fastrl.compilation.user_code.rehearsal import (
-    MOST_SECONDS,
-    Inconclusive,
-    Outcome,
-    outcome_of,
-    require_agreement,
-    shown,
-)
-from fastrl.experiments.python_stream import PythonStream, kernels_loaded, new_stream
+from fastrl.compilation.user_code import attributes
+from fastrl.compilation.user_code.instances import BEGIN
+from fastrl.compilation.user_code.rehearsal import shown
+from fastrl.core.arrays import Floats
+from fastrl.experiments.calls import GENERATOR_WORDS, SEED_WORDS, Block, call_slots
+
+_RELATIVE = 1e-5  # well above the rounding of float32, in which NumPy stays where numba widens
+_ABSOLUTE = 1e-13  # what is left of 1 - sum(probabilities), summed in another order
+_LONG_LIST = 64  # items; the type of a longer one is looked at only now and then
+_EVERY = 32  # calls
+
+
+class _Call(NamedTuple):
+    driver: int
+    given: Any
+    reply: Floats
 
 
 class Rehearsal:
-    """One run of an instance. Pass its `rng` to the methods that take one."""
+    def __init__(self) -> None:
+        self.calls: list[_Call] = []
+        self.types: dict[str, set[Any]] = collections.defaultdict(set)
+        self.object: Any = None
 
-    def __init__(self, instance: Instance) -> None:
-        self.rng = new_stream()
-        self._instance = instance
-        self._record = instance.new_record()
-        self._twin = instance.interpreted(Interpreter(), copy.deepcopy(instance.fields))
-        self._seconds = 0.0
+    def watch(self, driver: int, given: Any, reply: Floats, own: Any) -> None:
+        """See `interpreter.Watcher`."""
+        self.calls.append(_Call(driver, given, reply))
+        self.object = own
+        for name, value in attributes.attributes_of(own).items():
+            if type(value) is not list or len(value) < _LONG_LIST or len(self.calls) % _EVERY == 1:
+                self.types[name].add(attributes.type_of(value))
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        """The compiled method's result, once it and the attributes that it leaves are those of Python.
+    def is_same(self, other: Rehearsal) -> bool:
+        is_repeated = np.array_equal(self._replies(), other._replies(), equal_nan=True)
+        return is_repeated and are_alike(self.object, other.object)
 
-        Raises `Inconclusive` if the comparison can go no further.
-        """
-        if not self._instance.code.runs_in_python or self._seconds > MOST_SECONDS:
-            raise Inconclusive
-        started = time.thread_time()
-        loaded = kernels_loaded()
-        result = self._compare(method, arguments)
-        if kernels_loaded() == loaded:  # or else the time went on compiling
-            self._seconds += time.thread_time() - started
-        return result
+    def _replies(self) -> list[Floats]:
+        return [call.reply for call in self.calls]
 
-    def _compare(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        fields_before = copy.deepcopy(vars(self._twin))
-        stream_before = copy.deepcopy(self.rng)
+    def difference(self, block: Block) -> str:
+        """How compiled code departs from it, or "" if it does not."""
+        calls = block.calls
+        replies = []
+        for driver, given, _ in self.calls:
+            if driver == BEGIN:
+                for first in range(0, len(given), GENERATOR_WORDS):
+                    calls.records[0, first : first + SEED_WORDS + 1] = given[first : first + SEED_WORDS + 1]
+            else:
+                calls.message[:] = given
+            call_slots(calls, driver, 1)
+            replies.append(calls.message.copy())
+        in_python = attributes.attributes_of(self.object)
+        for name, compiled in block.attributes(0).items():
+            if attributes.type_of(compiled) and name in in_python and not _are_close(in_python[name], compiled):
+                expected = shown(in_python[name])
+                return f"self.{name} comes to {expected:.80} in Python, but to {shown(compiled):.80} when compiled"
+        if not _are_close(self._replies(), replies):
+            return "its methods return something else when they are compiled"
+        return ""
 
-        def call_on(twin: Any) -> Outcome:
-            given = [PythonStream(stream_before) if item is self.rng else item for item in arguments]
-            return outcome_of(getattr(twin, method), *given)
 
-        def nudged_twin(interpreter: NudgingInterpreter) -> Any:
-            fields = {name: interpreter.nudged(value) for name, value in copy.deepcopy(fields_before).items()}
-            return self._instance.interpreted(interpreter, fields)
+def are_alike(one: Any, other: Any) -> bool:
+    """Whether two objects hold the same numbers."""
+    ones, others = attributes.attributes_of(one), attributes.attributes_of(other)
+    numbers = [
+        name for name, value in ones.items() if attributes.type_of(value) and not hasattr(value, "bit_generator")
+    ]
+    return all(name in others and _are_close(ones[name], others[name]) for name in numbers)
 
-        def nudged_result(interpreter: NudgingInterpreter) -> Outcome:
-            return call_on(nudged_twin(interpreter))
 
-        def nudged_attribute(name: str, interpreter: NudgingInterpreter) -> Outcome:
-            twin = nudged_twin(interpreter)
-            error = call_on(twin).error
-            return Outcome(getattr(twin, name), error)
-
-        python = call_on(self._twin)
-        compiled = outcome_of(self._instance.compiled().methods[method], self._record[0], *arguments)
-        call = self._call_text(method, arguments)
-        require_agreement(call, compiled, python, nudged_result)
-
-        for name in self._instance.fields:
-            compiled_value = self._record[name][0]
-            python_value = getattr(self._twin, name)
-            if not np.array_equal(compiled_value, python_value):
-                repeat = functools.partial(nudged_attribute, name)
-                require_agreement(f"after {call}, self.{name}", Outcome(compiled_value), Outcome(python_value), repeat)
-                self._align(name, compiled_value)
-        return compiled.result
-
-    def _call_text(self, method: str, arguments: tuple[Any, ...]) -> str:
-        texts = ["rng" if item is self.rng else shown(item) for item in arguments]
-        return f"{self._instance.name}.{method}({', '.join(texts)})"
-
-    def _align(self, name: str, compiled_value: Any) -> None:
-        """Drop a difference in rounding before it can grow. Arrays stay the same objects, with their aliases."""
-        value = getattr(self._twin, name)
-        if isinstance(value, float):
-            setattr(self._twin, name, type(value)(compiled_value))
-        elif isinstance(value, np.ndarray) and value.flags.writeable:
-            value[...] = compiled_value
+def _are_close(one: Any, other: Any) -> bool:
+    try:
+        ones, others = np.array(one, float), np.array(other, float)
+    except (ValueError, TypeError):  # a ragged list
+        return type(one) is type(other) is list and len(one) == len(other) and all(map(_are_close, one, other))
+    with np.errstate(all="ignore"):
+        return ones.shape == others.shape and np.allclose(ones, others, _RELATIVE, _ABSOLUTE, equal_nan=True)

@@ -32,6 +32,12 @@ class Rate(NamedTuple):
     def counts_visits(self) -> bool:
         return self.clock == _BY_VISITS
 
+    def limit(self) -> float:
+        """What it tends to."""
+        is_flat = self.kind == CONSTANT or (self.kind == _POWER and self.pace == 0)
+        is_flat |= self.kind == _EXPONENTIAL and self.pace == 1
+        return max(self.start, self.end) if is_flat else self.end
+
     def at(self, time: float, visits: float, episode: float) -> float:
         """All three count from 1."""
         if rarely(self.kind > SAMPLE_AVERAGE):

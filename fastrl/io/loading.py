@@ -18,7 +18,7 @@ from fastrl.models.sparse.options import TableOptions
 
 @shows_options(TableOptions)
 def load(path: str | os.PathLike[str], discount: float | None = None, **options: Any) -> Any:
-    """Open a model or solution that `save` wrote, or a CSV, Excel or Parquet table.
+    """Open anything that `save` wrote, or a CSV, Excel or Parquet table.
 
     Args:
         path: Its suffix says which kind of file it is.

@@ -1,14 +1,17 @@
-"""Labels as JSON, so that they come back with the same types."""
+"""Labels and other plain values as JSON, so that they come back with the same types."""
 
 from __future__ import annotations
 
 import math
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 from fastrl.core.errors import ModelError
 from fastrl.models.labels.labels import Grid, Labels, as_labels
+
+_CONTAINERS: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, dict, set, frozenset, deque)}
 
 
 def encode_labels(labels: Labels, key: str, arrays: dict[str, Any]) -> dict[str, Any]:
@@ -57,3 +60,26 @@ def _decode(saved: Any) -> Any:
     if isinstance(saved, list):
         return tuple(map(_decode, saved))
     return saved
+
+
+def encode_value(value: Any, arrays: dict[str, Any]) -> Any:
+    """As JSON, for arrays, numbers and text in any lists, tuples, sets and dicts. Arrays are added to `arrays`."""
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        key = f"array{len(arrays)}"
+        arrays[key] = value
+        return {"array": key}
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    for name, kind in _CONTAINERS.items():
+        if isinstance(value, kind):
+            return {name: [encode_value(item, arrays) for item in (value.items() if name == "dict" else value)]}
+    raise ModelError(f"a {type(value).__name__} cannot be saved")
+
+
+def decode_value(saved: Any, arrays: dict[str, Any]) -> Any:
+    if not isinstance(saved, dict):
+        return saved
+    ((name, content),) = saved.items()
+    return arrays[content] if name == "array" else _CONTAINERS[name](decode_value(item, arrays) for item in content)

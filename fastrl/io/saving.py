@@ -39,6 +39,7 @@ _SOLUTIONS: dict[str, Any] = {
 }
 Result = Solution | FiniteSolution | ConstrainedSolution
 _OUTLINE = "outline"
+_EXPERIMENT = "experiment"
 _SOLUTION_PREFIX = "solution."
 
 
@@ -62,12 +63,13 @@ class Outline(Model):
         raise ModelError(f"a FunctionMDP, like whatever differs by period, is code, which is not saved; {advice}")
 
 
-def save(item: Model | Result, path: str | os.PathLike[str]) -> None:
-    """Write a model, or a solution with its model, as one .npz file: whole or not at all.
+def save(item: Any, path: str | os.PathLike[str]) -> None:
+    """Write a model, a solution with its model, or the result of an experiment, as one .npz file: whole or not at all.
 
     Args:
         item: A sparse or post-decision model, or any solution. A `FunctionMDP` is code, so its
             solution is saved with only the labels. So is a plan whose periods differ from its one model.
+            Or a fit, a bandit result, or a comparison of either.
         path: A name that ends in .npz.
 
     >>> import fastrl, tempfile
@@ -78,8 +80,22 @@ def save(item: Model | Result, path: str | os.PathLike[str]) -> None:
     array([10.])
     """
     model = item if isinstance(item, Model) else getattr(item, "model", None)
-    if not isinstance(model, Model):
-        raise ModelError(f"expected a model or a solution, not {type(item).__name__}")
+    state = _state(item, model) if isinstance(model, Model) else _experiment_state(item)
+    if Path(path).suffix.lower() != ".npz":
+        raise ModelError(f"the name {os.fspath(path)!r} must end in .npz")
+    write_archive(path, state.header, state.arrays)
+
+
+def _experiment_state(item: Any) -> SavedState:
+    from fastrl.io import saved_experiments  # which loads both kinds of experiment
+
+    if not saved_experiments.is_experiment(item):
+        raise ModelError(f"expected a model, a solution, a fit or a bandit result, not {type(item).__name__}")
+    writer = saved_experiments.Writer(lambda model: _state(model, model) if model.saved_state() else None)
+    return SavedState({"kind": _EXPERIMENT, _EXPERIMENT: writer.header(item)}, writer.arrays)
+
+
+def _state(item: Model | Result, model: Model) -> SavedState:
     if model.is_split or (isinstance(item, Solution) and item.is_split):
         raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
     if not isinstance(item, Model) and type(item).__name__ not in _SOLUTIONS:
@@ -89,15 +105,13 @@ def save(item: Model | Result, path: str | os.PathLike[str]) -> None:
     if dynamics is None and item is model:
         kind = "FunctionMDP" if isinstance(model, Outline) else type(model).__name__
         raise ModelError(f"a {kind} is code, which is not saved; save model.to_sparse()")
-    if Path(path).suffix.lower() != ".npz":
-        raise ModelError(f"the name {os.fspath(path)!r} must end in .npz")
 
     parts = [_outline_state(model), dynamics or SavedState({"kind": _OUTLINE}, {})]
     if not isinstance(item, Model):
         parts.append(_solution_state(item))
     header = {name: entry for part in parts for name, entry in part.header.items()}
     arrays = {name: array for part in parts for name, array in part.arrays.items()}
-    write_archive(path, header, arrays)
+    return SavedState(header, arrays)
 
 
 def _outline_state(model: Model) -> SavedState:
@@ -126,8 +140,12 @@ def _solution_state(solution: Result) -> SavedState:
     return SavedState({"solution": scalars}, arrays)
 
 
-def restore(path: Path) -> Model | Result:
+def restore(path: Path) -> Any:
     with reading_archive(path) as (header, arrays):
+        if header["kind"] == _EXPERIMENT:
+            from fastrl.io import saved_experiments
+
+            return saved_experiments.read(header[_EXPERIMENT], arrays, _restored)
         if header["kind"] != "checkpoint":
             return _restored(SavedState(header, arrays))
     # Inside the block, this would be reported as damage.

@@ -1,8 +1,11 @@
 """Learning from experience: many runs at once, measured against the exact answer."""
 
 from fastrl.experiments.schedules import Decay, Exponential, Linear
+from fastrl.learning.comparisons import Comparison, compare, sweep
 from fastrl.learning.features import Aggregation, TileCoding
 from fastrl.learning.methods.actor_critic import actor_critic
+from fastrl.learning.methods.custom import run
+from fastrl.learning.methods.differential_sarsa import differential_sarsa
 from fastrl.learning.methods.double_q_learning import double_q_learning
 from fastrl.learning.methods.dyna import dyna_q, dyna_q_plus
 from fastrl.learning.methods.expected_sarsa import expected_sarsa
@@ -22,6 +25,7 @@ from fastrl.learning.rollouts import Rollouts, simulate
 
 __all__ = [
     "Aggregation",
+    "Comparison",
     "Decay",
     "Exponential",
     "Fit",
@@ -29,6 +33,8 @@ __all__ = [
     "Rollouts",
     "TileCoding",
     "actor_critic",
+    "compare",
+    "differential_sarsa",
     "double_q_learning",
     "dyna_q",
     "dyna_q_plus",
@@ -41,10 +47,12 @@ __all__ = [
     "prioritized_sweeping",
     "q_learning",
     "reinforce",
+    "run",
     "sarsa",
     "sarsa_lambda",
     "semi_gradient_dp",
     "simulate",
+    "sweep",
     "td",
     "td_lambda",
 ]

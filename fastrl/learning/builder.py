@@ -43,9 +43,9 @@ class Builder:
         weights = self.layout.output(self.n_features, self.environment.n_actions, fill=start)
         q = self.estimates(weights, as_step_size(step_size), self.slots(n_slots), by_action=True)
         if remember_best and isinstance(q, Table):
-            known_best = np.full((self.n_features, 2), UNDECIDED)
-            known_best[:, BEST_VALUE] = start.max(axis=1)
-            return q._replace(known_best=self.layout.floats(*known_best.shape, fill=known_best))
+            known_best = np.full((*start.shape[:-1], 2), UNDECIDED)
+            known_best[..., BEST_VALUE] = start.max(axis=-1)
+            return q._replace(known_best=self.layout.floats(self.n_features, 2, fill=known_best))
         return q
 
     def epsilon_greedy(self, epsilon: Schedule) -> EpsilonGreedy:
@@ -58,12 +58,13 @@ class Builder:
     # The steps of the above, for learners that need more than one set of weights.
 
     def starting_weights(self, by_action: bool, are_values: bool = True) -> Floats:
-        """The user's `initial`, in a form that broadcasts. Values that are costs are negated."""
+        """The user's `initial`, in a form that broadcasts, perhaps with the run first. Costs are negated."""
         environment = self.environment
         shape = self.n_features, environment.n_actions if by_action else 1
         start = np.zeros(()) if self.experiment.initial is None else self.experiment.initial
-        if start.shape not in ((), shape[:1], shape) or not np.isfinite(start).all():
-            raise ModelError(f"initial must be a finite number, or an array of shape {shape[:1]} or {shape}")
+        for_one_run = start.shape[1:] if start.ndim == 3 else start.shape
+        if for_one_run not in ((), shape[:1], shape) or not np.isfinite(start).all():
+            raise ModelError(f"initial must be a finite number, or an array of shape {shape[:1]} or {shape}, or by run")
         if start.ndim == 1:
             start = start[:, None]
         sign = environment.sign if are_values else 1.0

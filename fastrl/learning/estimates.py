@@ -38,6 +38,9 @@ class Table(NamedTuple):
     def recall(self, state: int, slot: int) -> FeatureHandle:
         return unsigned(state)
 
+    def prepare(self) -> None:
+        pass
+
     def spare_slot(self) -> int:
         return 0
 
@@ -99,6 +102,9 @@ class LinearValues(NamedTuple):
 
     def recall(self, state: int, slot: int) -> FeatureHandle:
         return unsigned(slot)
+
+    def prepare(self) -> None:
+        pass
 
     def spare_slot(self) -> int:
         return len(self.slots.states) - 1

@@ -10,14 +10,21 @@ from typing import Any
 from fastrl.core.arrays import Floats, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.learning.encoders import Features
-from fastrl.learning.environment import Environment, read_environment
+from fastrl.learning.environment import Environment
 from fastrl.learning.features import read_features
-from fastrl.learning.initial import initial_values, initial_weights
+from fastrl.learning.gymnasium import GymnasiumSteps
+from fastrl.learning.initial import initial_values, initial_weights, resumed
+from fastrl.learning.known_model import KnownModel
 from fastrl.learning.options import LearnerOptions, read_settings
+from fastrl.learning.simulators import UserSimulator
 from fastrl.models.labels.labels import Labels
+from fastrl.models.model import Model, check_discount
+from fastrl.models.readers.wrappers import is_described_by_p
+from fastrl.models.sparse.model import SparseMDP
 
 UNLIMITED = 2**62  # a count that is never reached, and that kernels can add to without overflow
 DEFAULT_EPISODE_STEPS = 100_000  # so that a run of `episodes=` stops even if its policy never ends one
+_GYMNASIUM_DISCOUNT = 0.99  # its environments state none
 NO_ENDING = "no state can be reached where every action stays put and pays nothing"
 
 
@@ -27,7 +34,7 @@ class Experiment:
 
     environment: Environment
     features: Features | None
-    initial: Floats | None  # in the user's sign: a number, or by row, or by row and action
+    initial: Floats | None  # in the user's sign: a number, by row, by row and action, or by run and both
     runs: int
     seed: int
     episodes: int  # one of these two is `UNLIMITED`
@@ -89,11 +96,16 @@ def read_experiment(
     if settings.features is not None or (environment.dimensions and learns_values):
         features = read_features(settings.features, environment)
 
+    initial = resumed(settings.initial, environment, features)
+    runs = settings.runs if initial is None or "runs" in options else len(initial)
+    if initial is not None and len(initial) not in (1, runs):
+        raise ModelError(f"initial has the values of {len(initial):,} runs, but there are to be {runs!r}")
+
     return Experiment(
         environment=environment,
         features=features,
-        initial=_read_initial(settings.initial, environment, features),
-        runs=whole_number(settings.runs, "runs"),
+        initial=_read_initial(settings.initial, environment, features) if initial is None else initial,
+        runs=whole_number(runs, "runs"),
         seed=whole_number(settings.seed, "seed", 0),
         episodes=episodes,
         steps=steps,
@@ -103,6 +115,27 @@ def read_experiment(
         threads=settings.threads,
         executor=settings.executor,
     )
+
+
+def read_environment(
+    env: Any, start: Any = None, discount: float | None = None, exploring_starts: bool = False
+) -> Environment:
+    """From a model, a Gymnasium environment or a simulator."""
+    is_gymnasium = hasattr(env, "unwrapped")
+    if discount is None:
+        discount = _GYMNASIUM_DISCOUNT if is_gymnasium else getattr(env, "discount", 1.0)
+    discount = check_discount(discount)
+    needs_model = start is not None or exploring_starts
+    if is_gymnasium and (needs_model or is_described_by_p(env)):
+        model = SparseMDP.from_gymnasium(env, discount, start=start)
+        if model.start is not None or exploring_starts:
+            return KnownModel(model, discount, None, exploring_starts)
+    if isinstance(env, Model):
+        return KnownModel(env, discount, start, exploring_starts)
+    environment = GymnasiumSteps(env, discount) if is_gymnasium else UserSimulator(env, discount)
+    if needs_model:
+        raise ModelError("a simulator's reset decides where it starts; start= and exploring starts need a model")
+    return environment
 
 
 def _episode_steps(environment: Environment, time_limit: int | None, by_episode: bool) -> int:

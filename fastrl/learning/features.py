@@ -161,7 +161,7 @@ def _read_tile_coding(coding: TileCoding, environment: Environment) -> Features:
         low = environment.low
         high = environment.high
     else:
-        grid = _state_grid(environment)
+        grid = environment.grid or Grid(environment.n_states)
         dimensions = len(grid.shape)
         points = np.column_stack(grid.coordinates(np.arange(environment.n_states))).astype(np.float64)
         low = [0] * dimensions
@@ -171,7 +171,8 @@ def _read_tile_coding(coding: TileCoding, environment: Environment) -> Features:
     high = as_floats(high if coding.high is None else coding.high, "high").flatten()
     is_box = len(low) == len(high) == dimensions and (low < high).all()
     if not (is_box and np.isfinite(high - low).all()):
-        raise ModelError(f"TileCoding needs low below high, with {dimensions} finite numbers each")
+        found = f"they are {low.round(4).tolist()!s:.150} and {high.round(4).tolist()!s:.150}"
+        raise ModelError(f"TileCoding needs low= below high=, with {dimensions} finite numbers each, but {found}")
     tilings = whole_number(coding.tilings, "tilings")
     tiles = whole_number(coding.tiles, "tiles")
     return Features(
@@ -180,11 +181,3 @@ def _read_tile_coding(coding: TileCoding, environment: Environment) -> Features:
         most_active=tilings,
         squared_length=float(tilings),
     )
-
-
-def _state_grid(environment: Environment) -> Grid:
-    """The model's own grid, or else the states in a line."""
-    model = environment.model
-    if model is not None and isinstance(model.state_labels, Grid):
-        return model.state_labels
-    return Grid(environment.n_states)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats
 from fastrl.core.errors import ModelError
+from fastrl.learning.encoders import Features
 from fastrl.learning.environment import Environment
 from fastrl.models.labels.by_label import by_pair, by_state
 from fastrl.models.labels.frames import is_grid_picture
@@ -17,6 +18,24 @@ from fastrl.models.labels.input_forms import is_labelled, is_pandas
 from fastrl.models.labels.keys import distinct_ids, require_all
 from fastrl.models.labels.labels import Grid, Labels
 from fastrl.models.model import Model
+
+
+def resumed(given: Any, environment: Environment, features: Features | None) -> Floats | None:
+    """By run, row and action, if `given` is an earlier fit, or its `q`, `values` or `weights`. Otherwise None."""
+    if hasattr(given, "tables"):
+        given = given.weights
+    if not isinstance(given, np.ndarray) or given.ndim < 2:
+        return None
+    n_rows = environment.n_states if features is None else features.number
+    forms_for_one_run = (n_rows, 1), (n_rows, environment.n_actions), environment.grid and environment.grid.shape
+    if given.shape[1] != n_rows or given.shape in forms_for_one_run:
+        return None
+    by_run = (
+        np.array(as_floats(given, "initial"), ndmin=3) if given.ndim > 2 else as_floats(given, "initial")[..., None]
+    )
+    if features is None and by_run.shape[2:] == (environment.n_actions,):
+        by_run[:, ~environment.available] = 0.0  # `q` is infinite there
+    return by_run
 
 
 def initial_values(given: Any, environment: Environment) -> Floats:

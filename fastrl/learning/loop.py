@@ -119,7 +119,7 @@ def experience(
         while time < stop and not episode_is_over:
             next_state, reward, ended = env.step(state, action, rng)
             time += 1
-            episode_is_over = ended or age + 1 == plan.episode_steps
+            episode_is_over = ended or age + 1 == plan.episode_steps or env.is_truncated()
             last = episode_is_over or time == plan.steps
             step = Step(state, action, reward, next_state, env.point, ended, last, age)
             action = learner.learn(step, Clock(time, episode + 1), rng)
@@ -183,16 +183,19 @@ def experience(
 @cold
 def _start_run(env: CompiledEnvironment, rng: Stream, plan: Plan, memory: Memory, run: int) -> None:
     rng.seed(plan.key, plan.first_run + run, 0)
-    for index in range(len(memory.floats)):
-        memory.floats[index] = memory.initial[index]
+    first = run * len(memory.floats) if len(memory.initial) > len(memory.floats) else 0
+    for index in range(unsigned(len(memory.floats))):
+        memory.floats[index] = memory.initial[unsigned(first) + index]
     for index in range(len(memory.integers)):
         memory.integers[index] = 0
-    env.rewind()
+    env.rewind(rng)
 
 
 @cold
 def _rms_error(estimates: Estimates, point: Floats, exact_values: Floats) -> float:
     """Of each state's best value, over the states that count."""
+    if len(exact_values):
+        estimates.prepare()
     total = 0.0
     count = 0
     for state in range(len(exact_values)):

@@ -25,7 +25,7 @@ class Memory(NamedTuple):
     """All that a learner keeps within a run, end to end, so that the loop can reset any learner."""
 
     floats: Floats  # the outputs come first
-    initial: Floats  # what `floats` are at the start of each run. `integers` start at 0.
+    initial: Floats  # what `floats` are at the start of a run: once for all, or for each run in turn. `integers` are 0.
     integers: Ints
     n_weights: int  # how many of the floats are outputs
 
@@ -36,7 +36,14 @@ class Reserved:
 
     shape: Shape
     dtype: DTypeLike
-    fill: Floats | float = 0.0
+    fill: Floats | float = 0.0  # it may have one more axis, for the run
+
+    def fill_of(self, runs: range) -> Floats | float:
+        fill = np.asarray(self.fill)
+        return fill[runs] if fill.ndim > len(self.shape) and len(fill) > 1 else fill
+
+
+CALLS: Any = Reserved((), np.void)  # stands for the `Calls` to the objects of a user's learner
 
 
 class Layout:
@@ -66,6 +73,10 @@ class Layout:
         require_memory(8 * _total_size(self._scratch), "an episode's record")
         return array
 
+    def counter(self) -> Ints:
+        """One whole number, which is 0 at the start of each block."""
+        return self.scratch(1, dtype=np.int64)
+
     @property
     def n_weights(self) -> int:
         """The size of the outputs."""
@@ -76,21 +87,23 @@ class Layout:
         """The size of one `Memory`."""
         return 8 * (2 * _total_size(self._outputs + self._floats) + _total_size(self._integers))
 
-    def allocate(self, learner: T) -> tuple[T, Memory]:
+    def allocate(self, learner: T, runs: range = range(1), calls: Any = None) -> tuple[T, Memory]:
         """A copy of the learner with arrays of its own, and the memory that they lie in."""
         floats = self._outputs + self._floats
+        differs_by_run = any(np.ndim(reserved.fill) > len(reserved.shape) for reserved in floats)
+        initials = np.empty((len(runs) if differs_by_run else 1, _total_size(floats)))
         memory = Memory(
             floats=np.empty(_total_size(floats)),
-            initial=np.empty(_total_size(floats)),
+            initial=initials.ravel(),
             integers=np.zeros(_total_size(self._integers), np.int64),
             n_weights=self.n_weights,
         )
-        for reserved, initial in _views(floats, memory.initial).items():
-            initial[...] = reserved.fill
+        for reserved, initial in _views(floats, initials).items():
+            initial[...] = reserved.fill_of(runs)
         arrays = _views(floats, memory.floats) | _views(self._integers, memory.integers)
         for reserved in self._scratch:
-            arrays[reserved] = np.empty(reserved.shape, reserved.dtype)
-        return _substitute(learner, arrays), memory
+            arrays[reserved] = np.zeros(reserved.shape, reserved.dtype)
+        return _substitute(learner, arrays | {CALLS: calls}), memory
 
     def split_outputs(self, weights: Floats) -> list[Floats]:
         """From a row of weights for each run: the outputs as they were reserved, each by run."""

@@ -18,8 +18,11 @@ class ModelEnvironment(NamedTuple):
     ending: Bools  # by state
     point: Floats  # only simulators have one
 
-    def rewind(self) -> None:
+    def rewind(self, rng: Stream) -> None:
         """Before each run."""
+
+    def is_truncated(self) -> bool:
+        return False
 
     def reset(self, rng: Stream) -> int:
         """Bisect for the first start whose cumulative probability is above a uniform number."""

@@ -76,13 +76,13 @@ class Learner(Protocol):
 
 
 class CompiledEnvironment(Protocol):
-    """What the loop samples. Running out of time is the loop's business, not the environment's."""
+    """What the loop samples. It keeps the time limit itself."""
 
     @property
     def point(self) -> Floats:
         """The latest state's coordinates, if states are continuous: its index is then always 0."""
 
-    def rewind(self) -> None:
+    def rewind(self, rng: Stream) -> None:
         """Before each run, forget the one before."""
 
     def reset(self, rng: Stream) -> int:
@@ -90,6 +90,9 @@ class CompiledEnvironment(Protocol):
 
     def step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
         """Return the next state, the reward to maximise, and whether the episode ended."""
+
+    def is_truncated(self) -> bool:
+        """Whether the environment itself cut the episode short at the last step."""
 
 
 class Estimates(Protocol):
@@ -115,6 +118,9 @@ class Estimates(Protocol):
 
     def recall(self, state: int, slot: int) -> FeatureHandle:
         """What `encode` last returned for this slot."""
+
+    def prepare(self) -> None:
+        """Called before errors are measured."""
 
     def spare_slot(self) -> int:
         """A slot that no learner uses, for measuring errors in the middle of an episode."""

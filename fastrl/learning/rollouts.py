@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Bools, Floats, Ints, whole_number
+from fastrl.core.arrays import Bools, Floats, Ints, unsigned, whole_number
+from fastrl.core.errors import ModelError
+from fastrl.experiments.choosing import pick, softmax
 from fastrl.experiments.moments import mean_and_error
 from fastrl.experiments.random import Stream
 from fastrl.experiments.schedules import as_step_size
@@ -18,9 +20,9 @@ from fastrl.learning.environment import Environment
 from fastrl.learning.estimates import UNUSED, Table
 from fastrl.learning.experiment import DEFAULT_EPISODE_STEPS, Experiment, read_experiment
 from fastrl.learning.options import OPTION_NAMES, takes_options
-from fastrl.learning.policies import NO_ACTION, FixedPolicy, without_ratios
-from fastrl.learning.protocols import Clock, Step
-from fastrl.learning.results import RECORD, Fit
+from fastrl.learning.policies import NO_ACTION, FixedPolicy, choose_first, without_ratios
+from fastrl.learning.protocols import Clock, Estimates, Step
+from fastrl.learning.results import ATTRIBUTES, PREFERENCES, RECORD, STATE_VALUES, Fit
 from fastrl.learning.training import train
 
 _OPTIONS = ("seed", "start", "discount", "max_episode_steps", "threads", "executor")
@@ -63,17 +65,17 @@ class Rollouts:
 
 @compiled
 class _Recorder(NamedTuple):
-    estimates: Table  # empty
-    policy: FixedPolicy
+    estimates: Estimates  # empty, unless the policy reads them
+    policy: Any  # it needs only the `act` of a `BehaviorPolicy`
     record: Floats  # a row for each state of the episode, with the action and reward that led to it
 
     def begin(self, state: int, point: Floats, clock: Clock, rng: Stream) -> int:
         self.write_row(0, NO_ACTION, 0.0, state, point)
-        return self.policy.act(self.estimates, state, state, clock, rng)
+        return choose_first(self.policy, self.estimates, state, point, clock, rng)
 
     def learn(self, step: Step, clock: Clock, rng: Stream) -> int:
         self.write_row(step.age + 1, step.action, step.reward, step.next_state, step.next_point)
-        return self.policy.act(self.estimates, step.next_state, step.next_state, clock, rng)
+        return choose_first(self.policy, self.estimates, step.next_state, step.next_point, clock, rng)
 
     def write_row(self, row: int, action: int, reward: float, state: int, point: Floats) -> None:
         if row < len(self.record):
@@ -84,15 +86,31 @@ class _Recorder(NamedTuple):
                 self.record[row, _STATE + axis] = point[axis]
 
 
+@compiled
+class _LearnedPolicy(NamedTuple):
+    """On continuous states: greedy on action values, or the softmax of preferences."""
+
+    probabilities: Floats  # scratch space, which is empty for a greedy policy
+
+    def act(self, estimates: Estimates, features: int, state: int, clock: Clock, rng: Stream) -> int:
+        if len(self.probabilities) == 0:
+            return unsigned(estimates.greedy(features, rng))
+        softmax(estimates.scores(features).by_action, 1.0, self.probabilities)
+        return unsigned(pick(self.probabilities, rng.random()))
+
+
 @takes_options(without=set(OPTION_NAMES) - set(_OPTIONS))
-def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories: int = 1, **options: Any) -> Rollouts:
+def simulate(
+    env: Any, policy: Any = None, episodes: int = 1000, *, run: int = 0, trajectories: int = 1, **options: Any
+) -> Rollouts:
     """Follow a policy, and estimate its value by the mean of the returns R_1 + γ R_2 + γ² R_3 + ...
 
     With a discount and no time limit, an episode that does not end goes on until γ^t is below 1e-9.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
-        policy: As for `evaluate_policy`. By default uniform.
+        env: A model, a Gymnasium environment or a simulator.
+        policy: As for `evaluate_policy`. By default uniform. Or a fit, for what one of its runs learned.
+        run: Which run, of a fit.
         episodes: How many to simulate.
         trajectories: How many of the first episodes to keep whole.
 
@@ -104,11 +122,15 @@ def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories
     """
     unknown = sorted(options.keys() - _OPTIONS)
     if unknown:
-        raise TypeError(f"unknown option {unknown[0]!r}; simulate takes episodes, trajectories, {', '.join(_OPTIONS)}")
+        raise TypeError(
+            f"unknown option {unknown[0]!r}; simulate takes episodes, run, trajectories, {', '.join(_OPTIONS)}"
+        )
     one_per_run: Any = options | {"episodes": 1, "runs": whole_number(episodes, "episodes")}
     experiment = read_experiment(env, one_per_run, learns_values=False, default_time_limit=_time_limit)
     n_kept = whole_number(trajectories, "trajectories", 0)
-    followed = without_ratios(experiment.environment.policy_rows(policy))
+    followed = _read_policy(policy, run, experiment.environment)
+    if isinstance(followed, _Weights):
+        experiment = dataclasses.replace(experiment, features=policy.features)
 
     fit = _follow(experiment, followed, recorded_states=0)
     lengths = fit.lengths[:, 0].astype(np.int64)
@@ -124,6 +146,29 @@ def simulate(env: Any, policy: Any = None, episodes: int = 1000, *, trajectories
     )
 
 
+class _Weights(NamedTuple):
+    """Of one run of a fit on continuous states."""
+
+    by_feature: Floats
+    are_preferences: bool
+
+
+def _read_policy(given: Any, run: int, environment: Environment) -> FixedPolicy | _Weights:
+    if not isinstance(given, Fit):
+        return without_ratios(environment.policy_rows(given))
+    learned_in = given.environment
+    if any(getattr(learned_in, name) != getattr(environment, name) for name in ("n_states", "n_actions", "dimensions")):
+        raise ModelError("this fit was learned with other states or actions than the environment has")
+    if given.kind in (STATE_VALUES, ATTRIBUTES):
+        raise ModelError(f"{given.method} learns {given.kind}, so it has no policy to follow")
+    if whole_number(run, "run", 0) >= len(given.returns):
+        raise ModelError(f"run is {run}, but the fit's runs are 0 to {len(given.returns) - 1}")
+    if environment.dimensions:
+        return _Weights(np.ascontiguousarray(given.tables[-1][run]), given.kind == PREFERENCES)
+    by_state = given.probabilities if given.kind == PREFERENCES else given.policy
+    return without_ratios(environment.policy_rows(by_state[run]))
+
+
 def _time_limit(environment: Environment) -> int | None:
     if environment.discount == 1:
         return None
@@ -131,15 +176,19 @@ def _time_limit(environment: Environment) -> int | None:
     return steps if environment.never_ends() else max(steps, DEFAULT_EPISODE_STEPS)
 
 
-def _follow(experiment: Experiment, policy: FixedPolicy, recorded_states: int) -> Fit:
+def _follow(experiment: Experiment, policy: FixedPolicy | _Weights, recorded_states: int) -> Fit:
     builder = Builder(experiment)
     record = builder.layout.output(recorded_states, _STATE + max(experiment.environment.dimensions, 1))
-    no_estimates = Table(UNUSED, UNUSED, as_step_size(1.0), UNUSED)
-    recorder = _Recorder(no_estimates, policy, record)
+    if isinstance(policy, _Weights):
+        estimates = builder.estimates(policy.by_feature, as_step_size(1.0), builder.slots(1), by_action=True)
+        probabilities = builder.layout.scratch(experiment.environment.n_actions * policy.are_preferences)
+        recorder = _Recorder(estimates, _LearnedPolicy(probabilities), record)
+    else:
+        recorder = _Recorder(Table(UNUSED, UNUSED, as_step_size(1.0), UNUSED), policy, record)
     return train("simulate", builder, recorder, RECORD, measures_errors=False, is_bounded=False)
 
 
-def _replay(experiment: Experiment, policy: FixedPolicy, lengths: Ints) -> list[Trajectory]:
+def _replay(experiment: Experiment, policy: FixedPolicy | _Weights, lengths: Ints) -> list[Trajectory]:
     """Do the first runs again, and record them, now that it is known how much room they need."""
     if len(lengths) == 0:
         return []

@@ -1,144 +1,178 @@
 """Users' own simulators, written as plain classes.
 
-A state is an index below `n_states`, or a point: a tuple of numbers. Kernels always see an index.
+A state is an index below `n_states`, or a point: a tuple or an array of numbers. Kernels always see an index.
 For points it is 0, and the coordinates are in the environment's `point`.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
-from fastrl.compilation import numba_internals
-from fastrl.compilation.jit import inline
-from fastrl.compilation.user_code.rehearsal import CALLS
-from fastrl.core.arrays import Floats, signed, unsigned, whole_number
+from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.jit import compiled
+from fastrl.compilation.user_code import callables
+from fastrl.compilation.user_code.hooks import Hook
+from fastrl.core.arrays import Bools, Floats, signed, unsigned, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.experiments.adapter import Adapter, Methods, Role
-from fastrl.experiments.python_stream import new_stream
+from fastrl.experiments.adapter import Adapter
+from fastrl.experiments.calls import Calls, Driver
+from fastrl.experiments.interpreter import peek
 from fastrl.experiments.random import Stream
+from fastrl.experiments.set_up import SetUp
+from fastrl.learning.environment import Environment
+from fastrl.learning.protocols import CompiledEnvironment
+from fastrl.models.labels.by_label import read_by_pair
+from fastrl.models.labels.input_forms import is_labelled
+from fastrl.models.labels.labels import Labels
 
-_ROLE = Role(required={"reset": "self, rng", "step": "self, state, action, rng"})
-_CURRENT, _INITIAL = range(2)  # an environment's records of the user's attributes
-_NO_STATE = -1  # an episode may end on something that is no state
+_HOOKS = {"reset": Hook("rng", is_required=True), "step": Hook("state, action, rng", is_required=True)}
+
+RESET, STEP = range(2)  # the drivers
+ACTION, REWARD, ENDED, TRUNCATED, STATE = range(5)  # the message. A point takes a place for each coordinate.
 
 
-class Simulator:
-    """A user's simulator as it is now, checked. It pickles with all the data that its code can reach.
+class Simulated(Environment):
+    """An environment that is known only by its steps."""
 
-    Attributes:
-        dimensions: The length of a point, or 0 where a state is an index.
-        n_states: 1 where states are points.
-    """
+    adapter: Adapter
 
-    def __init__(self, source: Any) -> None:
-        self._adapter = Adapter(source, _ROLE)
-        state_type = self._adapter.compile("reset", new_stream())
-        self.dimensions = len(state_type) if isinstance(state_type, numba.types.BaseTuple) else 0
-        has_indices = isinstance(state_type, numba.types.Integer) and hasattr(source, "n_states")
+    def __init__(self, n_states: int, n_actions: int, discount: float, available: Any = None) -> None:
+        self.n_states = n_states
+        self.n_actions = n_actions
+        self.discount = discount
+        self.ending = np.zeros(n_states, np.bool_)
+        self._mask = self._read_mask(available)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[CompiledEnvironment]:
+        with self.adapter.opened(1) as block:
+            yield _Steps(block.calls, np.zeros(self.dimensions), self.n_states)
+
+    @property
+    def available(self) -> Bools:
+        self._require_room_for_pairs()
+        return self._mask
+
+    def _read_mask(self, given: Any) -> Bools:
+        shape = self.n_states, self.n_actions
+        if given is None:
+            return np.broadcast_to(True, shape)
+        self._require_room_for_pairs()
+        if is_labelled(given):
+            states, actions = np.indices(shape).reshape(2, -1)
+            by_pair = read_by_pair(Labels(self.n_states), Labels(self.n_actions), states, actions, given, "`available`")
+            given = by_pair.reshape(shape)
+        mask = np.array(given, np.bool_)
+        if mask.shape != shape or not mask.any(axis=1).all():
+            raise ModelError(f"`available` must have shape {shape}, with an action in every state")
+        return mask
+
+
+class UserSimulator(Simulated):
+    """All of it is read at once, because the user's object may change before a result is read."""
+
+    def __init__(self, source: Any, discount: float) -> None:
+        set_up = SetUp(source, _HOOKS)
+        if getattr(source, "minimize", False):
+            raise ModelError("a simulator's rewards are maximised; return each cost negated, and drop `minimize`")
+        first = peek(set_up, lambda own: own.reset(np.random.default_rng(0)))
+        is_point = isinstance(first, tuple | list | np.ndarray) and np.ndim(first) == 1
+        self.dimensions = len(first) if is_point else 0
+        has_indices = isinstance(first, int | np.integer) and hasattr(source, "n_states")
         if not hasattr(source, "n_actions") or not (self.dimensions or has_indices):
-            raise ModelError(
-                f"{self._adapter.name} needs n_actions, "
-                "and states that are tuples of numbers or else count up to n_states"
-            )
-        self.n_states = whole_number(source.n_states, "n_states") if has_indices else 1
-        self._compile_step()
-        self._rehearse(whole_number(source.n_actions, "n_actions"), getattr(source, "available", None))
+            wanted = "n_actions, and states that are tuples of numbers or else count up to n_states"
+            raise ModelError(f"{set_up.name} needs {wanted}")
+        n_states = whole_number(source.n_states, "n_states") if has_indices else 1
+        n_actions = whole_number(source.n_actions, "n_actions")
+        super().__init__(n_states, n_actions, discount, getattr(source, "available", None))
+        self.low = getattr(source, "low", np.nan)
+        self.high = getattr(source, "high", np.nan)
+        self.max_episode_steps = getattr(source, "max_episode_steps", None)
 
-    def environment(self) -> Any:
-        """What kernels step through. Each thread needs its own."""
-        environment_class = self._adapter.bind(_define_environment, self.dimensions)
-        records = np.full(2, self._adapter.new_record())
-        return environment_class(records, np.zeros(self.dimensions), self.n_states)
-
-    def _compile_step(self) -> None:
-        state = (0.0,) * self.dimensions if self.dimensions else 0
-        result = self._adapter.compile("step", state, 0, new_stream())
-        is_triple = isinstance(result, numba.types.BaseTuple) and len(result) == 3
-        if not is_triple or getattr(result[0], "count", 0) != self.dimensions:
-            raise ModelError(
-                f"{self._adapter.name}.step must return (next state, reward, ended), "
-                f"with a state like reset's, not {result}"
-            )
-
-    def _rehearse(self, n_actions: int, available: Any) -> None:
-        """Take random actions for a while. Faults in the states or in `available` are left to the learner to name."""
-        if available is None:
-            available = np.broadcast_to(True, (self.n_states, n_actions))
-        if not isinstance(available, np.ndarray | list) or np.shape(available) != (self.n_states, n_actions):
-            return
-        chooser = np.random.default_rng(0)
-        with self._adapter.rehearse() as simulator:
-            ended = True
-            for _ in range(CALLS):
-                if ended:
-                    state = simulator.call("reset", simulator.rng)
-                if self.dimensions:
-                    state = tuple(map(np.float64, state))
-                    index = 0
-                else:
-                    state = index = int(state)
-                if not 0 <= index < self.n_states or not np.any(available[index]):
-                    return
-                action = int(chooser.choice(np.flatnonzero(available[index])))
-                state, _, ended = simulator.call("step", state, action, simulator.rng)
+        read = _read_array if isinstance(first, np.ndarray) else state_reader(self.dimensions)
+        drivers = _drivers(read, _write_point if is_point else _write_index, **set_up.callers)
+        self.adapter = Adapter(set_up, drivers, STATE + max(self.dimensions, 1))
 
 
-@inline
-def _store_point(environment: Any, point: Any, ended: bool) -> int:
-    axis = 0
-    for coordinate in numba.literal_unroll(point):
-        if math.isfinite(coordinate):
-            environment.point[axis] = coordinate
-        elif not ended:
-            raise ModelError("the simulator returned a state that is NaN or infinite")
-        axis += 1  # noqa: SIM113 (numba cannot enumerate an unrolled tuple)
-    return 0
+@functools.cache
+def state_reader(dimensions: int) -> Any:
+    """A function from a part of a message to the state as users get it: an index, or a tuple of floats."""
+    coordinates = "".join(f"float(numbers[{axis}]), " for axis in range(dimensions))
+    return callables.written(f"def call(numbers): return ({coordinates or 'int(numbers[0])'})")
 
 
-@inline
-def _store_index(environment: Any, index: int, ended: bool) -> int:
-    if 0 <= index < environment.n_states:
-        return signed(index)
-    if not ended:
-        raise ModelError("the simulator returned a state outside 0 to n_states - 1")
-    return _NO_STATE
+def _read_array(numbers: Floats) -> Floats:
+    return numbers.copy()
 
 
-def _state_conversions(dimensions: int) -> tuple[Any, Any]:
-    """Two compiled functions: from the user's state to the kernel's, and back."""
-    if dimensions == 0:
-        return _store_index, inline(lambda environment, state: signed(state))
-    to_tuple = numba_internals.array_to_tuple()
-    return _store_point, inline(lambda environment, state: to_tuple(environment.point, dimensions))
+def _write_index(state: int, numbers: Floats) -> None:
+    numbers[0] = 1.0 * state
 
 
-def _define_environment(methods: Methods, dimensions: int) -> type:
-    reset = methods["reset"]
-    step = methods["step"]
-    store, recall = _state_conversions(dimensions)
+def _write_point(state: Any, numbers: Floats) -> None:
+    if len(state) != len(numbers):
+        raise ValueError("its states must all be as long as the first")
+    for axis, coordinate in enumerate(np.asarray(state)):
+        numbers[axis] = coordinate
 
-    class SimulatorAdapter(NamedTuple):
-        records: Any
-        point: Floats
-        n_states: int
 
-        def rewind(self) -> None:
-            """Undo what the last run did to the attributes."""
-            self.records[_CURRENT] = self.records[_INITIAL]
+def _drivers(read: Any, write: Any, reset: Any, step: Any) -> list[Driver]:
+    def drive_reset(simulator: Any, rng: Any, message: Floats) -> None:
+        write(reset(simulator, rng), message[STATE:])
 
-        def reset(self, rng: Stream) -> int:
-            return unsigned(store(self, reset(self.records[_CURRENT], rng), False))
+    def drive_step(simulator: Any, rng: Any, message: Floats) -> None:
+        state, reward, ended = step(simulator, read(message[STATE:]), int(message[ACTION]), rng)
+        write(state, message[STATE:])
+        message[REWARD] = 1.0 * reward
+        message[ENDED] = 1.0 if ended else 0.0
 
-        def step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
-            users_state, reward, ended = step(self.records[_CURRENT], recall(self, state), signed(action), rng)
-            if not math.isfinite(reward):
-                raise ModelError("the simulator returned a reward that is NaN or infinite")
-            stored = store(self, users_state, bool(ended))
-            next_state = state if stored == _NO_STATE else unsigned(stored)
-            return next_state, np.float64(reward), bool(ended)
+    return [(drive_reset, 0), (drive_step, 0)]
 
-    return SimulatorAdapter
+
+@compiled
+class _Steps(NamedTuple):
+    """The present state stays in the message from one call to the next."""
+
+    calls: Calls
+    point: Floats
+    n_states: int
+
+    def rewind(self, rng: Stream) -> None:
+        self.calls.begin(0, rng)
+
+    def reset(self, rng: Stream) -> int:
+        self.calls.call(RESET, 0)
+        return self.received_state(0, False)
+
+    def step(self, state: int, action: int, rng: Stream) -> tuple[int, float, bool]:
+        message = self.calls.message
+        message[ACTION] = signed(action)
+        self.calls.call(STEP, 0)
+        if rarely(not math.isfinite(message[REWARD])):
+            raise ModelError("the simulator returned a reward that is NaN or infinite")
+        ended = message[ENDED] != 0
+        return self.received_state(signed(state), ended), message[REWARD], ended
+
+    def is_truncated(self) -> bool:
+        return self.calls.message[TRUNCATED] != 0
+
+    def received_state(self, previous: int, ended: bool) -> int:
+        """An episode may end on something that is no state."""
+        message = self.calls.message
+        for axis in range(len(self.point)):
+            if math.isfinite(message[STATE + axis]):
+                self.point[axis] = message[STATE + axis]
+            elif not ended:
+                raise ModelError("the simulator returned a state that is NaN or infinite")
+        index = 0.0 if len(self.point) else message[STATE]
+        if 0 <= index < self.n_states and index == signed(index):
+            return unsigned(signed(index))
+        if not ended:
+            raise ModelError("the simulator returned a state outside 0 to n_states - 1")
+        return unsigned(previous)

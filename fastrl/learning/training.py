@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +14,17 @@ from fastrl.core.arrays import Floats
 from fastrl.core.errors import ConvergenceError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.experiments.batches import run_blocks
+from fastrl.experiments.adapter import REHEARSED_STEPS, Adapter, run_with
+from fastrl.experiments.batches import ignore_pulse, run_blocks
 from fastrl.experiments.random import seed_key
+from fastrl.experiments.schedules import Rate
 from fastrl.learning.blocks import BlockRunner, Grow
 from fastrl.learning.builder import Builder
 from fastrl.learning.endless import require_an_end, require_finite_values
-from fastrl.learning.experiment import Experiment
+from fastrl.learning.experiment import UNLIMITED, Experiment
 from fastrl.learning.loop import DISCOUNTED_RETURN, LENGTH, RETURN, TRUNCATED, Log, Plan
 from fastrl.learning.protocols import Learner
-from fastrl.learning.results import RECORD, Fit
+from fastrl.learning.results import ACTION_VALUES, PREFERENCES, STATE_VALUES, Fit
 from fastrl.linalg.csr import Rows
 
 _CALL_STEPS = 2**19  # simple steps in one call of the loop, which Ctrl-C has to wait for
@@ -40,11 +44,13 @@ def train(
     kind: str,
     *,
     target: Rows | None = None,
+    exploring: Rate | None = None,
     effort: int = 1,
     measures_errors: bool = True,
     is_bounded: bool = True,
     waits_for_returns: bool = False,
     grow: Grow | None = None,
+    adapter: Adapter | None = None,
 ) -> Fit:
     """Do all the runs of a learner that was made with `builder`.
 
@@ -52,12 +58,15 @@ def train(
         method: Its name, for messages.
         kind: What its weights are, as `Fit` reads them.
         target: The policy whose values it learns. By default, the optimal one.
+        exploring: Its ε, if it learns the values of its own ε-greedy policy. It is measured against the best
+            such policy, for the ε that a schedule tends to.
         effort: Roughly the updates in one step.
         measures_errors: Whether to compare its estimates with the exact values.
         is_bounded: Whether the rewards bound its weights. If not, they diverge only by overflowing.
         waits_for_returns: Whether it learns only from whole returns.
         grow: For a learner whose memory grows: `grow(learner, steps)` returns it with room for
             that many more steps.
+        adapter: Of a learner that the user wrote.
     """
     experiment = builder.experiment
     environment = experiment.environment
@@ -73,12 +82,14 @@ def train(
         "use fewer runs, or features=",
     )
 
-    may_be_infinite = environment.discount == 1 and kind != RECORD
+    may_be_infinite = environment.discount == 1 and kind in (STATE_VALUES, ACTION_VALUES, PREFERENCES)
     exact_values: Floats = np.empty(0)
     if measures_errors or may_be_infinite:
         exact_values = environment.exact_values(target)
     if may_be_infinite:
         require_finite_values(method, experiment, kind, target, exact_values)
+    if measures_errors and exploring and exploring.limit():
+        exact_values = environment.exact_values(None, exploring.limit())
 
     plan = Plan(
         key=seed_key(experiment.seed),
@@ -94,10 +105,20 @@ def train(
     )
     step_work = effort * (1 + environment.n_actions // _ACTIONS_PER_STEP)
     budget = max(1, _CALL_STEPS // step_work)
-    runner = BlockRunner(environment, learner, builder.layout, plan, n_checkpoints, budget, grow)
-    log = _run_all(method, experiment, runner, threads, run_bytes)
+    runner = BlockRunner(environment, learner, builder.layout, plan, n_checkpoints, budget, grow, adapter)
 
+    def rehearse(seed: int) -> None:
+        steps = min(experiment.steps, REHEARSED_STEPS)
+        episode_steps = min(experiment.episode_steps, REHEARSED_STEPS // 2)
+        short = Plan(
+            seed_key(seed), 0, UNLIMITED, steps, episode_steps, plan.discount, False, steps, np.empty(0), np.inf
+        )
+        dataclasses.replace(runner, plan=short, n_checkpoints=1)(range(1), ignore_pulse)
+
+    log, attributes = run_with(runner.adapters, rehearse, lambda: _run_all(method, experiment, runner, run_bytes))
     fit = _gather(method, kind, builder, plan, log)
+    is_compiled = all(adapter.is_compiled for adapter in runner.adapters)
+    fit = dataclasses.replace(fit, attributes=_by_name(attributes), compiled=is_compiled)
     _require_no_divergence(fit)
     if may_be_infinite:
         require_an_end(fit, experiment, waits_for_returns)
@@ -130,14 +151,33 @@ def _divergence_limit(experiment: Experiment) -> float:
     return limit
 
 
-def _run_all(method: str, experiment: Experiment, runner: BlockRunner, threads: int, run_bytes: int) -> Log:
+def _run_all(method: str, experiment: Experiment, runner: BlockRunner, run_bytes: int) -> tuple[Log, list[Any]]:
     runs = experiment.runs
+    threads = Team(experiment.threads if all(adapter.is_compiled for adapter in runner.adapters) else 1).threads
+    if runner.adapter:
+        run_bytes += runner.adapter.bytes_per_run
+        require_memory(2 * runs * run_bytes, f"the attributes of {runs:,} runs", "use fewer runs")
     block_runs = math.ceil(runs / (_BLOCKS_PER_THREAD * threads))
     block_runs = max(1, min(block_runs, _MOST_BLOCK_BYTES // run_bytes))
-    block_bytes = block_runs * run_bytes
-    with explained("the simulator") if experiment.environment.has_user_code else contextlib.nullcontext():
-        logs = list(run_blocks(runner, runs, block_runs, block_bytes, method, experiment.threads, experiment.executor))
-    return Log(*(np.concatenate(field) for field in zip(*logs, strict=True)))
+    with explained("the model") if runner.model_is_code else contextlib.nullcontext():
+        blocks = list(
+            run_blocks(runner, runs, block_runs, block_runs * run_bytes, method, threads, experiment.executor)
+        )
+    logs, attributes = zip(*blocks, strict=True)
+    log = Log(*(np.concatenate(field) for field in zip(*logs, strict=True)))
+    return log, [of_run for of_block in attributes for of_run in of_block]
+
+
+def _by_name(by_run: list[dict[str, Any]]) -> dict[str, Any]:
+    """An array with the run first, where an attribute is numbers of one shape. Otherwise a list by run."""
+    stacked: dict[str, Any] = {}
+    for name in dict.fromkeys(name for attributes in by_run for name in attributes):
+        stacked[name] = values = [attributes.get(name) for attributes in by_run]
+        if all(isinstance(value, int | float | np.generic | np.ndarray | list | tuple) for value in values):
+            with contextlib.suppress(ValueError):  # they are ragged
+                array = np.array(values)
+                stacked[name] = array if array.dtype.kind in "biufc" else values
+    return stacked
 
 
 def _gather(method: str, kind: str, builder: Builder, plan: Plan, log: Log) -> Fit:
@@ -167,6 +207,7 @@ def _gather(method: str, kind: str, builder: Builder, plan: Plan, log: Log) -> F
         environment=experiment.environment,
         features=experiment.features,
         threads=experiment.threads,
+        time_limit=experiment.episode_steps if experiment.time_limited else None,
     )
 
 

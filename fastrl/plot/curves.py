@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
-from fastrl.plot.figures import Destination, finish, new_figure, plain
+from fastrl.plot.bands import Curve, draw_curves
+from fastrl.plot.figures import Destination, finish, new_figure
 
 if TYPE_CHECKING:  # so that drawing a solution loads neither kind of experiment
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from fastrl.bandits.results import Comparison, Result
+    from fastrl.bandits.results import Result
     from fastrl.learning import Fit
 
 _BANDIT_TITLES = {
@@ -30,10 +29,9 @@ _LEARNING_TITLES = {
     "lengths": "Steps",
     "errors": "RMS error of the values",
     "rewards": "Reward per step",
+    "regret": "Cumulative regret",
 }
-
-_MOST_POINTS = 4000  # of one curve: several to a pixel
-_STANDARD_ERRORS = 1.96  # either side of the mean, for 95% of a normal distribution
+_NEVER_NOISY = ("regret", "errors")
 
 
 def bandits(
@@ -41,14 +39,21 @@ def bandits(
     path: Destination = None,
     *,
     curves: Sequence[str] = _BANDIT_CURVES,
+    smooth: int | None = None,
+    log: str = "",
     axes: Axes | None = None,
 ) -> Figure:
     """Draw a panel for each of `curves`, with a line per agent: the mean ± 1.96 standard errors.
+
+    Any `regret_quantiles` are dotted.
 
     Args:
         results: What `bandits.simulate` or `bandits.compare` returned, or results by name.
         path: A .png, .svg or .pdf file to write.
         curves: Any of "mean_reward", "optimal_fraction" and "regret".
+        smooth: Draw the means of this many points at a time; 1 draws every point. By default, long curves
+            that are mostly noise are smoothed, and their axis says so. Regret is never smoothed.
+        log: "x", "y" or "xy", for the axes that are logarithmic.
         axes: Matplotlib axes to draw on, in place of a new figure. Only the first curve is drawn.
 
     >>> from fastrl import bandits, plot
@@ -57,16 +62,22 @@ def bandits(
     >>> figure.axes[0].get_ylabel()
     'Cumulative regret'
     """
-    unknown = set(curves) - set(_BANDIT_CURVES)
-    if unknown:
-        raise ModelError(f"curves must be among {_BANDIT_CURVES}, not {unknown}")
+    curves = _checked(curves, _BANDIT_TITLES)
     if not isinstance(results, Mapping):
         results = {results.agent: results}
     figure, panels = new_figure(len(curves), axes)
     for panel, curve in zip(panels, curves, strict=False):
-        for name, result in results.items():
-            _draw_band(panel, result.steps, getattr(result, curve), getattr(result, f"{curve}_se"), name)
-        panel.set(xlabel="Step", ylabel=_BANDIT_TITLES[curve])
+        lines = [
+            Curve(
+                name,
+                result.steps,
+                getattr(result, curve),
+                getattr(result, f"{curve}_se"),
+                result.regret_quantiles if curve == "regret" else {},
+            )
+            for name, result in results.items()
+        ]
+        draw_curves(panel, lines, "step", _BANDIT_TITLES[curve], 1 if curve == "regret" else smooth, log)
     panels[-1].legend(fontsize="small")
     return finish(figure, path)
 
@@ -76,15 +87,20 @@ def learning(
     path: Destination = None,
     *,
     curves: Sequence[str] | None = None,
+    smooth: int | None = None,
+    log: str = "",
     axes: Axes | None = None,
 ) -> Figure:
     """Draw a panel for each of `curves`, with a line per fit: the mean ± 1.96 standard errors.
 
+    Where the first few episodes would flatten all the rest, they run off the axis, and the panel says how far.
+
     Args:
-        fits: What a learner returned, or several fits by name.
+        fits: What a learner or `learning.compare` returned, or several fits by name.
         path: A .png, .svg or .pdf file to write.
-        curves: Any of "returns", "lengths", "errors" and "rewards". By default, those of returns
-            and errors that every fit has, or else rewards.
+        curves: Any of "returns", "lengths", "errors", "rewards" and "regret". By default the returns, or
+            else the rewards, and the errors if any fit has them.
+        smooth, log: As for `bandits`.
         axes: Matplotlib axes to draw on, in place of a new figure. Only the first curve is drawn.
 
     >>> from fastrl import learning, plot, problems
@@ -94,76 +110,40 @@ def learning(
     """
     if not isinstance(fits, Mapping):
         fits = {fits.method: fits}
-    curves = curves or _default_curves(list(fits.values()))
+    curves = _checked(curves or _default_curves(list(fits.values())), _LEARNING_TITLES)
     figure, panels = new_figure(len(curves), axes)
     for panel, curve in zip(panels, curves, strict=False):
-        for name, fit in fits.items():
-            x, mean, error = fit.curve(curve)
-            _draw_band(panel, x, mean, error, name)
-        unit = "episode" if curve in ("returns", "lengths") else fit.unit
-        panel.set(xlabel=unit.capitalize(), ylabel=_LEARNING_TITLES[curve])
-    panels[-1].legend(fontsize="small")
+        having = {name: fit for name, fit in fits.items() if getattr(fit, curve) is not None} or fits
+        units = {fit.unit_of(curve) for fit in having.values()}
+        if len(units) > 1:
+            raise ModelError(f"some of these fits count their {curve} by episode and some by step; draw them apart")
+        lines = [Curve(name, *fit.curve(curve), {}) if name in having else None for name, fit in fits.items()]
+        window = 1 if curve == "regret" or (curve in _NEVER_NOISY and smooth is None) else smooth
+        draw_curves(
+            panel,
+            lines,
+            units.pop(),
+            _LEARNING_TITLES[curve],
+            window,
+            log,
+            cuts_start=curve in ("returns", "lengths", "rewards"),
+        )
+    max(reversed(panels), key=lambda panel: len(panel.get_legend_handles_labels()[1])).legend(fontsize="small")
     return finish(figure, path)
+
+
+def _checked(curves: Sequence[str], known: Mapping[str, str]) -> list[str]:
+    names = [curves] if isinstance(curves, str) else list(curves)
+    unknown = set(names) - set(known)
+    if unknown or not names:
+        raise ModelError(f"curves must be among {tuple(known)}, not {unknown or names}")
+    return names
 
 
 def _default_curves(fits: list[Fit]) -> list[str]:
-    curves = []
-    for name in "returns", "errors":
-        if all(np.size(getattr(fit, name)) > 1 for fit in fits):
-            curves.append(name)
-    return curves or ["rewards"]
-
-
-def parameter_study(
-    sweeps: Comparison | Mapping[str, Comparison],
-    path: Destination = None,
-    *,
-    axes: Axes | None = None,
-) -> Figure:
-    """Draw the average reward against each sweep's first parameter, as Sutton and Barto's Figure 2.6.
-
-    Args:
-        sweeps: What `bandits.sweep` returned, or several sweeps by name.
-        path: A .png, .svg or .pdf file to write.
-        axes: Matplotlib axes to draw on, in place of a new figure.
-
-    >>> from fastrl import bandits, plot
-    >>> grid = {"epsilon": [0.05, 0.1, 0.2]}
-    >>> study = bandits.sweep(bandits.Gaussian(10), bandits.EpsilonGreedy, grid, runs=20, steps=50)
-    >>> plot.parameter_study(study).axes[0].get_xlabel()
-    'epsilon'
-    """
-    from fastrl.bandits.results import Comparison
-
-    if isinstance(sweeps, Comparison):
-        sweeps = {"": sweeps}
-    figure, (panel,) = new_figure(1, axes)
-    parameters = []
-    for name, sweep in sweeps.items():
-        if not sweep.settings:
-            raise ModelError("a parameter study needs the result of bandits.sweep")
-        table = sweep.summary()
-        parameter = table.columns[1]  # the first is the agent's name
-        parameters.append(parameter)
-        _draw_band(
-            panel,
-            table[parameter].to_numpy(),
-            table["average_reward"].to_numpy(),
-            table["average_reward_se"].to_numpy(),
-            label=f"{name} ({parameter})" if name else parameter,
-            style="o-",
-        )
-    if min(np.min(line.get_xdata()) for line in panel.lines) > 0:
-        panel.set_xscale("log", base=2)
-    panel.set(xlabel=plain(", ".join(dict.fromkeys(parameters))), ylabel="Average reward")
-    panel.legend(fontsize="small")
-    return finish(figure, path)
-
-
-def _draw_band(panel: Axes, x: Ints | Floats, mean: Floats, error: Floats, label: str, style: str = "-") -> None:
-    stride = max(1, math.ceil(len(x) / _MOST_POINTS))
-    x = x[::stride]
-    mean = mean[::stride]
-    margin = _STANDARD_ERRORS * error[::stride]
-    (line,) = panel.plot(x, mean, style, linewidth=1.1, label=plain(label))
-    panel.fill_between(x, mean - margin, mean + margin, color=line.get_color(), alpha=0.25, linewidth=0)
+    earned = (
+        "returns"
+        if all(fit.returns.shape[1] > 1 and np.isfinite(fit.returns[:, 1]).all() for fit in fits)
+        else "rewards"
+    )
+    return [earned, "errors"] if any(fit.errors is not None for fit in fits) else [earned]

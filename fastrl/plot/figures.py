@@ -25,10 +25,10 @@ def new_figure(panels: int, axes: Axes | None = None) -> tuple[Figure, list[Axes
     if axes is not None:
         return cast("Figure", axes.figure), [axes]
     try:
-        from matplotlib.figure import Figure
+        from fastrl.plot.notebooks import ShownFigure
     except ImportError:
         raise ModelError("plots need matplotlib; run: pip install matplotlib") from None
-    figure = Figure(figsize=(_PANEL_WIDTH * panels, _PANEL_HEIGHT), layout="constrained")
+    figure = ShownFigure(figsize=(_PANEL_WIDTH * panels, _PANEL_HEIGHT), layout="constrained")
     return figure, list(figure.subplots(1, panels, squeeze=False)[0])
 
 

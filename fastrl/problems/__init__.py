@@ -6,7 +6,7 @@
 from fastrl.problems.access_control import access_control
 from fastrl.problems.blackjack import blackjack
 from fastrl.problems.car_rental import car_rental
-from fastrl.problems.chains import baird, random_walk, short_corridor
+from fastrl.problems.chains import baird, random_walk, river_swim, short_corridor
 from fastrl.problems.courses import cliff_walking, dyna_maze, windy_gridworld
 from fastrl.problems.forest import forest
 from fastrl.problems.gambler import gambler
@@ -38,6 +38,7 @@ __all__ = [
     "perishable_inventory",
     "random_walk",
     "recycling_robot",
+    "river_swim",
     "short_corridor",
     "small_gridworld",
     "windy_gridworld",

@@ -1,4 +1,4 @@
-"""Small examples of prediction and approximation from Sutton and Barto."""
+"""Small examples of prediction, approximation and exploration."""
 
 from __future__ import annotations
 
@@ -39,6 +39,30 @@ def random_walk(states: int = 5, left_reward: float | None = None) -> SparseMDP:
     rewards[0, :, left] = left_reward
     rewards[size - 1, :, right] = 1.0
     return regular_model(successors, np.full(2, 0.5), rewards, discount=1.0, start=size // 2)
+
+
+def river_swim(states: int = 6, discount: float = 0.99) -> SparseMDP:
+    """RiverSwim (Strehl and Littman, 2008), with the numbers of Osband, Russo and Van Roy (2013). It never ends.
+
+    It starts at the left of a row of states. "left" always moves that way, and pays 0.005 in the first state.
+    "right" swims against the current, and pays 1 in the last. It moves right with probability 0.35, and left
+    with 0.05. From the first state it moves on with 0.6, and from the last it falls back with 0.4.
+
+    >>> from fastrl import solve_average
+    >>> round(float(solve_average(river_swim()).gain[0]), 3)
+    0.429
+    """
+    size = whole_number(states, "states", 2)
+    require_memory_to_build(size, n_actions=2, n_outcomes=3)
+    left, right = 0, 1
+    successors = (np.arange(size)[:, None, None] + np.array([[-1, 0, 1]] * 2)).clip(0, size - 1)
+    probabilities = np.tile([[1, 0, 0], [0.05, 0.6, 0.35]], (size, 1, 1))
+    probabilities[0, right] = 0, 0.4, 0.6
+    probabilities[-1, right] = 0.4, 0.6, 0
+    rewards = np.zeros((size, 2))
+    rewards[0, left] = 0.005
+    rewards[-1, right] = 1.0
+    return regular_model(successors, probabilities, rewards, discount, action_labels=["left", "right"], start=0)
 
 
 def short_corridor() -> SparseMDP:

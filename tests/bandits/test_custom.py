@@ -1,9 +1,9 @@
 """Users' own agents and arms in experiments."""
 
-import pickle
 import types
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
@@ -70,22 +70,12 @@ def test_an_edit_never_runs_stale_code_and_nothing_foreign_is_cached():
         result = bandits.simulate(Fading(), cell["Stubborn"](), 3, 4)
         assert result.mean_reward.tolist() == rewards
     assert result.regret.tolist() == [0.75, 1, 1, 1]
-    assert not any(b"Adapter" in path.read_bytes() for path in Path(fastrl.__file__).parent.rglob("*.nbc"))
+    assert not any(b"Stubborn" in path.read_bytes() for path in Path(fastrl.__file__).parent.rglob("*.nb*"))
 
 
 class Uncompilable(OwnUCB):
     def choose(self, step, rng):
         return open("arms.txt").read()
-
-
-class Truncating(OwnUCB):
-    def update(self, arm, reward):
-        self.pulls += reward
-
-
-class Unseeded(OwnUCB):
-    def choose(self, step, rng):
-        return np.random.randint(2)
 
 
 class Overreaching(OwnUCB):
@@ -102,11 +92,9 @@ class Lost(OwnUCB):
     ("agent", "message"),
     [
         (Uncompilable(1), r"test_custom.py, line \d+ \(`return open"),
-        (Truncating(1), r"self.pulls \+= reward.*start it as 0.0"),
-        (Unseeded(1), "numpy.random"),
         (Overreaching(1), "IndexError"),
         (Lost(1), "not an arm"),
-        (OwnUCB("two"), "OwnUCB.c must be a number"),
+        (OwnUCB("two"), r"self.c \* np.sqrt.*OwnUCB raised"),
         (Fading(), r"needs a method choose\(self, step, rng\)"),
     ],
 )
@@ -116,21 +104,15 @@ def test_faults_are_short_and_clear(agent, message):
     assert len(str(caught.value)) < 400
 
 
-def test_a_pull_may_be_a_comparison_and_a_misused_rng_is_explained():
+def test_a_pull_may_be_a_comparison():
     class Coins:
         means = np.array([0.0, 1.0])
 
         def pull(self, arm, rng):
             return rng.random() < self.means[arm]
 
-    class Noisy(Coins):
-        def pull(self, arm, rng):
-            return rng.normal(self.means[arm], 2)
-
     result = bandits.simulate(Coins(), OwnUCB(1.0), 2, 50)
     assert result.average_reward == pytest.approx(result.pulls[:, 1] / 50)
-    with pytest.raises(ModelError, match=r"rng has only random\(\)"):
-        bandits.simulate(Noisy(), OwnUCB(1.0), 2, 50)
 
 
 config = types.ModuleType("config")
@@ -151,11 +133,50 @@ def test_arms_with_computed_means_keep_the_data_of_their_moment():
         def pull(self, arm, rng):
             return self.means[arm]
 
-    config.price = 8.0
-    arms = bandits.custom.CustomArms(Prices())
-    config.price = 0.0
-    result = bandits.simulate(pickle.loads(pickle.dumps(arms)), bandits.Greedy(initial=100, step_size=1e-9), 50, 2)
-    assert set(result.final_regret) == {6.0, 2.0}  # arm 1 at the first step, or at the second
+    for config.price in 8.0, 16.0:
+        result = bandits.simulate(Prices(), bandits.Greedy(initial=100, step_size=1e-9), 50, 2)
+        assert set(result.final_regret / config.price) == {0.75, 0.25}  # arm 1 at the first step, or at the second
+
+
+@numba.njit
+def unchecked_add(table, place):
+    table[place] += 1
+
+
+@pytest.mark.filterwarnings("ignore::fastrl.InterpreterNotice")
+@pytest.mark.parametrize("from_step", [1, 150])
+def test_an_index_in_a_helper_of_numbas_is_checked(from_step):
+    class Helped(OwnUCB):
+        def choose(self, step, rng):
+            unchecked_add(self.totals, 10**12 * (step >= self.c))
+            return 0
+
+    with pytest.raises(ModelError, match=r"table\[place\] \+= 1.*IndexError"):
+        bandits.simulate(bandits.Gaussian(3), Helped(from_step), 2, 200)
+
+
+def test_arms_with_a_context_of_their_own():
+    class Weather:
+        sd = 0.1
+
+        def reset(self, rng):
+            self.advance(0, rng)
+
+        def __init__(self):
+            self.context = np.zeros(2)
+
+        def advance(self, step, rng):
+            self.context = np.array([1.0, rng.choice([-1.0, 1.0])])
+
+        @property
+        def means(self):
+            return np.array([self.context[1], 0.5])
+
+        def pull(self, arm, rng):
+            return rng.normal(self.means[arm], self.sd)
+
+    result = bandits.simulate(Weather(), bandits.LinUCB(), 50, 100)
+    assert result.compiled and result.optimal_fraction[-20:].mean() > 0.98
 
 
 def test_thompson_does_not_guess_the_kind_of_rewards():

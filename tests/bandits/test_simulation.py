@@ -103,7 +103,7 @@ def test_memory_does_not_grow_with_runs_times_steps():
         (lambda: bandits.Empirical({"a": []}), "arm 'a'"),
         (
             lambda: bandits.compare(bandits.Gaussian(), [bandits.UCB(), bandits.KLUCB()], 10**6, 10**6),
-            r"KLUCB.*rewards in \[0, 1\]",
+            r"KLUCB.*needs bounded rewards",
         ),
         (lambda: bandits.simulate(bandits.Gaussian(), bandits.Thompson("beta")), r"rewards in \[0, 1\]"),
         (lambda: bandits.simulate(bandits.Gaussian(), bandits.UCB(), runs=0), "runs"),

@@ -38,7 +38,7 @@ def test_it_gives_what_the_library_gives(command):
         ("--means 0,05,0,1", "--means"),
         ("--out curves.xlsx", "writes CSV"),
         ("--arms 0", "arms"),
-        ("--agent kl-ucb", "[0, 1]"),
+        ("--agent kl-ucb", "bounded rewards"),
     ],
 )
 def test_a_mistake_gets_one_line(command, line, message):

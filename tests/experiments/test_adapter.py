@@ -1,297 +1,214 @@
-"""Users' classes mean what they mean in Python, or are refused by name."""
+"""Users' classes mean what they mean in Python, whether they are compiled or not."""
 
-import dataclasses
-import functools
-import math
 import random
-from typing import NamedTuple
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
-import numba
 import numpy as np
 import pytest
 from scipy import stats
 
-from fastrl import ModelError, bandits
-from fastrl.experiments.adapter import Adapter, Role
+from fastrl import InterpreterNotice, ModelError, bandits
+from fastrl.compilation.user_code import instances
+from tests.experiments import agents
 
 MEANS = [0.2, 0.5, 0.6, 0.7]
-EXACT = bandits.Gaussian(means=MEANS, sd=0)
+COINS = bandits.Bernoulli(means=MEANS)
 SHARED = np.zeros(4)
-GENERATOR = np.random.default_rng(0)
+COUNTER = 0
 
 
-class Counting:
+class Spy:
+    """It cannot be compiled. It plays the agent in plain Python, on whatever the testbed gives it."""
+
+    def __init__(self, agent):
+        self.inside = {"agent": agent}
+
     def start(self, arms):
-        self.pulls = np.zeros(arms)
-        self.wins = np.zeros(arms)
-
-    def choose(self, step, rng):
-        return (step - 1) % 4
-
-    def update(self, arm, reward):
-        self.pulls[arm] += 1
-        self.wins[arm] += reward
-
-
-@dataclasses.dataclass
-class Settings:
-    rounds: int
-
-
-class Elaborate(Counting):
-    """Tries each arm twice, in an order of its own, and then keeps to the best."""
-
-    class_level = np.zeros(1)
-
-    def __init__(self):
-        self.settings = Settings(rounds=2)
-        self.rule = "greedy"
-        self.levels = np.array([0.5, 0.9])
-        self.first = 0
-        self.rng = np.random.default_rng(0)  # never drawn from
+        if hasattr(self.inside["agent"], "start"):
+            self.inside["agent"].start(arms)
 
     def reset(self, rng):
-        self.first = rng.integers(4)
-
-    @property
-    def q(self):
-        return self.wins / np.maximum(self.pulls, 1)
-
-    @property
-    def median(self):
-        return stats.norm.ppf(self.levels[0])
-
-    @functools.cached_property
-    def best(self):
-        return np.argmax(self.q)
-
-    @staticmethod
-    def wrapped(number):
-        return number % 4
+        getattr(self.inside["agent"], "reset", lambda rng: None)(rng)
 
     def choose(self, step, rng):
-        self.class_level[0] += 1
-        if self.class_level[0] <= 4 * self.settings.rounds + self.median:
-            return self.wrapped(self.first + step)
-        return self.best if self.rule == "greedy" else 0
+        return self.inside["agent"].choose(step, rng)
 
     def update(self, arm, reward):
-        Counting.update(self, arm, reward)
-        self.wins = self.wins[::-1][::-1] * 1
-        if self.class_level[0] > 8:
-            self.wins[0] += 10  # too late to change `best`
-
-    def plot(self):
-        import matplotlib  # noqa: F401
+        self.inside["agent"].update(arm, reward)
+        self.inside["last"] = arm
 
 
-def test_properties_settings_and_a_start_for_each_run():
-    result = bandits.simulate(EXACT, Elaborate(), runs=400, steps=20)
-    assert (result.pulls == [2, 2, 2, 14]).all()
-    assert result.mean_reward[0] == pytest.approx(np.mean(MEANS), abs=0.04)
-    assert Elaborate.class_level[0] == 0
+def in_python(agent, *arguments, **options):
+    with pytest.warns(InterpreterNotice), np.errstate(all="ignore"):
+        result = bandits.simulate(COINS, Spy(agent), *arguments, **options)
+    assert not result.compiled
+    return result
 
 
 def agent(**members):
-    return type("Mine", (Counting,), members)()
+    return type("Mine", (agents.Counting,), {"choose": lambda self, step, rng: step % 4} | members)()
 
 
-def starting(draw, **attributes):
+@pytest.mark.parametrize("kind", agents.COMPILED)
+def test_common_idioms_compile_and_pull_the_same_arms(kind):
+    compiled = bandits.simulate(COINS, kind(), 10, 200, seed=3)
+    assert compiled.compiled
+    np.testing.assert_array_equal(compiled.pulls, in_python(kind(), 10, 200, seed=3).pulls)
+
+
+@pytest.mark.parametrize("kind", agents.INTERPRETED)
+def test_the_rest_runs_with_one_notice_that_names_the_line(kind):
+    with warnings.catch_warnings(record=True, action="always") as notices:
+        result = bandits.simulate(COINS, kind(), 3, 200)
+    (notice,) = (notice for notice in notices if notice.category is InterpreterNotice)
+    assert "agents.py, line" in str(notice.message) and len(str(notice.message)) < 500
+    assert notice.filename == __file__
+    assert not result.compiled
+    np.testing.assert_array_equal(result.pulls, in_python(kind(), 3, 200).pulls)
+
+
+def test_other_sizes_and_parameters_compile_nothing():
+    first = agents.Exp3()
+    bandits.simulate(bandits.Bernoulli(3), first, 2, 20)
+    compilations = instances._compile.cache_info().misses
+    first.gamma = 0.3
+    assert bandits.simulate(bandits.Bernoulli(30), first, 2, 20).pulls.shape == (2, 30)
+    assert instances._compile.cache_info().misses == compilations
+
+
+@pytest.mark.filterwarnings("ignore::fastrl.InterpreterNotice")
+@pytest.mark.parametrize("when", ["start", "choose"])
+@pytest.mark.parametrize("coin", agents.OTHER_COINS)
+def test_other_generators_are_seeded_for_each_run_and_put_back(coin, when):
     def start(self, arms):
-        Counting.start(self, arms)
-        self.first = draw(self)
+        agents.Counting.start(self, arms)
+        self.first = self.coin()
 
-    made = agent(start=start, choose=lambda self, step, rng: self.first)
-    vars(made).update(attributes)
-    return made
+    members = {"start": start, "choose": lambda self, step, rng: self.first}
+    mine = agent(coin=agents.OTHER_COINS[coin], **members if when == "start" else {"choose": lambda s, t, r: s.coin()})
+    mine.own = np.random.default_rng(0)
+    mine.prior = stats.bernoulli(0.5)
 
+    def states():
+        return np.random.get_state()[1].tolist(), random.getstate(), str(agents.GENERATOR.bit_generator.state)
 
-@pytest.mark.parametrize(
-    "mine",
-    [
-        starting(lambda self: np.random.randint(2)),
-        starting(lambda self: random.randrange(2)),
-        starting(lambda self: GENERATOR.integers(2)),
-        starting(lambda self: np.random.default_rng().integers(2)),
-        starting(lambda self: stats.bernoulli.rvs(0.5)),
-        starting(lambda self: self.own.integers(2), own=np.random.default_rng(0)),
-        starting(lambda self: self.prior.rvs(), prior=stats.bernoulli(0.5)),
-    ],
-)
-def test_randomness_in_start_is_sent_to_reset(mine):
-    with pytest.raises(ModelError, match=r"Mine.start draws .* reset\(self, rng\)"):
-        bandits.simulate(EXACT, mine, 2, 2)
+    before = states()
+    many, few = (bandits.simulate(COINS, mine, runs, 1).pulls[:, 0] for runs in (60, 20))
+    assert 15 < many.sum() < 45 and many[:20].tolist() == few.tolist()
+    assert states() == before
 
 
-def test_a_start_that_seeds_itself_and_a_reset_with_no_rng():
-    def reset(self):
-        self.first += 1
-
-    mine = starting(lambda self: np.random.default_rng(1).integers(1, 2))
-    type(mine).reset = reset
-    assert bandits.custom.CustomAgent(mine, EXACT).adapter.instance.fields["first"] == 2
+def counts_globally(self, step, rng):
+    global COUNTER
+    COUNTER += 1
+    return 0
 
 
-class Viewing(Counting):
-    def __init__(self):
-        self.table = np.zeros((4, 2))
-        self.column = self.table[:, 1]
-
-    def choose(self, step, rng):
-        return np.argmax(self.table[:, 1])
-
-    def update(self, arm, reward):
-        self.column[arm] += reward
+def borrows(self, arms):
+    self.pulls = np.zeros(arms)
+    self.wins = SHARED
 
 
-class Borrowing(Counting):
-    def start(self, arms):
-        self.pulls = np.zeros(arms)
-        self.wins = SHARED
-
-    def choose(self, step, rng):
-        return np.argmax(SHARED)
+def pools(self, arm, reward):
+    SHARED[arm] += 1
 
 
-class Pooling(Counting):
-    def update(self, arm, reward):
-        SHARED[arm] += reward
-
-
-class Renaming(Counting):
-    def update(self, arm, reward):
-        self.pulls = self.wins
-        self.wins[arm] += 1
-
-
-class Growing(Counting):
-    def update(self, arm, reward):
-        self.wins = np.append(self.wins, reward)
-
-
-def add(table, arm, amount):
-    table[arm] += amount
-
-
-class Whole(Counting):
-    def start(self, arms):
-        self.wins = np.zeros(arms, int)
-
-    def update(self, arm, reward):
-        add(self.wins, arm, reward)
-
-
-class Narrow(Counting):
-    def start(self, arms):
-        self.pulls = np.zeros(arms, np.int8)
-
-    def update(self, arm, reward):
-        self.pulls[arm] += 50
-
-
-class Flagged(Counting):
-    last = False
-
-    def update(self, arm, reward):
-        self.last = arm
-
-
-class Unset(Counting):
-    last = None
-
-    def update(self, arm, reward):
-        self.last = arm
-
-
-class Uncompiled(Counting):
-    @property
-    def best(self):
-        return stats.rankdata(self.wins).argmax()
-
-    def choose(self, step, rng):
-        return self.best
+def tosses(self, arms):
+    agents.Counting.start(self, arms)
+    self.wins[0] = np.random.default_rng().integers(2)
 
 
 @pytest.mark.parametrize(
     ("mine", "message"),
     [
-        (Viewing(), "self.column is written to, but shares its memory with self.table"),
-        (Borrowing(), "shares its memory with SHARED"),
-        (Pooling(), r"SHARED\[arm\] \+= reward.*shared by all calls and runs"),
-        (Renaming(), r"after Renaming.update\(0, 0.2\), self.pulls gives \[1., .* in Python, but gives \[0., "),
-        (Growing(), r"wins must stay an array of shape \(4,\)"),
-        (Whole(), "start it as 0.0"),
-        (Narrow(), "does not fit in int8"),
-        (Flagged(), "does not fit in bool"),
-        (Unset(), "Unset.last must be a number"),
-        (Uncompiled(), "wins changes here, but Uncompiled.best depends on it"),
-        (agent(choose=lambda self, step, rng: self.own.integers(4), own=GENERATOR), "Mine.own draws from numpy.random"),
-        (
-            agent(choose=lambda self, step, rng: int(math.log(step - 1) > 0)),
-            r"choose\(1, rng\) raises ValueError|domain",
-        ),
-        (agent(choose=lambda self, step, rng: self.absent), "Mine has no attribute absent"),
+        (agent(start=borrows), "SHARED is shared by all calls and runs"),
+        (agent(update=pools), "SHARED is shared by all calls and runs"),
+        (agent(choose=counts_globally), "COUNTER is shared by all calls and runs"),
+        (agent(start=tosses), "Mine.start draws random numbers that no seed can fix"),
+        (agent(choose=lambda self, step, rng: np.random.default_rng().integers(4)), "does not repeat itself"),
+        (agent(choose=lambda self, step, rng: self.absent), r"test_adapter.py, line \d+ .* raised AttributeError"),
+        (agent(choose=lambda self, step, rng: None), "Mine returned something that fastrl cannot use"),
+        (agent(choose=lambda self, step, rng: "1"), "Mine returned something that fastrl cannot use"),
+        (agent(choose=lambda self, step, rng: 0.5), "not an arm"),
+        (agent(start=lambda self: None), r"needs a method start\(self, arms\)"),
         (agent(setup=lambda self: None), "Mine.setup would never be called"),
         (agent(estimates=lambda self, arm: 0.0), "Mine.estimates would never be called"),
     ],
 )
-def test_agents_that_cannot_be_compiled_faithfully(mine, message):
+def test_what_neither_way_can_do_is_refused(mine, message):
     with pytest.raises(ModelError, match=message):
-        bandits.simulate(EXACT, mine, 2, 20)
-    assert not SHARED.any()
+        bandits.simulate(COINS, mine, 2, 50)
+    assert not SHARED.any() and COUNTER == 0
 
 
-def test_ties_that_rounding_decides_raise_no_false_alarm():
-    class Sorting(Counting):
-        def choose(self, step, rng):
-            scores = np.exp(np.log(self.wins + 1)) - self.wins + 0 * rng.beta(1, 2) * rng.gamma(2) * rng.normal()
-            return np.argsort(scores)[-1]
-
-    assert bandits.custom.CustomAgent(Sorting(), bandits.Bernoulli(40)).name == "Sorting"
+def test_a_late_fault_is_raised_by_python_with_its_line():
+    mine = agent(choose=lambda self, step, rng: int(self.pulls[step // 40] > 0))
+    with pytest.warns(InterpreterNotice), pytest.raises(ModelError, match=r"test_adapter.py, line \d+.*IndexError"):
+        bandits.simulate(COINS, mine, 2, 200)
 
 
-TALLY = Role(required={"add": "self, amount"}, optional={"report": "self"}, start="self, rows, columns")
+def test_ctrl_c_in_the_interpreter_is_passed_on():
+    def choose(self, step, rng):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bandits.simulate(COINS, agent(choose=choose), 2, 2)
 
 
-class Tally:
-    def __init__(self, weight):
-        self.weight = weight
-
-    def start(self, rows, columns):
-        self.total = float(rows * columns)
-
-    def add(self, amount):
-        self.total += self.weight * amount
-        return self.total
+def test_a_log_holds_only_the_real_runs():
+    log = []
+    with pytest.warns(InterpreterNotice):
+        bandits.simulate(COINS, agent(update=lambda self, arm, reward: log.append(arm)), 2, 3)
+    assert log == [1, 2, 3, 1, 2, 3]
 
 
-def define_tally_state(methods):
-    add = methods["add"]
-    report = methods["report"]
+def test_class_data_and_a_plain_reset_start_afresh_in_each_run():
+    def choose(self, step, rng):
+        self.turns[0] += self.stride
+        return int(self.turns[0])
 
-    class TallyState(NamedTuple):
-        records: np.ndarray
-
-        def add_and_report(self, amount):
-            return add(self.records[0], amount), report(self.records[0])
-
-    return TallyState
+    mine = agent(turns=np.zeros(1), stride=0, choose=choose, reset=lambda self: setattr(self, "stride", 1))
+    assert bandits.simulate(COINS, mine, 5, 3).pulls.tolist() == [[0, 1, 1, 1]] * 5
+    assert type(mine).turns[0] == 0 and not hasattr(mine, "pulls")
 
 
-def test_a_new_role_needs_only_its_methods_and_a_state():
-    original = Tally(2.0)
-    adapter = Adapter(original, TALLY, start_arguments=(2, 3))
-    assert not hasattr(original, "total")
-    assert adapter.compile("add", 1.0) == numba.float64
-    assert adapter.compile("report") is None
-    with adapter.rehearse() as tally:
-        assert tally.call("add", 1.0) == 8
+def test_compiled_code_that_departs_from_python_is_not_used():
+    def start(self, arms):
+        self.rows = [[0.0] * 2] * 2  # one row, twice
 
-    state_class = adapter.bind(define_tally_state)
-    state = state_class(np.full(1, adapter.new_record()))
-    total, report = numba.njit(lambda state: state.add_and_report(5.0))(state)
-    assert total == 16
-    assert math.isnan(report)
-    assert Adapter(Tally(7.0), TALLY, start_arguments=(1, 1)).bind(define_tally_state) is state_class
-    with pytest.raises(ModelError, match=r"start\(self, rows, columns\)"):
-        Adapter(original, TALLY, start_arguments=(2,))
+    def choose(self, step, rng):
+        self.rows[0][0] += 1
+        return int(self.rows[1][0] > 0)
+
+    with pytest.warns(InterpreterNotice, match="self.rows comes to"):
+        result = bandits.simulate(COINS, agent(start=start, choose=choose, update=lambda self, arm, reward: None), 2, 5)
+    assert result.pulls[:, 1].tolist() == [5, 5]
+
+
+@pytest.mark.filterwarnings("ignore::fastrl.InterpreterNotice")
+def test_both_ways_in_another_process():
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        for mine in agents.Exp3(), agent(choose=lambda self, step, rng: agents.GENERATOR.integers(4)):
+            here, there = (bandits.simulate(COINS, mine, 4, 30, executor=given) for given in (None, executor))
+            np.testing.assert_array_equal(here.pulls, there.pulls)
+
+
+def test_arrays_that_runs_leave_behind_are_freed():
+    from numba.core.runtime import _nrt_python, rtsys
+
+    bandits.simulate(COINS, agents.Remembers(), 2, 20)
+    _nrt_python.memsys_enable_stats()
+    before = rtsys.get_allocation_stats()
+    bandits.simulate(COINS, agents.Remembers(), 50, 20)
+    after = rtsys.get_allocation_stats()
+    assert after.alloc - before.alloc == after.free - before.free > 1000
+
+
+def test_an_agent_with_contexts_does_as_the_built_in_one():
+    arms = bandits.Contextual(3, dimensions=2)
+    own, built_in = (
+        bandits.simulate(arms, one, 200, 100, delay=3) for one in (agents.LinearTS(), bandits.LinearThompson())
+    )
+    assert own.compiled and own.regret[-1] == pytest.approx(built_in.regret[-1], abs=4 * built_in.regret_se[-1])

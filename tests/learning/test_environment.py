@@ -5,13 +5,13 @@ import pytest
 
 import fastrl
 from fastrl import ModelError, learning, problems
-from fastrl.learning import environment
+from fastrl.learning import known_model
 from fastrl.learning.endings import ending_states
 from tests.learning.tasks import LINE
 
 
 def test_ending_states_of_a_model_too_large_to_solve(monkeypatch):
-    monkeypatch.setattr(environment, "_MOST_PAIRS", 0)
+    monkeypatch.setattr(known_model, "_MOST_PAIRS", 0)
     fit = learning.td(LINE, episodes=2)
     assert fit.errors is None
     assert fit.lengths.tolist() == [[3, 3]]

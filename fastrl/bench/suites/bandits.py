@@ -86,7 +86,7 @@ def _textbook(agent: str) -> Case:
         data=lambda: Experiment(agent, runs=4000, steps=1000, arms=10),
         ours=simulating(),
         rivals={"NumPy": _NUMPY, "numba loop": _NUMBA},
-        targets={"NumPy": 8 if agent == "thompson" else 15},
+        targets={"NumPy": 20 if agent == "epsilon" else 15},
         suites=QUICK_AND_FULL,
     )
 

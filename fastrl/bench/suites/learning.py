@@ -16,7 +16,7 @@ from fastrl.models.readers.gymnasium import make_environment
 _STEPS = 20_000
 
 
-class _Job(NamedTuple):
+class Job(NamedTuple):
     env: Any
     runs: int
     steps: int
@@ -26,11 +26,14 @@ def _ours(env: Any, runs: int, steps: int) -> Floats:
     """Each run's mean reward, as the baselines return it."""
     model = SparseMDP.from_gymnasium(env, TAXI_DISCOUNT)
     fit = learning.q_learning(model, steps=steps, runs=runs, step_size=TAXI_STEP_SIZE, epsilon=EPSILON)
-    steps_between_checkpoints = np.diff(fit.checkpoints, prepend=0)
-    return fit.rewards @ steps_between_checkpoints / steps
+    return mean_rewards(fit)
 
 
-def _check(job: _Job, rewards: Floats) -> None:
+def mean_rewards(fit: learning.Fit) -> Floats:
+    return np.average(fit.rewards, axis=1, weights=np.diff(fit.checkpoints, prepend=0))
+
+
+def check_taxi(job: Job, rewards: Floats) -> None:
     """Against an independent loop. It breaks ties by position, so the two agree only loosely."""
     expected = numba_taxi(job.env, 20, job.steps).mean()
     require(
@@ -40,19 +43,19 @@ def _check(job: _Job, rewards: Floats) -> None:
 
 
 def _entry(learner: Callable[[Any, int, int], Floats]) -> Entry:
-    return Entry(lambda job: learner(*job), _check, needs="gymnasium")
+    return Entry(lambda job: learner(*job), check_taxi, needs="gymnasium")
 
 
 def _case(runs: int, **fields: Any) -> Case:
     return Case(
         f"learning/Taxi, {runs:,} runs",
-        data=lambda: _Job(make_environment("Taxi-v4"), runs, _STEPS),
+        data=lambda: Job(make_environment("Taxi-v4"), runs, _STEPS),
         ours=_entry(_ours),
         **fields,
     )
 
 
 CASES = [
-    _case(1000, rivals={"numba loop": _entry(numba_taxi)}, targets={"numba loop": 1.5}),
+    _case(1000, rivals={"numba loop": _entry(numba_taxi)}, targets={"numba loop": 2}),
     _case(10, rivals={"Gymnasium loop": _entry(gymnasium_loop)}, suites=FULL_ONLY),
 ]

@@ -48,3 +48,11 @@ def imports(code: CodeType) -> list[str]:
 def ignores_arguments(code: CodeType) -> bool:
     reads_a_variable = any(instruction.opname.startswith("LOAD_FAST") for instruction in _instructions(code))
     return code.co_argcount > 0 and not reads_a_variable
+
+
+def makes_empty_list(code: CodeType) -> bool:
+    return any(step.opname == "BUILD_LIST" and step.arg == 0 for step in _instructions(code))
+
+
+def names_read(code: CodeType) -> list[str]:
+    return globals_read(code) + attributes_read(code) + imports(code)

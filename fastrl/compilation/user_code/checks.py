@@ -12,17 +12,18 @@ from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
-import numpy as np
 from numba import types
 
 from fastrl.compilation import numba_internals
-from fastrl.compilation.user_code.explanations import SHARED, located, refusal
-from fastrl.compilation.user_code.records import RecordClass, class_of
-from fastrl.core.errors import ModelError
+from fastrl.compilation.user_code.attributes import has_room
+from fastrl.compilation.user_code.explanations import SHARED, NotCompilable, located, refusal
+from fastrl.compilation.user_code.records import RELEASE, RecordClass, class_of
 
 STAND_IN = "_is_stand_in"  # marks a tuple that holds only some attributes of an object
 _WITH_DOMAIN = (math.log, math.log2, math.log10, math.log1p, math.sqrt, math.asin, math.acos, math.acosh, math.atanh)
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _CHANGING_METHODS = ("fill", "sort")  # of an array
+_NO_ROOM = "{} began with another type than is stored here; if it will hold fractions, start it with 0.0, not 0"
 _OVERFLOW = "a whole number outgrows 64 bits; compute with floats, as in 2.0 ** n"
 _NEGATIVE_POWER = "compiled, a negative power of a whole number is 0; make it a float, as in 2.0 ** -n"
 
@@ -44,6 +45,10 @@ class _Checks:
         self._code = code
 
     def set_item(self, target: Any, given: Any) -> None:
+        held = self._code.type_of(target)
+        given_type = self._code.type_of(given)
+        if isinstance(held, types.List) and not has_room(held.dtype, given_type) and not has_room(held, given_type):
+            raise self._error(_NO_ROOM.format("this list"))
         self._check_array_change(target, given)
 
     def set_attribute(self, owner: Any, name: str, given: Any) -> bool:
@@ -53,21 +58,28 @@ class _Checks:
         members = class_of(owner_type)
         if members is None:
             return False
-        if name in members.fixed:
-            raise self._error(members.fixed[name])
-        held = owner_type.typeof(name)
-        self._check_fit(held, given, is_attribute=True)
-        if not isinstance(held, types.Array):
-            return False
-        self._replace_array(owner, name, held, given)
+        if name == RELEASE:
+            for slot in members.slots.values():
+                self._code.store_slot(owner, slot.offset, slot.kind, None)
+        elif name in members.setters:
+            self._code.call(members.setters[name], owner, given)
+        elif name not in members.slots:
+            raise self._error(f"{name} changes, but is not always a number, an array or a list of one type")
+        elif has_room(members.slots[name].kind, self._code.type_of(given)):
+            self._code.store_slot(owner, members.slots[name].offset, members.slots[name].kind, given)
+        else:
+            raise self._error(_NO_ROOM.format(name))
         return True
 
     def get_attribute(self, owner: Any, name: str, result_type: Any) -> Any:
         members = class_of(self._code.type_of(owner))
+        if members and name in members.slots:
+            kind, offset, is_fixed = members.slots[name]
+            return self._code.cast(self._code.load_slot(owner, offset, kind, is_fixed), kind, result_type)
         if members and name in members.constants:
             return self._code.constant(result_type, members.constants[name])
-        if members and name in members.properties:
-            return self._code.call(members.properties[name], owner)
+        if members and name in members.getters:
+            return self._code.call(members.getters[name], owner)
         if name in _CHANGING_METHODS:
             self._check_array_change(owner, None)
         return None
@@ -78,6 +90,14 @@ class _Checks:
             self._check_array_change(left, right)
         elif types.none not in operand_types and any(map(_is_stand_in, operand_types)):
             raise self._error("compiled code can only read an object's attributes; compare or combine those")
+        if (
+            operation in _DIVISIONS
+            and self._code.has_records
+            and isinstance(operand_types[1], types.Float | types.Integer)
+        ):
+            is_zero = self._code.is_zero(self._code.load(right, types.float64))
+            if not isinstance(operand_types[0], types.Array):
+                self._raise_if(is_zero, "a number is divided by 0, which NumPy allows and plain Python does not")
         if result_type == types.int64 and all(isinstance(kind, types.Integer) for kind in operand_types):
             self._check_whole_arithmetic(operation, left, right)
 
@@ -90,8 +110,8 @@ class _Checks:
         cause = f"math.{function.__name__} is given a number outside its domain; treat that case apart"
         self._raise_if(is_outside, cause)
 
-    def _error(self, cause: str) -> ModelError:
-        return ModelError(located(*self._code.place, cause))
+    def _error(self, cause: str) -> NotCompilable:
+        return NotCompilable(located(*self._code.place, cause))
 
     def _raise_if(self, condition: Any, cause: str) -> None:
         self._code.raise_if(condition, self._error(cause))
@@ -117,10 +137,8 @@ class _Checks:
         members, name = self._attribute_behind(target)
         if members and name in members.aliased:
             raise self._error(members.aliased[name])
-        if members and name in members.fixed:
-            raise self._error(members.fixed[name])
         if given is not None:
-            self._check_fit(held, given, is_attribute=members is not None or isinstance(held, types.NestedArray))
+            self._check_fit(held.dtype, given)
 
     def _attribute_behind(self, variable: Any) -> tuple[RecordClass | None, str]:
         """The class and the name of the attribute of `self` that a variable is, or is a view of."""
@@ -135,41 +153,22 @@ class _Checks:
             return None, ""
         return self._attribute_behind(origin.owner)
 
-    def _check_fit(self, held: Any, given: Any, is_attribute: bool) -> None:
-        """That storing the variable `given` where the type `held` is kept loses nothing."""
-        given_type = self._code.type_of(given)
-        room = _element_type(held)
-        if not isinstance(room, types.Integer | types.Boolean):
-            return
-        if is_attribute and isinstance(_element_type(given_type), types.Float):
-            raise self._error(
-                "a fraction is stored in an attribute that began as whole numbers; start it as 0.0, not 0"
-            )
-        is_narrow = isinstance(room, types.Integer) and room.bitwidth < 64
-        if isinstance(given_type, types.Integer) and (is_narrow or held == types.boolean):
+    def _check_fit(self, room: Any, given: Any) -> None:
+        """NumPy raises or warns where a narrow array has no room for a whole number."""
+        if (
+            isinstance(self._code.type_of(given), types.Integer)
+            and isinstance(room, types.Integer)
+            and room.bitwidth < 64
+        ):
             number = self._code.load(given, types.int64)
             stored = self._code.cast(number, types.int64, room)
             read_back = self._code.cast(stored, room, types.int64)
             cause = f"the number does not fit in {room}; start with plain whole numbers, or int64"
             self._raise_if(self._code.differ(number, read_back), cause)
 
-    def _replace_array(self, owner: Any, name: str, held: Any, given: Any) -> None:
-        """numba would copy the bytes, whatever the new array's shape, order or type."""
-        given_type = self._code.type_of(given)
-        cause = f"{name} must stay an array of shape {held.shape}"
-        if not isinstance(given_type, types.Array) or given_type.ndim != held.ndim:
-            raise self._error(cause)
-        arrays = [self._code.load_field(owner, name), self._code.load(given)]
-        self._raise_if(self._code.test(_copy_unless_misfit, [held, given_type], arrays), cause)
-
 
 def _is_stand_in(kind: Any) -> bool:
     return hasattr(getattr(kind, "instance_class", None), STAND_IN)
-
-
-def _element_type(kind: Any) -> Any:
-    """That of an array's entries, or a number's own."""
-    return getattr(kind, "dtype", kind)
 
 
 # These are compiled into the user's code.
@@ -189,12 +188,3 @@ def _power_overflows(base: int, exponent: int) -> bool:
 
 def _left_the_reals(argument: float, result: float) -> bool:
     return math.isfinite(argument) and not math.isfinite(result)
-
-
-def _copy_unless_misfit(attribute: Any, given: Any) -> bool:
-    if attribute.shape != given.shape:
-        return True
-    entries = given.copy()  # it may be a view of the attribute itself
-    for index in np.ndindex(entries.shape):
-        attribute[index] = entries[index]
-    return False

@@ -14,9 +14,9 @@ import numpy as np
 from numba.extending import overload, typeof_impl
 
 from fastrl.compilation import numba_internals
-from fastrl.compilation.user_code import callables
+from fastrl.compilation.user_code import callables, idioms
 from fastrl.compilation.user_code.checks import STAND_IN, checking_pipeline
-from fastrl.compilation.user_code.explanations import refusal, users_files
+from fastrl.compilation.user_code.explanations import is_ours, refusal, users_files
 from fastrl.compilation.user_code.lookups import Lookup
 from fastrl.compilation.user_code.snapshot import Function, Library, Object, Rebuilder, Refused, Snapshot, TupleClass
 
@@ -42,7 +42,8 @@ class Compiler(Rebuilder):
         self._checked = checked
 
     def function(self, function: FunctionType, node: Function) -> Any:
-        if node.code.co_filename != callables.SOURCE:
+        idioms.teach_numba()
+        if not is_ours(node.code.co_filename):
             users_files.add(node.code.co_filename)
         _allow_keywords_by_position(function)
         dispatcher = numba.njit(function, **self._options(node))

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import linecache
 import re
+import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 
 from numba import NumbaError, TypingError, UnsupportedBytecodeError
 
+from fastrl.compilation.user_code.callables import SOURCE
 from fastrl.core.errors import ModelError
 
 SHARED = "is shared by all calls and runs, so it cannot be changed; work on a copy"
 users_files: set[str] = set()  # of all the code compiled so far
 
+_PACKAGE = Path(__file__).parents[2]
+_LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 _OUR_PREFIX = "fastrl refuses: "
 _COLOUR_CODE = r"\x1b\[[\d;]*m"
 _BOILERPLATE = (  # how the lines of numba's messages that name no cause begin
@@ -21,16 +27,15 @@ _BOILERPLATE = (  # how the lines of numba's messages that name no cause begin
     r"|TypingError: Failed|Intrinsic in"
 )
 _USERS_WORDS = {  # for the names of our numba types
-    r"Stream\(Generators.*": "rng",
+    r"Record\(state\[.*?;True\)": "rng",
     r"\bdict\d+": "dict",
     r"Record\(.*?;(True|False)\)": "self",
 }
 _LONGEST_CAUSE = 200  # characters
-_ADVICE = {  # by what the user's line holds
-    r"rng\.": "rng has only random(), integers(n), normal(), gamma(shape) and beta(a, b), each for one number",
-    r"\[.*\bfor\b.*\]": "in place of a list, fill an array in a loop",
-    r"float\(.*[<>=]": "for a comparison, write 1.0 if ... else 0.0",
-}
+
+
+class NotCompilable(ModelError):
+    """Compiled, the code would not mean what it means in Python."""
 
 
 def refusal(cause: str) -> Exception:
@@ -44,10 +49,22 @@ def explained(what: str) -> Iterator[None]:
     try:
         yield
     except (NumbaError, UnsupportedBytecodeError) as error:
-        report = re.sub(_COLOUR_CODE, "", str(error))
-        raise ModelError(f"{what} cannot be compiled: {_summary(report)}") from None
+        raise NotCompilable(f"{what} cannot be compiled: {summary(error)}") from None
     except (LookupError, ZeroDivisionError) as error:
         raise ModelError(f"{what} raised {error!r}") from error
+
+
+@functools.cache
+def is_ours(file: str) -> bool:
+    """Whether it is a file of fastrl, or a line that fastrl wrote. No message should point to those."""
+    return file == SOURCE or Path(file).is_relative_to(_PACKAGE)
+
+
+@functools.cache
+def is_installed(file: str) -> bool:
+    """Whether it is a file of Python itself, or of an installed package."""
+    is_built_in = file in ("built-in", "frozen") or file.startswith("<frozen")
+    return is_built_in or any(map(Path(file).is_relative_to, _LIBRARIES))
 
 
 def located(file: str, line: int, cause: str) -> str:
@@ -56,17 +73,12 @@ def located(file: str, line: int, cause: str) -> str:
     return f"{file}, line {line}{quoted}: {cause}"
 
 
-def _summary(report: str) -> str:
-    """The user's line, the cause and any advice, from numba's report."""
+def summary(error: Exception) -> str:
+    """The user's line and the cause, from numba's report."""
+    report = re.sub(_COLOUR_CODE, "", str(error)) or repr(error)
     cause = _cause(report)
     place = _users_place(report)
-    if place is None:
-        return cause
-    advice = []
-    if _OUR_PREFIX not in report:  # our own refusals carry their advice
-        source = linecache.getline(*place)
-        advice = [hint for pattern, hint in _ADVICE.items() if re.search(pattern, source)]
-    return located(*place, "; ".join([cause, *advice]))
+    return located(*place, cause) if place else cause
 
 
 def _cause(report: str) -> str:

@@ -5,16 +5,31 @@ from __future__ import annotations
 import difflib
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
-from fastrl.compilation.user_code import bytecode
+from fastrl.compilation.user_code import bytecode, callables
 from fastrl.core.errors import ModelError
 
 # What fastrl's other kinds of class, and other libraries, call their hooks.
 HOOK_NAMES = {"start", "reset", "advance", "update", "step", "setup", "init", "initialize", "initialise", "restart"}
 _MISSPELT = 0.8  # the least likeness, by difflib, of a name to the hook that it was meant for
+
+
+class Hook(NamedTuple):
+    """A method that fastrl calls.
+
+    Attributes:
+        parameters: As typed, after `self`.
+        extra: One more, which is passed only to a method that has a parameter of this name, in any place.
+        passing: Source code for what is passed as that.
+    """
+
+    parameters: str
+    is_required: bool = False
+    extra: str = ""
+    passing: str = "{}"
 
 
 def functions_of(kind: type) -> dict[str, FunctionType]:
@@ -41,33 +56,31 @@ def is_called_within(kind: type, name: str) -> bool:
     )
 
 
-def find_hooks(
-    instance: Any, required: Mapping[str, str], optional: Mapping[str, str], elsewhere: Sequence[str] = ()
-) -> dict[str, FunctionType]:
-    """The methods to compile, by name.
-
-    Args:
-        required, optional: The parameters of each hook, as typed.
-        elsewhere: Methods that the caller sees to itself, even if they are among the optional ones.
-    """
-    if inspect.isclass(instance):
-        raise ModelError(f"pass an instance, {instance.__name__}(), and not the class")
-    kind = type(instance)
-    functions = functions_of(kind)
-    wanted = {name: parameters for name, parameters in {**required, **optional}.items() if name not in elsewhere}
-    hooks = {}
-    for name, parameters in wanted.items():
-        if callable(getattr(instance, "__dict__", {}).get(name)):
-            raise ModelError(f"{name} is set on this {kind.__name__} alone; define it as a method of the class")
-        if name in functions and _takes(functions[name], len(parameters.split(","))):
-            hooks[name] = functions[name]
-        elif name in required or callable(getattr(kind, name, None)):
-            raise ModelError(f"{kind.__name__} needs a method {name}({parameters})")
-    _refuse_lookalikes(kind, called=[*wanted, *elsewhere])
-    return hooks
+def caller_of(instance: Any, name: str, hook: Hook) -> FunctionType | None:
+    """A function of the instance, the hook's parameters and its extra one. None if an optional hook is left out."""
+    method = getattr(instance, name, None)
+    if not callable(method) and not hook.is_required:
+        return None
+    arguments = hook.parameters.replace(",", " ").split()
+    declared = ", ".join(["self", *arguments, *hook.extra.split()])
+    try:
+        signature = inspect.signature(method)  # type: ignore[arg-type]
+        keywords = {}
+        if hook.extra in signature.parameters:
+            place = list(signature.parameters).index(hook.extra)
+            if place < len(arguments):
+                arguments.insert(place, hook.passing.format(hook.extra))
+            else:
+                keywords[hook.extra] = hook.passing.format(hook.extra)
+        signature.bind(*arguments, **keywords)
+    except TypeError:
+        typed = ", ".join(filter(None, ["self", hook.parameters]))
+        raise ModelError(f"{type(instance).__name__} needs a method {name}({typed})") from None
+    passed = ", ".join([*arguments, *(f"{keyword}={value}" for keyword, value in keywords.items())])
+    return callables.written(f"def call({declared}): return self.{name}({passed})")
 
 
-def _refuse_lookalikes(kind: type, called: list[str]) -> None:
+def refuse_lookalikes(kind: type, called: Collection[str]) -> None:
     """Raise for a public method that is named like a hook, but that nothing would call."""
     functions = functions_of(kind)
     left_out = [name for name in called if name not in functions]
@@ -80,11 +93,3 @@ def _refuse_lookalikes(kind: type, called: list[str]) -> None:
                 f"{kind.__name__}.{name} would never be called: fastrl calls only {', '.join(called)}. "
                 "Move its work into one of those, or call it from one"
             )
-
-
-def _takes(function: FunctionType, count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    return True

@@ -1,4 +1,4 @@
-"""How compiled code sees `self`: as a NumPy record of the attributes that can change.
+"""How compiled code sees `self`: as a NumPy record, whose slots hold the attributes that can change.
 
 One more field, the marker, holds nothing. Its name is part of the record's type, and leads to the
 rest of the class.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numba
@@ -15,16 +16,26 @@ import numba
 from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code.explanations import refusal
 
+RELEASE = "_release"  # assigning to it frees what the slots hold
 
-class RecordClass(NamedTuple):
-    """The compiled members of a user's class."""
+
+class Slot(NamedTuple):
+    kind: Any  # the numba type
+    offset: int  # in bytes, within the record
+    is_fixed: bool  # it is never assigned to within a run, so references to it need no counting
+
+
+@dataclass
+class RecordClass:
+    """The compiled members of a user's class. Methods and properties are dispatchers."""
 
     name: str
-    methods: dict[str, Any]  # dispatchers
-    properties: dict[str, Any]  # dispatchers
-    constants: dict[str, Any]
-    aliased: dict[str, str]  # the arrays that may be replaced but not written to, and why
-    fixed: dict[str, str]  # the attributes that may not change at all, and why
+    methods: dict[str, Any]
+    getters: dict[str, Any] = field(default_factory=dict)
+    setters: dict[str, Any] = field(default_factory=dict)
+    constants: dict[str, Any] = field(default_factory=dict)
+    slots: dict[str, Slot] = field(default_factory=dict)
+    aliased: dict[str, str] = field(default_factory=dict)  # the arrays that may not be written to, and why
 
 
 classes: dict[str, RecordClass] = {}  # by marker
@@ -40,11 +51,11 @@ def register(marker: str, members: RecordClass) -> None:
 
 
 def class_of(kind: Any) -> RecordClass | None:
-    """The class behind a numba type, if it is the type of a user's instance."""
+    """The class behind a numba type, if it is the type of a user's instance or of its generator."""
     if isinstance(kind, numba.types.Record):
-        for field in kind.fields:
-            if field in classes:
-                return classes[field]
+        for name in kind.fields:
+            if name in classes:
+                return classes[name]
     return None
 
 
@@ -54,12 +65,19 @@ def _method_of(name: str, kind: Any) -> Any:
 
 
 def _attribute_type(kind: Any, name: str, type_of_constant: Callable[[Any], Any]) -> Any:
-    """The type of a property or a constant. `checks` writes the code that reads them."""
+    """The type of a slot, a property or a constant. `checks` writes the code that reads them."""
     members = class_of(kind)
     if members is None or name in kind.fields or name in members.methods:
         return None
-    if name in members.properties:
-        return numba_internals.result_type(members.properties[name], (kind,))
+    if name in members.slots:
+        return members.slots[name].kind
+    if name in members.getters:
+        return numba_internals.result_type(members.getters[name], (kind,))
     if name in members.constants:
-        return type_of_constant(members.constants[name])
-    raise refusal(f"{members.name} has no attribute {name}; set it in __init__")
+        try:
+            return type_of_constant(members.constants[name])
+        except ValueError:
+            raise refusal(f"{members.name}.{name} holds more than numbers, text and arrays") from None
+    if name == RELEASE:
+        return numba.types.boolean
+    raise refusal(f"compiled code has no {members.name}.{name}")

@@ -1,4 +1,4 @@
-"""Recognising randomness that does not come from the `rng` that fastrl passes in."""
+"""Recognising and seeding randomness that does not come from the `rng` that fastrl passes in."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 ADVICE = "draw only from the rng passed in, or in a FunctionMDP list each outcome as an event"
+GLOBAL_GENERATORS = [vars(module)["random"].__self__ for module in (random, np.random)]
 _MODULES = ("numpy.random.", "random.", "_random.", "secrets.")
 
 
-def _is_generator(value: Any) -> bool:
+def is_generator(value: Any) -> bool:
     kinds = np.random.Generator | np.random.RandomState | np.random.BitGenerator | random.Random
     return isinstance(value, kinds) and not isinstance(value, random.SystemRandom)
 
@@ -41,4 +42,31 @@ def global_states() -> bytes:
 
 def states_among(values: Iterable[Any]) -> bytes:
     """The states of those of `values` that are generators."""
-    return pickle.dumps(list(filter(_is_generator, values)))
+    return pickle.dumps(list(filter(is_generator, values)))
+
+
+def state_of(generator: Any) -> Any:
+    if hasattr(generator, "getstate"):
+        return generator.getstate()
+    if hasattr(generator, "get_state"):
+        return generator.get_state(legacy=False)
+    return getattr(generator, "bit_generator", generator).state
+
+
+def put_back(generator: Any, state: Any) -> None:
+    if hasattr(generator, "setstate"):
+        generator.setstate(state)
+    elif hasattr(generator, "set_state"):
+        generator.set_state(state)
+    else:
+        getattr(generator, "bit_generator", generator).state = state
+
+
+def reseed(generator: Any, seed: tuple[int, int]) -> None:
+    if hasattr(generator, "getstate"):
+        generator.seed(str(seed))
+    elif hasattr(generator, "get_state"):
+        generator.seed([*divmod(seed[0] % 2**64, 2**32), seed[1]])
+    else:
+        bits = getattr(generator, "bit_generator", generator)
+        bits.state = type(bits)(seed).state

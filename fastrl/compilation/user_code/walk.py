@@ -11,6 +11,7 @@ import ctypes
 import enum
 import inspect
 import sys
+import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable
 from types import FunctionType, MappingProxyType, ModuleType
@@ -21,6 +22,7 @@ import numpy as np
 
 from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code import bytecode, callables, unseeded
+from fastrl.compilation.user_code.explanations import is_installed, is_ours
 from fastrl.compilation.user_code.snapshot import EnumClass, Function, Library, Object, Refused, Snapshot, TupleClass
 
 _SCALARS = {type(None), bool, int, float, complex, str, bytes, range, slice, type(...)}
@@ -30,6 +32,7 @@ _OPAQUE = _NUMERICAL | {"pandas", "matplotlib"} | (sys.stdlib_module_names - {"t
 _UNREAD = _OPAQUE - sys.stdlib_module_names  # nor is the Python code of their functions
 _OPERATORS = ("__len__", "__getitem__", "__iter__", "__contains__", "__bool__", "__add__", "__mul__")
 _DEEPEST = 12  # data within data; a list may hold itself, and a property may make new objects without end
+_MOST_LIBRARY_FUNCTIONS = 100  # each names attributes that lead to more, and soon to all that is imported
 _C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
 _MISSING = object()
 
@@ -53,15 +56,16 @@ class Walk:
     Throughout, `path` is how the code reaches a value, for messages, and `depth` is how deep it lies in data.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rewrite: Callable[[FunctionType], FunctionType] = lambda function: function) -> None:
+        self._rewrite = rewrite
         self.assigned: set[str] = set()  # the attributes that the code assigns to
         self.arrays: dict[str, Any] = {}  # the live arrays that were copied, by path
-        self.meets_randomness = False
         self._named: set[str] = set()  # the attributes that the code reads or assigns to
         self._followers: list[_Follower] = []
         self._nodes: dict[Hashable, Any] = {}  # by the id of the live value, so that each is copied once
         self._live_values: list[Any] = []  # held, so that no id is used again
         self._runs_in_python = True
+        self._library_functions = 0
 
     def follow(self, take_attribute: Callable[[str], None]) -> None:
         """Have `take_attribute` called once for each attribute that the code names."""
@@ -94,14 +98,15 @@ class Walk:
         getter = held.fget if isinstance(held, property) else None
         within_reach = []
         if isinstance(getter, FunctionType):
-            within_reach = [*getattr(owner, "__dict__", {}).values(), *_references(getter).values()]
+            within_reach = [*getattr(owner, "__dict__", {}).values(), *references_of(getter).values()]
 
         def generator_states() -> bytes:
             return unseeded.global_states() + unseeded.states_among(within_reach) if getter else b""
 
         before = generator_states()
         try:
-            value = getattr(owner, name, _MISSING)
+            with warnings.catch_warnings(action="ignore"):  # it may be a name that the code never uses on this owner
+                value = getattr(owner, name, _MISSING)
         except Exception as error:
             return Refused(f"reading {path} raised {error!r}")
         if generator_states() != before:
@@ -126,6 +131,8 @@ class Walk:
             return self._keyed(value, path, depth)
         if isinstance(value, enum.Enum):
             return self._member(value, path, depth)
+        if value is sys:
+            return self._unknown(value, path)
         if isinstance(value, ModuleType):
             return self._object(value, Object(value.__name__), path=value.__name__, depth=0)
         if isinstance(value, type):
@@ -239,13 +246,18 @@ class Walk:
 
     def _function(self, value: Any, function: FunctionType, path: str) -> Any:
         """`value` is `function` itself, or wraps it."""
+        file = function.__code__.co_filename
+        is_from_library = is_installed(file) and not is_ours(file)
+        self._library_functions += is_from_library
+        if is_from_library and self._library_functions > _MOST_LIBRARY_FUNCTIONS:
+            return Refused(f"{path} leads deep into a library, which cannot be compiled")
+        function = self._rewrite(function)
         code = function.__code__
         if shared := bytecode.outer_variables_assigned(code):
             return Refused(f"{code.co_name} assigns to {shared[0]}, which all calls and runs would share")
         if code.co_flags & inspect.CO_VARKEYWORDS:
             return Refused(f"{path} takes **keywords, which cannot be compiled")
         if modules := bytecode.imports(code):
-            self.meets_randomness = True  # it may, unseen
             return Refused(f"{code.co_name} imports {modules[0]}, which cannot be compiled; import outside it")
         node = Function(code, callables.is_vectorized(value), numba_internals.divides_as_numpy(value))
         self._remember(value, node)  # before what it refers to, which may lead back to it
@@ -260,7 +272,7 @@ class Walk:
         parameters = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
         node.defaults = tuple(map(take, parameters, defaults))
         node.keyword_defaults = {name: take(name, item) for name, item in (function.__kwdefaults__ or {}).items()}
-        references = {name: take(name, item) for name, item in _references(function).items()}
+        references = {name: take(name, item) for name, item in references_of(function).items()}
         node.closure = [references.pop(name, Refused(f"{name} has no value yet")) for name in code.co_freevars]
         node.globals = references
         return node
@@ -271,7 +283,6 @@ class Walk:
         return Library(value)
 
     def _random(self, cause: str) -> Refused:
-        self.meets_randomness = True
         return Refused(f"{cause}; {unseeded.ADVICE}")
 
     def _unknown(self, value: Any, path: str) -> Refused:
@@ -286,7 +297,7 @@ class Walk:
         )
 
 
-def _references(function: FunctionType) -> dict[str, Any]:
+def references_of(function: FunctionType) -> dict[str, Any]:
     """The global and enclosed variables that a function reads."""
     code = function.__code__
     found = {name: function.__globals__[name] for name in bytecode.globals_read(code) if name in function.__globals__}

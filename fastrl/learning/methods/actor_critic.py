@@ -63,7 +63,7 @@ def actor_critic(
     The factor γ^t starts again from 1 when it falls below 0.1.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. By default 0.05 over the root mean square of recent
             errors, so that the unit of the rewards does not matter.
         critic_step_size: β, as a number or a schedule.

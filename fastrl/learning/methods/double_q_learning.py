@@ -69,7 +69,7 @@ def double_q_learning(
     At each step a coin decides which of two tables is Q1. It acts on, and returns, their mean.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. None gives sample averages.
         epsilon: ε, the probability of a random action, as a number or a schedule.
 

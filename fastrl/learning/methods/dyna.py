@@ -149,7 +149,7 @@ def dyna_q(
         Q(s, a) += α [r(s, a) + γ Σ_s' p(s' | s, a) max_b Q(s', b) - Q(s, a)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         planning_steps: How many remembered pairs are drawn, uniformly. With 0 it is Q-learning.
         last_outcome: Remember only each pair's last outcome, as the book does. That follows a maze
             that changes, and is wrong wherever moves or rewards are random.
@@ -184,7 +184,7 @@ def dyna_q_plus(
     Its values include that reward.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         planning_steps: How many pairs are drawn after each step, uniformly from the visited states'.
         bonus: κ. By default 0.001, times the largest |reward| seen if that is below 1.
         last_outcome: Remember only each pair's last outcome, as for `dyna_q`.

@@ -8,7 +8,7 @@ from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats
 from fastrl.experiments.random import Stream
-from fastrl.experiments.schedules import Schedule
+from fastrl.experiments.schedules import Schedule, as_rate
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (
     encode_step,
@@ -59,7 +59,7 @@ def expected_sarsa(
         Q(S, A) += α [R + γ Σ_a π(a | S') Q(S', a) - Q(S, A)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. None gives sample averages.
         epsilon: ε, the probability of a random action, as a number or a schedule.
 
@@ -70,4 +70,4 @@ def expected_sarsa(
     """
     builder = Builder(read_experiment(env, options))
     learner = ExpectedSarsa(builder.action_values(step_size), builder.epsilon_greedy(epsilon), builder.discount)
-    return train("expected_sarsa", builder, learner, ACTION_VALUES)
+    return train("expected_sarsa", builder, learner, ACTION_VALUES, exploring=as_rate(epsilon, "epsilon"))

@@ -96,8 +96,8 @@ def new_planning_tables(builder: Builder, step_size: Schedule | None) -> tuple[E
     """The action values, and by state the best of them."""
     builder.experiment.require_table("planning with a learned model")
     q = builder.action_values(step_size)
-    best = builder.starting_weights(by_action=True).max(axis=1)
-    return q, builder.layout.floats(len(best), fill=best)
+    best = builder.starting_weights(by_action=True).max(axis=-1)
+    return q, builder.layout.floats(builder.n_features, fill=best)
 
 
 def new_model(builder: Builder, last_outcome: bool) -> LearnedModel:

@@ -71,14 +71,14 @@ def lstd(
     behavior: Any = None,
     **options: Unpack[LearnerOptions],
 ) -> Fit:
-    """Solve for the fixed point of TD(0) once, at the end. So it has no errors along the way.
+    """Solve for the fixed point of TD(0) once, at the end. So its only error is the last.
 
         A = Σ ρ x (x - γ x')ᵀ,    b = Σ ρ R x,    (A + regularization × I) w = b
 
     x and x' are the features before and after a step, and ρ is its importance ratio.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         policy: As for `evaluate_policy`. By default uniform.
         regularization: It applies to features scaled to at most 1, so their units do not matter.
         behavior: Follow this policy instead, and learn off-policy.
@@ -105,7 +105,14 @@ def lstd(
         measures_errors=False,
         is_bounded=False,
     )
-    return dataclasses.replace(fit, tables=[_solve(fit.tables[0], builder.features, regularization)])
+    fit = dataclasses.replace(fit, tables=[_solve(fit.tables[0], builder.features, regularization)])
+    exact = builder.environment.exact_values(target)
+    counts = ~np.isnan(exact)
+    if not counts.any():
+        return fit
+    errors = np.full(fit.rewards.shape, np.nan)
+    errors[:, -1] = np.sqrt(np.mean((builder.environment.sign * fit.values - exact)[:, counts] ** 2, axis=1))
+    return dataclasses.replace(fit, errors=errors)
 
 
 def _solve(sums: Floats, features: Features | None, regularization: float) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Unpack
 
 from fastrl.core.errors import ModelError
-from fastrl.experiments.schedules import Schedule
+from fastrl.experiments.schedules import Schedule, as_rate
 from fastrl.learning.builder import Builder
 from fastrl.learning.environment import Environment
 from fastrl.learning.episodes import PATIENCE, horizon
@@ -41,7 +41,7 @@ def mc_control(
         Q(S_t, A_t) += α [G_t - Q(S_t, A_t)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         epsilon: ε, as a number or a schedule. By default 0.1, or 0 with `exploring_starts`.
         exploring_starts: Begin each episode with a random state and action. Only starts explore, so
             episodes have a time limit by default: 1,000 steps, or fewer where none can end.
@@ -85,7 +85,16 @@ def mc_control(
         sampling=read_sampling(sampling, off_policy),
         exploring_starts=bool(exploring_starts),
     )
-    return train("mc_control", builder, learner, ACTION_VALUES, is_bounded=not off_policy, waits_for_returns=True)
+    exploring = None if off_policy else as_rate(epsilon, "epsilon")
+    return train(
+        "mc_control",
+        builder,
+        learner,
+        ACTION_VALUES,
+        exploring=exploring,
+        is_bounded=not off_policy,
+        waits_for_returns=True,
+    )
 
 
 def _steps_between_starts(environment: Environment) -> int:

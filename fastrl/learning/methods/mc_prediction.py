@@ -35,7 +35,7 @@ def mc_prediction(
     averages W G, and weighted sampling gives Σ W G / Σ W.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         policy: As for `evaluate_policy`. By default uniform.
         first_visit: Whether only a state's first visit in an episode counts. By default True for a
             table. Features always use every visit.

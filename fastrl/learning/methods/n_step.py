@@ -9,7 +9,7 @@ import numpy as np
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, whole_number
 from fastrl.experiments.random import Stream
-from fastrl.experiments.schedules import Schedule
+from fastrl.experiments.schedules import Schedule, as_rate
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (
     column_of,
@@ -92,7 +92,7 @@ def n_step_td(
         V(S_t) += α [G - V(S_t)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         policy: As for `evaluate_policy`. By default uniform.
         n: The number of rewards in each target.
         step_size: α, as a number or a schedule. None gives sample averages.
@@ -127,7 +127,7 @@ def n_step_sarsa(
         Q(S_t, A_t) += α [G - Q(S_t, A_t)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         n: The number of rewards in each target.
         step_size: α, as a number or a schedule. None gives sample averages.
         epsilon: ε, the probability of a random action, as a number or a schedule.
@@ -142,4 +142,4 @@ def n_step_sarsa(
     n_slots = _n_slots(builder, n)
     q = builder.action_values(step_size, n_slots)
     learner = _new_learner(builder, q, builder.epsilon_greedy(epsilon), n_slots)
-    return train("n_step_sarsa", builder, learner, ACTION_VALUES, effort=n)
+    return train("n_step_sarsa", builder, learner, ACTION_VALUES, exploring=as_rate(epsilon, "epsilon"), effort=n)

@@ -116,7 +116,7 @@ def prioritized_sweeping(
     An update changes the errors of the pairs that lead to its state, so the work moves backwards.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         planning_steps: The most pairs to update after each step.
         threshold: A pair is queued only if |δ| is above it.
         last_outcome: Remember only each pair's last outcome, as for `dyna_q`.

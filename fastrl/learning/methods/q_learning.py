@@ -58,7 +58,7 @@ def q_learning(
         Q(S, A) += α [R + γ max_a Q(S', a) - Q(S, A)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. None gives sample averages.
         epsilon: ε, the probability of a random action, as a number or a schedule.
 

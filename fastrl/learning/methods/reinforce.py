@@ -74,7 +74,7 @@ def reinforce(
     The factor γ^t starts again from 1 when it falls below 0.1.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. By default 0.02 over the root mean square of recent
             advantages, so that the unit of the rewards does not matter.
         baseline: Whether to subtract V(S_t) in the first line.

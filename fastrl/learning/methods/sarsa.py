@@ -8,7 +8,7 @@ from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats
 from fastrl.experiments.random import Stream
-from fastrl.experiments.schedules import Schedule
+from fastrl.experiments.schedules import Schedule, as_rate
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (
     encode_step,
@@ -60,7 +60,7 @@ def sarsa(
         Q(S, A) += α [R + γ Q(S', A') - Q(S, A)]
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         step_size: α, as a number or a schedule. None gives sample averages.
         epsilon: ε, the probability of a random action, as a number or a schedule.
 
@@ -71,4 +71,4 @@ def sarsa(
     """
     builder = Builder(read_experiment(env, options))
     learner = Sarsa(builder.action_values(step_size), builder.epsilon_greedy(epsilon), builder.discount)
-    return train("sarsa", builder, learner, ACTION_VALUES)
+    return train("sarsa", builder, learner, ACTION_VALUES, exploring=as_rate(epsilon, "epsilon"))

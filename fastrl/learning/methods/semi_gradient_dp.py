@@ -8,7 +8,7 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.errors import ConvergenceError, ModelError
-from fastrl.learning.environment import read_environment
+from fastrl.learning.experiment import read_environment
 from fastrl.learning.features import feature_matrix
 from fastrl.learning.initial import initial_weights
 from fastrl.models.model import Model

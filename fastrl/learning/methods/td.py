@@ -70,7 +70,7 @@ def td(
     ρ is the action's probability under `policy` over that under `behavior`, or else 1.
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         policy: As for `evaluate_policy`. By default uniform.
         step_size: α, as a number or a schedule. None gives sample averages.
         behavior: Follow this policy instead, and learn off-policy. In a table, a state's constant

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Unpack
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, real_number
 from fastrl.experiments.random import Stream
-from fastrl.experiments.schedules import Schedule
+from fastrl.experiments.schedules import Schedule, as_rate
 from fastrl.learning.builder import Builder
 from fastrl.learning.estimates import (
     UNUSED,
@@ -147,7 +147,7 @@ def td_lambda(
         w += α [R + γ V(S') - V(S)] z
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         policy: As for `evaluate_policy`. By default uniform.
         trace_decay: λ, from 0 for TD(0) to 1.
         replacing: Whether a visit sets its features' traces, or adds to them.
@@ -180,7 +180,7 @@ def sarsa_lambda(
         w += α [R + γ Q(S', A') - Q(S, A)] z
 
     Args:
-        env: A model, a Gymnasium environment that lists its transitions, or a simulator.
+        env: A model, a Gymnasium environment or a simulator.
         trace_decay: λ, from 0 for Sarsa to 1.
         replacing: Whether a visit sets its features' traces, or adds to them. Traces that
             accumulate can diverge on revisits.
@@ -195,4 +195,6 @@ def sarsa_lambda(
     builder = Builder(read_experiment(env, options))
     q = builder.action_values(step_size)
     learner = _new_learner(builder, q, builder.epsilon_greedy(epsilon), trace_decay, replacing)
-    return train("sarsa_lambda", builder, learner, ACTION_VALUES, effort=_TYPICAL_TRACES)
+    return train(
+        "sarsa_lambda", builder, learner, ACTION_VALUES, exploring=as_rate(epsilon, "epsilon"), effort=_TYPICAL_TRACES
+    )

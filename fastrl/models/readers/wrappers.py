@@ -40,9 +40,7 @@ class Unwrapped(NamedTuple):
 
 def unwrap(env: Any) -> Unwrapped:
     """Find the outermost `P`, and refuse whatever would make the environment act otherwise."""
-    layers = [env]
-    while _wraps_another(layers[-1]):
-        layers.append(layers[-1].env)
+    layers = layers_of(env)
     *wrappers, core = layers
     if hasattr(core, "P"):
         _require_step_follows_p(core)
@@ -58,9 +56,27 @@ def unwrap(env: Any) -> Unwrapped:
         fault = f"{type(core).__name__} does not list its transitions in P"
         raise ModelError(f"{fault}, as the toy-text environments do")
 
-    limits = [own_attribute(wrapper, "_max_episode_steps") for wrapper in wrappers]
-    time_limit = min((limit for limit in limits if limit is not None), default=None)
-    return Unwrapped(P, layers, time_limit)
+    return Unwrapped(P, layers, time_limit_of(layers))
+
+
+def is_described_by_p(env: Any) -> bool:
+    try:
+        unwrap(env)
+    except ModelError:
+        return False
+    return True
+
+
+def layers_of(env: Any) -> list[Any]:
+    layers = [env]
+    while _wraps_another(layers[-1]):
+        layers.append(layers[-1].env)
+    return layers
+
+
+def time_limit_of(layers: list[Any]) -> int | None:
+    limits = [own_attribute(wrapper, "_max_episode_steps") for wrapper in layers[:-1]]
+    return min((limit for limit in limits if limit is not None), default=None)
 
 
 def own_attribute(layer: object, name: str) -> Any:

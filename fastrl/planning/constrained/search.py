@@ -111,7 +111,7 @@ class _Search:
 
         self._corners: list[Corner] = []
         self._upper = math.inf
-        self._prices = np.zeros(len(limits.amounts))  # that gave `_upper`
+        self._prices: Floats = np.zeros(len(limits.amounts))  # that gave `_upper`
         self._doubts: Floats = np.zeros(len(limits.amounts))  # how far a proved cost has exceeded a mixture's
         initial = budget.settings.initial
         self._latest: Any = initial.values if isinstance(initial, ConstrainedSolution) else initial

@@ -123,7 +123,10 @@ def test_a_function_that_has_changed_is_noticed():
         ({"model": lambda time: None, "horizon": 2}, "period 0 is a NoneType"),
         ({"model": problems.forest(), "horizon": 2, "discount": [1, -1]}, "discount must be"),
         ({"model": problems.forest(), "horizon": 2, "discount": [1, 1, 1]}, "one for each of 2 periods"),
-        ({"model": problems.forest(), "horizon": 2, "terminal": np.inf}, "terminal must be a finite number, or -inf to forbid"),
+        (
+            {"model": problems.forest(), "horizon": 2, "terminal": np.inf},
+            "terminal must be a finite number, or -inf to forbid",
+        ),
         ({"model": problems.forest(), "horizon": 2, "policy": [[0, 0, 0], [0, 5, 0]]}, "period 1: state 1"),
     ],
 )
