@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrl.bandits.protocol import Allocator, Arms
+from fastrl.bandits.protocol import Allocator, Arms, Pulls
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, as_floats, offsets, real_number, signed, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.experiments.random import Stream, unit
+from fastrl.experiments.random import Runs, Stream, unit
 
 _DEFAULT_ARMS = 10  # as in Sutton and Barto's testbed
 _BYTES_PER_ARM = 64  # roughly, for one run of an agent
@@ -22,31 +22,37 @@ LEAST_SHAPE = 1e-100  # of a beta distribution; a draw divides by it
 
 
 class RewardLaw(Protocol):
-    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float: ...
+    def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None: ...
 
 
 @compiled
-class _NormalRewards(NamedTuple):
+class NormalRewards(NamedTuple):
     sd: float
 
-    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        return mean + self.sd * rng.normal_from(bits)
+    def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        runs.normals(pulls.rewards)
+        for run in range(runs.first, runs.last):
+            pulls.rewards[run] = means[run] + self.sd * pulls.rewards[run]
 
 
 @compiled
 class _BernoulliRewards(NamedTuple):
     prize: float = 1.0
 
-    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        return self.prize * (unit(bits) < mean)  # a branch on a coin cannot be predicted
+    def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        runs.draw_bits()
+        for run in range(runs.first, runs.last):
+            pulls.rewards[run] = self.prize * (unit(runs.bits[run]) < means[run])
 
 
 @compiled
 class _BetaRewards(NamedTuple):
     concentration: float
 
-    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        return rng.beta(self.concentration * mean, self.concentration * (1 - mean))
+    def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        for run in range(runs.first, runs.last):
+            shapes = self.concentration * means[run], self.concentration * (1 - means[run])
+            pulls.rewards[run] = runs.rng(run).beta(shapes[0], shapes[1])
 
 
 @compiled
@@ -54,9 +60,12 @@ class _ResampledRewards(NamedTuple):
     starts: Ints  # of each arm's observations
     observations: Floats
 
-    def reward(self, arm: int, mean: float, bits: int, rng: Stream) -> float:
-        count = self.starts[arm + 1] - self.starts[arm]
-        return self.observations[self.starts[arm] + signed(unit(bits) * count)]
+    def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        runs.draw_bits()
+        for run in range(runs.first, runs.last):
+            arm = signed(pulls.arms[run])
+            count = self.starts[arm + 1] - self.starts[arm]
+            pulls.rewards[run] = self.observations[self.starts[arm] + signed(unit(runs.bits[run]) * count)]
 
 
 @compiled
@@ -75,10 +84,10 @@ class SteadyState(NamedTuple):
             noise = rng.random() if self.in_unit_interval else rng.normal()
             self.means[arm, run] = self.centres[arm] + self.spread * noise
 
-    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-        return self.law.reward(arm, self.means[arm, run], bits, rng)
+    def pull(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        self.law.pay(pulls, means, runs)
 
-    def advance(self, run: int, step: int, rng: Stream) -> bool:
+    def advance(self, step: int, runs: Runs) -> bool:
         return False
 
 
@@ -146,10 +155,10 @@ class Gaussian(SteadyArms):
         self.sd = real_number(sd, "sd", 0)
         centre = real_number(centre, "centre")
         spread = real_number(spread, "spread", 0)
-        super().__init__(arms, means, _NormalRewards(self.sd), centre, spread)
+        super().__init__(arms, means, NormalRewards(self.sd), centre, spread)
 
     def build(self, allocate: Allocator) -> SteadyState:
-        law = _NormalRewards(real_number(self.sd, "sd", 0))  # `sd` may have been assigned to since
+        law = NormalRewards(real_number(self.sd, "sd", 0))  # `sd` may have been assigned to since
         return super().build(allocate)._replace(law=law)
 
 

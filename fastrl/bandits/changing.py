@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrl.bandits.arms import Bernoulli, Beta, Gaussian, SteadyArms, SteadyState
-from fastrl.bandits.protocol import Allocator, Arms
+from fastrl.bandits.protocol import Allocator, Arms, Pulls
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.errors import ModelError
-from fastrl.experiments.random import Stream
+from fastrl.experiments.random import Runs, Stream
 
 
 class _Motion(Protocol):
@@ -68,11 +68,14 @@ class _MovingState(NamedTuple):
     def draw(self, run: int, rng: Stream) -> None:
         self.base.draw(run, rng)
 
-    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-        return self.base.pull(run, arm, bits, rng)
+    def pull(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        self.base.pull(pulls, means, runs)
 
-    def advance(self, run: int, step: int, rng: Stream) -> bool:
-        return self.motion.move(self.base, run, step, rng)
+    def advance(self, step: int, runs: Runs) -> bool:
+        have_changed = False
+        for run in range(runs.first, runs.last):
+            have_changed |= self.motion.move(self.base, run, step, runs.rng(run))
+        return have_changed
 
 
 class _ChangingArms(Arms):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastrl.bandits.protocol import Allocator, Arms
+from fastrl.bandits.arms import NormalRewards
+from fastrl.bandits.protocol import Allocator, Arms, Pulls
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, as_floats, real_number, unsigned, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
-from fastrl.experiments.random import Stream
+from fastrl.experiments.random import Runs, Stream
 
 _DEFAULT_ARMS = 10
 _DEFAULT_DIMENSIONS = 4
@@ -63,7 +64,7 @@ class Contextual(Arms):
             weights=allocate(self._centres.size, 0.0),
             centres=self._centres.ravel(),
             spread=self._spread,
-            sd=real_number(self.sd, "sd", 0),
+            law=NormalRewards(real_number(self.sd, "sd", 0)),
         )
 
 
@@ -74,23 +75,31 @@ class _ContextualState(NamedTuple):
     weights: Floats  # in row arm × dimensions + axis
     centres: Floats
     spread: float  # 0 where the weights are given
-    sd: float
+    law: NormalRewards
 
     def draw(self, run: int, rng: Stream) -> None:
         for row in range(len(self.centres)):
             self.weights[row, run] = self.centres[row] + self.spread * rng.normal()
-        self.advance(run, 0, rng)
-
-    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-        return self.means[arm, run] + self.sd * rng.normal_from(bits)
-
-    def advance(self, run: int, step: int, rng: Stream) -> bool:
-        dimensions = unsigned(len(self.contexts))
-        for axis in range(dimensions):
+        for axis in range(len(self.contexts)):
             self.contexts[axis, run] = rng.normal()
-        for arm in range(unsigned(len(self.means))):
-            mean = 0.0
-            for axis in range(dimensions):
-                mean += self.weights[arm * dimensions + axis, run] * self.contexts[axis, run]
-            self.means[arm, run] = mean
+        self.find_means(run, run + unsigned(1))
+
+    def pull(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        self.law.pay(pulls, means, runs)
+
+    def advance(self, step: int, runs: Runs) -> bool:
+        for axis in range(len(self.contexts)):
+            runs.normals(self.contexts[axis])
+        self.find_means(runs.first, runs.last)
         return True
+
+    def find_means(self, first: int, last: int) -> None:
+        dimensions = len(self.contexts)
+        for arm in range(len(self.means)):
+            means = self.means[arm]
+            for run in range(first, last):
+                means[run] = self.weights[arm * dimensions, run] * self.contexts[0, run]
+            for axis in range(1, dimensions):
+                weights = self.weights[arm * dimensions + axis]
+                for run in range(first, last):
+                    means[run] += weights[run] * self.contexts[axis, run]

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastrl.bandits.protocol import Agent, AgentState, Allocator, Arms, ArmsState, Feedback, Part
+from fastrl.bandits.protocol import Agent, AgentState, Allocator, Arms, ArmsState, Feedback, Part, Pulls
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled
 from fastrl.compilation.user_code.hooks import Hook
-from fastrl.core.arrays import Floats, signed
+from fastrl.core.arrays import Floats, Ints, signed
 from fastrl.core.errors import ModelError
 from fastrl.experiments.adapter import Adapter
 from fastrl.experiments.calls import Calls, Driver
 from fastrl.experiments.interpreter import peek
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.set_up import SetUp
 
 _AGENT_HOOKS = {
@@ -90,23 +90,23 @@ class _AgentState(NamedTuple):
         self.calls.begin(run, rng)
         self.calls.call(_RESET, run)
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> int:
-        return step
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        message = self.calls.message
+        for run in range(runs.first, runs.last):
+            message[_NUMBER] = step
+            self.send_context(run, step)
+            self.calls.call(_CHOOSE, run)
+            arm = message[_NUMBER]
+            if rarely(not (0 <= arm < self.n_arms and arm == signed(arm))):
+                raise ModelError("choose returned something that is not an arm; arms count from 0")
+            arms[run] = signed(arm)
 
-    def choose(self, run: int, step: int, rng: Stream) -> int:
-        self.calls.message[_NUMBER] = step
-        self.send_context(run, step)
-        self.calls.call(_CHOOSE, run)
-        arm = self.calls.message[_NUMBER]
-        if rarely(not (0 <= arm < self.n_arms and arm == signed(arm))):
-            raise ModelError("choose returned something that is not an arm; arms count from 0")
-        return signed(arm)
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.calls.message[_NUMBER] = signed(arm)
-        self.calls.message[_REWARD] = reward
-        self.send_context(run, step)
-        self.calls.call(_UPDATE, run)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        for run in range(runs.first, runs.last):
+            self.calls.message[_NUMBER] = signed(pulls.arms[run])
+            self.calls.message[_REWARD] = pulls.rewards[run]
+            self.send_context(run, pulls.step)
+            self.calls.call(_UPDATE, run)
 
     def estimate(self, run: int, arm: int) -> float:
         self.calls.message[_NUMBER] = arm
@@ -186,18 +186,20 @@ class _ArmsState(NamedTuple):
         self.calls.call(_RESET, run)
         self.receive(run)
 
-    def pull(self, run: int, arm: int, bits: int, rng: Stream) -> float:
-        self.calls.message[_NUMBER] = signed(arm)
-        self.calls.call(_PULL, run)
-        reward = self.calls.message[_REWARD]
-        if rarely(not (self.low <= reward <= self.high and math.isfinite(reward))):
-            raise ModelError("pull returned a reward that is NaN, infinite or outside the arms' bounds")
-        return reward
+    def pull(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
+        for run in range(runs.first, runs.last):
+            self.calls.message[_NUMBER] = signed(pulls.arms[run])
+            self.calls.call(_PULL, run)
+            reward = self.calls.message[_REWARD]
+            if rarely(not (self.low <= reward <= self.high and math.isfinite(reward))):
+                raise ModelError("pull returned a reward that is NaN, infinite or outside the arms' bounds")
+            pulls.rewards[run] = reward
 
-    def advance(self, run: int, step: int, rng: Stream) -> bool:
-        self.calls.message[_NUMBER] = step
-        self.calls.call(_ADVANCE, run)
-        self.receive(run)
+    def advance(self, step: int, runs: Runs) -> bool:
+        for run in range(runs.first, runs.last):
+            self.calls.message[_NUMBER] = step
+            self.calls.call(_ADVANCE, run)
+            self.receive(run)
         return True
 
     def receive(self, run: int) -> None:

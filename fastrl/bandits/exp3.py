@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT
-from fastrl.bandits.protocol import BY_TIME, Agent, Allocator, Arms, Feedback, reward_range
+from fastrl.bandits.protocol import BY_TIME, Agent, Allocator, Arms, Feedback, Pulls, reward_range
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate
 
 
@@ -68,23 +68,22 @@ class _EXP3State(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> tuple[float, int]:
-        return self.gamma.at(step, NO_COUNT, NO_COUNT), self.feedback.row(step)
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        gamma = self.gamma.at(step, NO_COUNT, NO_COUNT)
+        n_arms = len(self.totals)
+        for run in range(runs.first, runs.last):
+            probabilities = self.probabilities[:, run]
+            softmax(self.totals[:, run], gamma / n_arms, probabilities)
+            for arm in range(n_arms):
+                probabilities[arm] += gamma * (1 / n_arms - probabilities[arm])
+            arms[run] = pick(probabilities, runs.rng(run).random())
+            self.chances[self.feedback.row(step), run] = probabilities[arms[run]]
 
-    def choose(self, run: int, planned: tuple[float, int], rng: Stream) -> int:
-        gamma, row = planned
-        probabilities = self.probabilities[:, run]
-        n_arms = len(probabilities)
-        softmax(self.totals[:, run], gamma / n_arms, probabilities)
-        for arm in range(n_arms):
-            probabilities[arm] += gamma * (1 / n_arms - probabilities[arm])
-        choice = pick(probabilities, rng.random())
-        self.chances[row, run] = probabilities[choice]
-        return choice
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        scaled = (reward - self.least_reward) / self.reward_width
-        self.totals[arm, run] += scaled / self.chances[self.feedback.row(step), run]
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        chances = self.chances[self.feedback.row(pulls.step)]
+        for run in range(runs.first, runs.last):
+            scaled = (pulls.rewards[run] - self.least_reward) / self.reward_width
+            self.totals[pulls.arms[run], run] += scaled / chances[run]
 
     def estimate(self, run: int, arm: int) -> float:
         return self.totals[arm, run]

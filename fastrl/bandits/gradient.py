@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT
-from fastrl.bandits.protocol import BY_TIME, PER_RUN, Agent, Allocator, Arms, Feedback
+from fastrl.bandits.protocol import BY_TIME, PER_RUN, Agent, Allocator, Arms, Feedback, Pulls
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate
 
 
@@ -67,25 +67,26 @@ class _GradientState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> int:
-        return self.first_row(step)
-
     def first_row(self, step: int) -> int:
         return self.feedback.row(step) * len(self.preferences)
 
-    def choose(self, run: int, first_row: int, rng: Stream) -> int:
-        probabilities = self.probabilities[first_row : first_row + len(self.preferences), run]
-        softmax(self.preferences[:, run], 1.0, probabilities)
-        return pick(probabilities, rng.random())
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        if self.has_baseline:
-            self.baseline[run] += (reward - self.baseline[run]) / step
-        change = self.step_size.at(step, NO_COUNT, NO_COUNT) * (reward - self.baseline[run])
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
         first_row = self.first_row(step)
-        for other in range(len(self.preferences)):
-            self.preferences[other, run] -= change * self.probabilities[first_row + other, run]
-        self.preferences[arm, run] += change
+        for run in range(runs.first, runs.last):
+            probabilities = self.probabilities[first_row : first_row + len(self.preferences), run]
+            softmax(self.preferences[:, run], 1.0, probabilities)
+            arms[run] = pick(probabilities, runs.rng(run).random())
+
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        first_row = self.first_row(pulls.step)
+        step_size = self.step_size.at(pulls.step, NO_COUNT, NO_COUNT)
+        for run in range(runs.first, runs.last):
+            if self.has_baseline:
+                self.baseline[run] += (pulls.rewards[run] - self.baseline[run]) / pulls.step
+            change = step_size * (pulls.rewards[run] - self.baseline[run])
+            for arm in range(len(self.preferences)):
+                self.preferences[arm, run] -= change * self.probabilities[first_row + arm, run]
+            self.preferences[pulls.arms[run], run] += change
 
     def estimate(self, run: int, arm: int) -> float:
         return self.preferences[arm, run]

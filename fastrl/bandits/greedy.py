@@ -9,16 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback, Pulls
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
-
-# Added to an estimate, by whether its arm is the leader. A branch on that could not be predicted.
-_HIDE_IF = np.array([0.0, -math.inf])
 
 
 @dataclass(frozen=True)
@@ -53,9 +50,9 @@ class EpsilonGreedy(Agent):
         return _EpsilonGreedyState(
             estimates=new_estimates(arms, allocate, self.step_size, self.initial),
             epsilon=as_rate(self.epsilon, "epsilon"),
-            leader=allocate(PER_RUN, 0),
+            leader=allocate(PER_RUN, np.uint64(0)),
+            best=allocate(PER_RUN, 0.0),
             runner_up=allocate(PER_RUN, 0.0),
-            hears_late=feedback.is_late(),
         )
 
 
@@ -92,36 +89,37 @@ class _EpsilonGreedyState(NamedTuple):
 
     estimates: Estimates
     epsilon: Rate
-    leader: Ints  # an arm with the highest estimate
+    leader: Ints  # an arm with the highest estimate, unless `best` has fallen to `runner_up`
+    best: Floats  # its estimate
     runner_up: Floats  # at least the estimate of every other arm
-    hears_late: bool
 
     def reset(self, run: int, rng: Stream) -> None:
-        _find_leader(self, run, rng)
+        pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        if self.hears_late:  # no update has broken the ties afresh
-            for run in range(first, last):
-                if self.estimates.values[self.leader[run], run] <= self.runner_up[run]:
-                    _find_leader(self, run, Stream(generators, signed(run)))
-        return self.epsilon.at(step, NO_COUNT, NO_COUNT)
-
-    def choose(self, run: int, epsilon: float, rng: Stream) -> int:
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
         """The high 32 bits decide whether to explore, and the low 32 where. Whole numbers vectorise."""
-        bits = rng.bits()
-        leader = self.leader[run]
-        n_arms = np.uint32(len(self.estimates.values))
-        random_arm = signed((unsigned(np.uint32(bits)) * unsigned(n_arms)) >> unsigned(32))
-        explores = signed(bits >> unsigned(32)) < signed(epsilon * 2.0**32)
-        return random_arm if explores else leader
+        for run in range(runs.first, runs.last):
+            if rarely(self.best[run] <= self.runner_up[run]):
+                _find_leader(self, run, runs.rng(run))
+        runs.draw_bits()
+        threshold = signed(self.epsilon.at(step, NO_COUNT, NO_COUNT) * 2.0**32)
+        n_arms = unsigned(np.uint32(len(self.estimates.values)))
+        for run in range(runs.first, runs.last):
+            bits = runs.bits[run]
+            leader = self.leader[run]
+            random_arm = (unsigned(np.uint32(bits)) * n_arms) >> unsigned(32)
+            arms[run] = random_arm if signed(bits >> unsigned(32)) < threshold else leader
 
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        value = self.estimates.learn(run, step, arm, reward)
-        leader = unsigned(self.leader[run])
-        runner_up = max(self.runner_up[run], value + _HIDE_IF[np.uint8(arm == leader)])
-        self.runner_up[run] = runner_up
-        if rarely(self.estimates.values[leader, run] <= runner_up):
-            _find_leader(self, run, rng)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        self.estimates.learn(pulls, runs)
+        for run in range(runs.first, runs.last):
+            value = self.estimates.latest_values[run]
+            best = self.best[run]
+            is_leader = pulls.arms[run] == self.leader[run]
+            # Adding 0.0 keeps LLVM from turning these into masked stores, which are slow.
+            runner_up = max(self.runner_up[run], -math.inf if is_leader else value) + 0.0
+            self.best[run] = (value if is_leader else best) + 0.0
+            self.runner_up[run] = runner_up
 
     def estimate(self, run: int, arm: int) -> float:
         return self.estimates.values[arm, run]
@@ -141,4 +139,5 @@ def _find_leader(agent: _EpsilonGreedyState, run: int, rng: Stream) -> None:
     if second == best:
         leader = random_argmax(values[:, run], rng)
     agent.leader[run] = leader
+    agent.best[run] = best
     agent.runner_up[run] = second

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import PER_RUN, Agent, Allocator, Arms, Feedback, reward_range
+from fastrl.bandits.protocol import PER_RUN, Agent, Allocator, Arms, Feedback, Pulls, reward_range
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import UNIT, Floats, Ints, real_number
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 
 _UNTRIED_BOUND = 2.0  # above every true bound, which is at most 1
 _RULED_OUT = 0.0  # in place of a bound that cannot be the highest
@@ -68,10 +68,12 @@ class _KLUCBState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        return math.log(step) + self.c * math.log(max(math.log(step), 1.0))
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        level = math.log(step) + self.c * math.log(max(math.log(step), 1.0))
+        for run in range(runs.first, runs.last):
+            arms[run] = self.highest_bound(run, level, runs.rng(run))
 
-    def choose(self, run: int, level: float, rng: Stream) -> int:
+    def highest_bound(self, run: int, level: float, rng: Stream) -> int:
         """Start from the last leader. Its bound is likely the highest, and one divergence rules out another arm."""
         values = self.estimates.values[:, run]
         counts = self.estimates.counts[:, run]
@@ -91,8 +93,11 @@ class _KLUCBState(NamedTuple):
         self.leader[run] = leader
         return leader
 
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.estimates.learn(run, step, arm, (reward - self.least_reward) / self.reward_width)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        scaled = runs.scratch[0]
+        for run in range(runs.first, runs.last):
+            scaled[run] = (pulls.rewards[run] - self.least_reward) / self.reward_width
+        self.estimates.learn(Pulls(pulls.step, pulls.arms, pulls.cells, scaled), runs)
 
     def estimate(self, run: int, arm: int) -> float:
         return self.least_reward + self.reward_width * self.estimates.values[arm, run]

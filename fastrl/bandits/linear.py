@@ -13,12 +13,14 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fastrl.bandits.protocol import PER_RUN, Agent, Allocator, Arms, Feedback
-from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Floats, real_number, signed, unsigned
+import numpy as np
+
+from fastrl.bandits.protocol import PER_RUN, WIDE_STRIP, Agent, Allocator, Arms, Feedback, Pulls
+from fastrl.compilation.jit import compiled, inline
+from fastrl.core.arrays import Floats, Ints, real_number, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class LinUCB(Agent):
 
     alpha: float = 1.0
     ridge: float = 1.0
+
+    strip = WIDE_STRIP
 
     def __post_init__(self) -> None:
         real_number(self.alpha, "alpha", 0)
@@ -66,6 +70,8 @@ class LinearThompson(Agent):
     sd: float | None = None
     prior_sd: float = 1.0
 
+    strip = WIDE_STRIP
+
     def __post_init__(self) -> None:
         real_number(1.0 if self.sd is None else self.sd, "sd", 0, above=True)
         real_number(self.prior_sd, "prior_sd", 0, above=True)
@@ -89,104 +95,122 @@ def _new_regressions(
     arms: Arms, allocate: Allocator, feedback: Feedback, ridge: float, boldness: float, is_sampled: bool
 ) -> _Regressions:
     dimensions = arms.dimensions
+    axes, others = np.tril_indices(dimensions)
+    size = len(axes) + dimensions
     return _Regressions(
-        weights=allocate(arms.n_arms * dimensions, 0.0),
-        inverses=allocate(arms.n_arms * dimensions * (dimensions + 1) // 2, 0.0),
+        fits=allocate(arms.n_arms * size, 0.0),
+        axes=axes,
+        others=others,
         ridge=float(ridge),
         boldness=float(boldness),
         is_sampled=is_sampled,
         feedback=feedback,
         predictions=allocate(arms.n_arms, 0.0),
         scores=allocate(arms.n_arms, 0.0),
-        factors=allocate(PER_RUN, float(boldness)),
+        work=allocate(size, 0.0),
         gains=allocate(dimensions, 0.0),
+        factors=allocate(PER_RUN, float(boldness)),
     )
 
 
 @compiled
 class _Regressions(NamedTuple):
-    weights: Floats  # θ, in row arm × dimensions + axis
-    inverses: Floats  # each arm's A⁻¹ in turn: the entries up to the diagonal, row by row
+    """Each innermost loop is over the runs, so that it vectorises."""
+
+    fits: Floats  # for each arm in turn: the entries of A⁻¹ up to its diagonal, and then θ
+    axes: Ints  # the row of each of those entries,
+    others: Ints  # and its column
     ridge: float
     boldness: float
     is_sampled: bool
     feedback: Feedback
     predictions: Floats  # θ · x by arm, at the latest step
     scores: Floats
-    factors: Floats  # of one arm's widths
+    work: Floats  # with the rows of one arm's fit
     gains: Floats  # A⁻¹ x
+    factors: Floats  # of one arm's widths
 
     def reset(self, run: int, rng: Stream) -> None:
-        entry = 0
-        for _ in range(len(self.scores)):
-            for axis in range(len(self.gains)):
-                entry += axis + 1
-                self.inverses[entry - 1, run] = 1 / self.ridge
-
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        """Score every arm of all the runs. Each innermost loop is over the runs, and vectorises."""
-        dimensions = len(self.gains)
-        contexts = self.feedback.contexts[self.feedback.row(step) * dimensions :]
-        entry = 0
         for arm in range(len(self.scores)):
-            predictions = self.predictions[arm]
-            variances = self.scores[arm]
-            for run in range(first, last):
-                predictions[run] = 0.0
-                variances[run] = 0.0
-            for axis in range(dimensions):
-                x = contexts[axis]
-                for other in range(axis):
-                    inverses = self.inverses[entry + other]
-                    y = contexts[other]
-                    for run in range(first, last):
-                        variances[run] += 2 * inverses[run] * x[run] * y[run]
-                inverses = self.inverses[entry + axis]
-                weights = self.weights[arm * dimensions + axis]
-                for run in range(first, last):
-                    variances[run] += inverses[run] * x[run] * x[run]
-                    predictions[run] += weights[run] * x[run]
-                entry += axis + 1
+            for entry in range(len(self.axes)):
+                if self.axes[entry] == self.others[entry]:
+                    self.fits[arm * len(self.work) + entry, run] = 1 / self.ridge
+
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        dimensions = len(self.gains)
+        n_entries = len(self.axes)
+        x = self.feedback.contexts[self.feedback.row(step) * dimensions :]
+        products = self.work
+        for entry in range(n_entries):
+            axis = unsigned(self.axes[entry])
+            other = unsigned(self.others[entry])
+            times = 1.0 if axis == other else 2.0
+            for run in range(runs.first, runs.last):
+                products[entry, run] = times * x[axis, run] * x[other, run]
+
+        for arm in range(len(self.scores)):
+            fit = self.fits[arm * len(self.work) :]
+            scores = self.scores[arm]
+            _dot(fit, products, n_entries, scores, runs)
+            _dot(fit[n_entries:], x, dimensions, self.predictions[arm], runs)
             if self.is_sampled:
-                for run in range(first, last):
-                    self.factors[run] = self.boldness * Stream(generators, signed(run)).normal()
-            for run in range(first, last):
-                variances[run] = predictions[run] + self.factors[run] * math.sqrt(max(variances[run], 0.0))
-        return 0.0
+                runs.normals(self.factors)
+            scale = self.boldness if self.is_sampled else 1.0
+            for run in range(runs.first, runs.last):
+                scores[run] = self.predictions[arm, run] + scale * self.factors[run] * math.sqrt(max(scores[run], 0.0))
+        for run in range(runs.first, runs.last):
+            arms[run] = random_argmax(self.scores[:, run], runs.rng(run))
 
-    def choose(self, run: int, planned: float, rng: Stream) -> int:
-        return random_argmax(self.scores[:, run], rng)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        """Recursive least squares, by Sherman and Morrison's formula, on a copy of each run's pulled arm."""
+        dimensions = len(self.gains)
+        n_entries = len(self.axes)
+        x = self.feedback.contexts[self.feedback.row(pulls.step) * dimensions :]
+        fit = self.work
+        size = unsigned(len(fit))
+        places = runs.bits  # of the arm's first row, in `fits.flat`
+        width = unsigned(fit.shape[1])
+        for run in range(runs.first, runs.last):
+            places[run] = pulls.arms[run] * size * width + run
+        for row in range(size):
+            for run in range(runs.first, runs.last):
+                fit[row, run] = self.fits.flat[places[run] + row * width]
 
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        """Recursive least squares, by Sherman and Morrison's formula."""
-        dimensions = unsigned(len(self.gains))
-        x = self.feedback.contexts[unsigned(self.feedback.row(step)) * dimensions :, run]
-        gains = self.gains[:, run]
-        weights = self.weights[arm * dimensions :, run]
-        inverse = self.inverses[arm * (dimensions * (dimensions + unsigned(1)) // unsigned(2)) :, run]
+        gains = self.gains
+        for entry in range(n_entries):
+            axis = unsigned(self.axes[entry])
+            other = unsigned(self.others[entry])
+            for run in range(runs.first, runs.last):
+                gains[axis, run] = (gains[axis, run] if other else 0.0) + fit[entry, run] * x[other, run]
+            for run in range(runs.first, runs.last if other != axis else runs.first):
+                gains[other, run] += fit[entry, run] * x[axis, run]
+        scales = runs.scratch[0]
+        errors = runs.scratch[1]
+        _dot(gains, x, dimensions, scales, runs)
+        _dot(fit[n_entries:], x, dimensions, errors, runs)
+        for run in range(runs.first, runs.last):
+            scales[run] = 1 / (1 + scales[run])
+            errors[run] = pulls.rewards[run] - errors[run]
 
-        error = reward
-        variance = 0.0
-        entry = unsigned(0)
-        for axis in range(dimensions):
-            gain = 0.0
-            for other in range(axis):
-                gain += inverse[entry + other] * x[other]
-                gains[other] += inverse[entry + other] * x[axis]
-            on_diagonal = inverse[entry + axis] * x[axis]
-            gains[axis] = gain + on_diagonal
-            variance += (2 * gain + on_diagonal) * x[axis]
-            error -= weights[axis] * x[axis]
-            entry += axis + unsigned(1)
-
-        scale = 1 / (1 + variance)
-        entry = unsigned(0)
-        for axis in range(dimensions):
-            step_size = scale * gains[axis]
-            weights[axis] += step_size * error
-            for other in range(axis + unsigned(1)):
-                inverse[entry + other] -= step_size * gains[other]
-            entry += axis + unsigned(1)
+        for row in range(len(fit)):
+            is_weight = row >= n_entries
+            first = gains[row - n_entries] if is_weight else gains[self.axes[row]]
+            second = errors if is_weight else gains[self.others[row]]
+            sign = 1.0 if is_weight else -1.0
+            for run in range(runs.first, runs.last):
+                fit[row, run] += sign * scales[run] * first[run] * second[run]
+            for run in range(runs.first, runs.last):
+                self.fits.flat[places[run] + unsigned(row) * width] = fit[row, run]
 
     def estimate(self, run: int, arm: int) -> float:
         return self.predictions[arm, run]
+
+
+@inline
+def _dot(one: Floats, other: Floats, rows: int, out: Floats, runs: Runs) -> None:
+    """For each run, the sum of products over the first rows. Two at a time halve the stores."""
+    for run in range(runs.first, runs.last):
+        out[run] = one[0, run] * other[0, run] if rows % 2 else 0.0
+    for row in range(rows % 2, rows, 2):
+        for run in range(runs.first, runs.last):
+            out[run] += one[row, run] * other[row, run] + one[row + 1, run] * other[row + 1, run]

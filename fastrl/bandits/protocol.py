@@ -4,8 +4,9 @@ Each comes in two parts. The *description* (`Arms`, `Agent`) is what users make:
 and nothing that changes. It builds the *state* (`ArmsState`, `AgentState`) of a block of runs, which
 is a `compiled` NamedTuple of arrays.
 
-In a state, every array has the run as its last axis, so that a loop over the runs vectorises. `run`
-is the position in the block, and `step` counts from 1.
+In a state, every array has the run as its last axis, and most methods serve all the `Runs` of a block at once.
+So a loop over the runs vectorises, unless it looks up each run's own arm. Such look-ups are kept to loops of their
+own. `run` is the position in the block, and `step` counts from 1.
 """
 
 from __future__ import annotations
@@ -23,11 +24,15 @@ from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.experiments.adapter import Adapter
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 
 # allocate(rows, fill) makes an array of shape (rows, runs), on the CPU or on a GPU.
 Allocator: TypeAlias = Callable[[int | None, Any], Any]
 PER_RUN: Final = None  # as `rows`, for an array of shape (runs,)
+
+WIDE_STRIP = 256  # for an agent whose step has so many loops that starting them costs more than the cache does
+_LINE = 8  # numbers in a cache line
+_SPARE_ROWS = 64  # that are allocated together
 
 # What a schedule may count.
 BY_TIME = ("time",)
@@ -35,12 +40,34 @@ BY_TIME_OR_VISITS = ("time", "visits")
 
 
 def allocator(runs: int) -> Allocator:
-    """For the CPU."""
+    """For the CPU. A vector that straddles two cache lines costs double, so each row starts on a line."""
+    width = runs if runs < _LINE else -(-runs // _LINE) * _LINE
+    if width % (_LINE * _LINE) == 0 and width:  # rows a large power of two apart would fight over the cache
+        width += _LINE
+
+    room = np.empty(0, np.uint64)
 
     def allocate(rows: int | None, fill: Any) -> Any:
-        return np.full(runs if rows is PER_RUN else (rows, runs), fill)
+        nonlocal room
+        size = width if rows is PER_RUN else rows * width
+        if len(room) < size:
+            room = np.empty(size + _SPARE_ROWS * width + _LINE, np.uint64)
+            room = room[-room.ctypes.data // room.itemsize % _LINE :]
+        array = room[:size].view(type(fill))
+        room = room[size:]
+        array.fill(fill)
+        return array if rows is PER_RUN else array.reshape(rows, width)
 
     return allocate
+
+
+class Pulls(NamedTuple):
+    """One step's, by run."""
+
+    step: int
+    arms: Ints
+    cells: Ints  # where the arm's entry is in `table.flat`, for any table by arm and run
+    rewards: Floats
 
 
 @compiled
@@ -50,6 +77,7 @@ class Feedback(NamedTuple):
     delay: int
     batch: int
     arms: Ints
+    cells: Ints
     rewards: Floats
     contexts: Floats  # with `dimensions` rows for each of the ring's
     dimensions: int
@@ -58,15 +86,17 @@ class Feedback(NamedTuple):
         """The ring's length is a power of 2."""
         return step & (len(self.arms) - 1)
 
+    def pulls(self, step: int) -> Pulls:
+        row = self.row(step)
+        return Pulls(step, self.arms[row], self.cells[row], self.rewards[row])
+
     def context(self, step: int, axis: int, run: int) -> float:
         return self.contexts[self.row(step) * self.dimensions + axis, run]
 
-    def is_late(self) -> bool:
-        return self.delay > 0 or self.batch > 1
-
     def heard(self, step: int) -> int:
         """How many rewards have been heard by the end of a step."""
-        return max(step - step % self.batch - self.delay, 0)
+        last_batch = step if self.batch == 1 else step - step % self.batch
+        return max(last_batch - self.delay, 0)
 
 
 class ArmsState(Protocol):
@@ -81,25 +111,22 @@ class ArmsState(Protocol):
     def draw(self, run: int, rng: Stream, /) -> None:
         """Set a run's first means."""
 
-    def pull(self, run: int, arm: int, bits: int, rng: Stream, /) -> float:
-        """A reward. `bits` are 64 random ones, drawn for the whole block at once, and `rng` has more."""
+    def pull(self, pulls: Pulls, means: Floats, runs: Runs, /) -> None:
+        """Fill in the rewards. `means` are those of the pulled arms."""
 
-    def advance(self, run: int, step: int, rng: Stream, /) -> bool:
-        """Called after each step. Returns whether the means may have changed."""
+    def advance(self, step: int, runs: Runs, /) -> bool:
+        """Called after each step. Returns whether any means may have changed."""
 
 
 class AgentState(Protocol):
     def reset(self, run: int, rng: Stream, /) -> None:
         """Called before a run's first step, for what `build` could not fill in."""
 
-    def plan(self, step: int, first: int, last: int, generators: Generators, /) -> Any:
-        """Do the work that a step shares among the runs in `range(first, last)`. `choose` gets the result."""
+    def choose(self, step: int, arms: Ints, runs: Runs, /) -> None:
+        """Write the arm that each run pulls."""
 
-    def choose(self, run: int, planned: Any, rng: Stream, /) -> int:
-        """The arm to pull."""
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream, /) -> None:
-        """Learn from the pull that was made at `step`."""
+    def update(self, pulls: Pulls, runs: Runs, /) -> None:
+        """Learn from the pulls of this step, or of an earlier one."""
 
     def estimate(self, run: int, arm: int, /) -> float:
         """What `trace_run=` records."""
@@ -127,6 +154,8 @@ class Arms(Part, ABC):
 
 class Agent(Part, ABC):
     """A built-in agent is a frozen dataclass of its parameters."""
+
+    strip = 64  # runs that take their steps together, which are few enough to stay in the first cache
 
     def check(self, arms: Arms) -> None:
         """Raise `ModelError` if this agent does not fit the arms."""

@@ -28,7 +28,7 @@ from fastrl.experiments.studies import named, settings_of
 
 # The size of a block of runs. Changing these changes the last bits of the curves.
 _MOST_ARMS_IN_BLOCKS = 200  # beyond this, one run's own arms fill the vector units and the cache
-_MOST_LANES = 256
+_MOST_LANES = 1024
 _MOST_BLOCK_BYTES = 2**23
 _WANTED_BLOCKS = 16  # so that threads can share the work,
 _WANTED_LANES = 32  # unless the blocks would then be too narrow for vectors
@@ -182,6 +182,8 @@ def _lanes(runs: int, n_arms: int, run_bytes: int) -> int:
         return 1
     fewest = min(_WANTED_LANES, _ceiling(runs, 2))
     lanes = max(fewest, _ceiling(runs, _WANTED_BLOCKS))
+    if lanes > _WANTED_LANES:
+        lanes = _WANTED_LANES * _ceiling(lanes, _WANTED_LANES)
     return max(1, min(lanes, _MOST_LANES, _MOST_BLOCK_BYTES // run_bytes))
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from fastrl.bandits.estimates import NO_COUNT, Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Allocator, Arms, Feedback
+from fastrl.bandits.protocol import BY_TIME, BY_TIME_OR_VISITS, Agent, Allocator, Arms, Feedback, Pulls
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Floats, real_number
+from fastrl.core.arrays import Floats, Ints, real_number
 from fastrl.experiments.choosing import pick, softmax
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.schedules import Rate, Schedule, as_rate, as_step_size
 
 
@@ -58,16 +58,15 @@ class _SoftmaxState(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        return 1 / self.temperature.at(step, NO_COUNT, NO_COUNT)
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        inverse_temperature = 1 / self.temperature.at(step, NO_COUNT, NO_COUNT)
+        for run in range(runs.first, runs.last):
+            probabilities = self.probabilities[:, run]
+            softmax(self.estimates.values[:, run], inverse_temperature, probabilities)
+            arms[run] = pick(probabilities, runs.rng(run).random())
 
-    def choose(self, run: int, inverse_temperature: float, rng: Stream) -> int:
-        probabilities = self.probabilities[:, run]
-        softmax(self.estimates.values[:, run], inverse_temperature, probabilities)
-        return pick(probabilities, rng.random())
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.estimates.learn(run, step, arm, reward)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        self.estimates.learn(pulls, runs)
 
     def estimate(self, run: int, arm: int) -> float:
         return self.estimates.values[arm, run]

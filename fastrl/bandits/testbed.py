@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastrl.bandits.protocol import PER_RUN, Agent, AgentState, Allocator, Arms, ArmsState, Feedback, allocator
-from fastrl.compilation.jit import inline, kernel, summing_kernel
+from fastrl.compilation.jit import cold, inline, kernel, summing_kernel
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.pacing import Pace
 from fastrl.experiments.adapter import Adapter
 from fastrl.experiments.batches import Pulse
 from fastrl.experiments.moments import MEAN, SQUARES
-from fastrl.experiments.random import EDGES, STATE_WORDS, Generators, Key, Stream
+from fastrl.experiments.random import EDGES, STATE_WORDS, Generators, Key, Runs, Stream
 
 N_CURVES = 3
 REWARD, OPTIMAL, REGRET = range(N_CURVES)
@@ -38,8 +38,10 @@ class Ledger(NamedTuple):
     for_means: Generators
     for_rewards: Generators
     for_agent: Generators
-    bits: Ints  # for this step's reward
+    bits: Ints  # these two are scratch space for `Runs`
+    scratch: Floats
     feedback: Feedback
+    pulled_mean: Floats  # this step's
     best_mean: Floats
     latest: Floats  # by curve: this step's reward, 1 if its arm was optimal, and the regret so far
     total_reward: Floats
@@ -99,14 +101,16 @@ class Experiment:
         longest_wait = min(self.delay + self.batch, self.steps)
         ring = 1 << (longest_wait - 1).bit_length()
         dimensions = self.arms.dimensions
-        pulls = allocate(ring, np.uint64(0)), allocate(ring, 0.0), allocate(ring * dimensions, 0.0)
-        feedback = Feedback(self.delay, self.batch, *pulls, dimensions)
+        pulls = allocate(ring, np.uint64(0)), allocate(ring, np.uint64(0)), allocate(ring, 0.0)
+        feedback = Feedback(self.delay, self.batch, *pulls, allocate(ring * dimensions, 0.0), dimensions)
         ledger = Ledger(
             for_means=new_generators(),
             for_rewards=new_generators(),
             for_agent=new_generators(),
             bits=allocate(PER_RUN, np.uint64(0)),
+            scratch=allocate(2, 0.0),
             feedback=feedback,
+            pulled_mean=allocate(PER_RUN, 0.0),
             best_mean=allocate(PER_RUN, 0.0),
             latest=allocate(N_CURVES, 0.0),
             total_reward=allocate(PER_RUN, 0.0),
@@ -119,7 +123,7 @@ class Experiment:
 
         def measure(rows: int | None, fill: Any) -> Any:
             sizes.append((1 if rows is PER_RUN else rows) * np.asarray(fill).nbytes)
-            return allocator(runs=0)(rows, fill)
+            return np.full(0 if rows is PER_RUN else (rows, 0), fill)
 
         self.build(measure)
         return sum(sizes)
@@ -134,9 +138,11 @@ class Experiment:
             regrets=np.empty((self.records, count * self.keeps_regrets)),
         )
         with self.arms.opened(count) as own_arms, self.agent.opened(count) as own_agent:
-            arms, agent, ledger = replace(self, arms=own_arms, agent=own_agent).build(allocator(_padded(count)))
+            arms, agent, ledger = replace(self, arms=own_arms, agent=own_agent).build(allocator(count))
             for done, stop in self._stretches(count):
-                _play(arms, agent, ledger, self.key, runs.start, count, done, stop, self.steps, records)
+                _play(
+                    arms, agent, ledger, self.key, runs.start, count, self.agent.strip, done, stop, self.steps, records
+                )
                 pulse(count * (stop - done) / self.steps)
         by_run = ledger.latest[REGRET, :count], ledger.total_reward[:count], ledger.pulls[:, :count].T
         return Played(records.moments, *by_run, records.regrets)
@@ -149,71 +155,59 @@ class Experiment:
         return itertools.pairwise([*range(0, self.steps, longest), self.steps])
 
 
-def _padded(count: int) -> int:
-    """Rows a large power of two apart would fight over cache lines, so such rows get one more line."""
-    return count + 8 if count % 64 == 0 else count
-
-
 @inline
 def begin(arms: ArmsState, agent: AgentState, ledger: Ledger, key: Key, number: int, run: int) -> None:
     """Set up position `run` of the block as run `number` of the experiment."""
     for purpose, generators in enumerate((ledger.for_means, ledger.for_rewards, ledger.for_agent)):
         Stream(generators, signed(run)).seed(key, number, purpose)
     arms.draw(run, Stream(ledger.for_means, signed(run)))
-    _note_best_mean(arms, ledger, run)
+    _note_best_means(arms.means, ledger.best_mean, run, run + unsigned(1))
     agent.reset(run, Stream(ledger.for_agent, signed(run)))
 
 
-@inline
-def _note_best_mean(arms: ArmsState, ledger: Ledger, run: int) -> None:
-    best = -math.inf
-    for arm in range(len(arms.means)):
-        best = max(best, arms.means[arm, run])
-    ledger.best_mean[run] = best
+@cold
+def _note_best_means(means: Floats, best: Floats, first: int, last: int) -> None:
+    for run in range(first, last):
+        best[run] = -math.inf
+    for arm in range(len(means)):
+        for run in range(first, last):
+            best[run] = max(best[run], means[arm, run]) + 0.0
 
 
 @inline
 def take_step(arms: ArmsState, agent: AgentState, ledger: Ledger, step: int, first: int, last: int) -> None:
     """Choose, pull, learn and keep score, for each run in `range(first, last)`."""
     feedback = ledger.feedback
-    row = feedback.row(step)
-    pulled = feedback.arms[row]
-    rewards = feedback.rewards[row]
-    latest = ledger.latest
+    pulls = feedback.pulls(step)
+    agents_runs = Runs(first, last, ledger.for_agent, ledger.bits, ledger.scratch)
     for axis in range(feedback.dimensions):
         for run in range(first, last):
-            feedback.contexts[row * feedback.dimensions + axis, run] = arms.contexts[axis, run]
+            feedback.contexts[feedback.row(step) * feedback.dimensions + axis, run] = arms.contexts[axis, run]
+    agent.choose(step, pulls.arms, agents_runs)
 
-    planned = agent.plan(step, first, last, ledger.for_agent)
+    width = unsigned(ledger.pulls.shape[1])
     for run in range(first, last):
-        pulled[run] = agent.choose(run, planned, Stream(ledger.for_agent, signed(run)))
-
-    for run in range(first, last):
-        ledger.bits[run] = Stream(ledger.for_rewards, signed(run)).bits()
-    for run in range(first, last):
-        arm = pulled[run]
-        latest[OPTIMAL, run] = arms.means[arm, run]  # kept here for the scoring, which then needs no gather
-        rewards[run] = arms.pull(run, arm, ledger.bits[run], Stream(ledger.for_rewards, signed(run)))
-        ledger.pulls[arm, run] += 1
+        cell = pulls.arms[run] * width + run
+        pulls.cells[run] = cell
+        ledger.pulled_mean[run] = arms.means.flat[cell]
+        ledger.pulls.flat[cell] += 1
+    arms.pull(pulls, ledger.pulled_mean, Runs(first, last, ledger.for_rewards, ledger.bits, ledger.scratch))
 
     for heard in range(feedback.heard(step - 1) + 1, feedback.heard(step) + 1):
-        heard_arms = feedback.arms[feedback.row(heard)]
-        heard_rewards = feedback.rewards[feedback.row(heard)]
-        for run in range(first, last):
-            agent.update(run, heard, heard_arms[run], heard_rewards[run], Stream(ledger.for_agent, signed(run)))
+        agent.update(feedback.pulls(heard), agents_runs)
 
+    latest = ledger.latest
     for run in range(first, last):
-        reward = rewards[run]
-        gap = ledger.best_mean[run] - latest[OPTIMAL, run]
+        reward = pulls.rewards[run]
+        gap = ledger.best_mean[run] - ledger.pulled_mean[run]
         regret = latest[REGRET, run] + gap
         latest[REWARD, run] = reward
         latest[OPTIMAL, run] = 1.0 if gap == 0 else 0.0
         latest[REGRET, run] = regret
         ledger.total_reward[run] += reward
 
-    for run in range(first, last):
-        if arms.advance(run, step, Stream(ledger.for_means, signed(run))):
-            _note_best_mean(arms, ledger, run)
+    if arms.advance(step, Runs(first, last, ledger.for_means, ledger.bits, ledger.scratch)):
+        _note_best_means(arms.means, ledger.best_mean, first, last)
 
 
 @kernel
@@ -224,38 +218,46 @@ def _play(
     key: Key,
     first_run: int,
     count: int,
+    strip: int,
     done: int,
     stop: int,
     steps: int,
     records: _Records,
 ) -> None:
-    """Take the steps after `done`, up to `stop`, of `count` runs that each have `steps` in all."""
-    if done == 0:
-        for run in range(unsigned(0), unsigned(count)):
-            begin(arms, agent, ledger, key, first_run + signed(run), run)
+    """Take the steps after `done`, up to `stop`, of `count` runs that each have `steps` in all.
+
+    The runs take them a `strip` at a time.
+    """
     every, moments, estimates, regrets = records
-    record = done // every
-    for step in range(done + 1, stop + 1):
-        take_step(arms, agent, ledger, step, unsigned(0), unsigned(count))
-        if step == (record + 1) * every or step == steps:
-            _summarize(ledger.latest, count, moments, record)
+    for start in range(0, count, strip):
+        first = unsigned(start)
+        last = unsigned(min(start + strip, count))
+        for run in range(first, last if done == 0 else first):
+            begin(arms, agent, ledger, key, first_run + signed(run), run)
+        record = done // every
+        for step in range(done + 1, stop + 1):
+            take_step(arms, agent, ledger, step, first, last)
+            if step != (record + 1) * every and step != steps:
+                continue
+            _summarize(ledger.latest, first, last, moments, record)
             for arm in range(estimates.shape[1]):
-                estimates[record, arm] = agent.estimate(unsigned(0), arm)
-            for lane in range(regrets.shape[1]):
-                regrets[record, lane] = ledger.latest[REGRET, lane]
+                estimates[record, arm] = agent.estimate(first, arm)
+            for run in range(first, last if regrets.shape[1] else first):
+                regrets[record, run] = ledger.latest[REGRET, run]
             record += 1
 
 
 @summing_kernel
-def _summarize(latest: Floats, count: int, moments: Floats, record: int) -> None:
-    """Record each curve's moments over the runs."""
-    share = 1 / count
+def _summarize(latest: Floats, first: int, last: int, moments: Floats, record: int) -> None:
+    """Merge these runs into each curve's moments, which cover the runs before them."""
     for curve in range(N_CURVES):
-        origin = latest[curve, 0]  # measured from one of the runs, large means do not cancel
+        # Measured from one of the runs, or from their mean, large numbers do not cancel.
+        origin = moments[MEAN, curve, record] if first else latest[curve, 0]
+        squares = moments[SQUARES, curve, record] if first else 0.0
         total = 0.0
-        squares = 0.0
-        for run in range(count):
+        for run in range(first, last):
             total += latest[curve, run] - origin
             squares += (latest[curve, run] - origin) ** 2
-        moments[MEAN, curve, record] = origin + total * share
-        moments[SQUARES, curve, record] = max(squares - total * total * share, 0.0)
+        shift = total * (1 / signed(last))
+        moments[MEAN, curve, record] = origin + shift
+        moments[SQUARES, curve, record] = max(squares - total * shift, 0.0)

@@ -8,15 +8,25 @@ from typing import NamedTuple
 
 from fastrl.bandits.arms import LEAST_SHAPE
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import Agent, Allocator, Arms, Feedback, has_unit_rewards, require_unit_rewards
+from fastrl.bandits.protocol import (
+    WIDE_STRIP,
+    Agent,
+    Allocator,
+    Arms,
+    Feedback,
+    Pulls,
+    has_unit_rewards,
+    require_unit_rewards,
+)
 from fastrl.compilation.jit import compiled
-from fastrl.core.arrays import Floats, real_number, unsigned
+from fastrl.core.arrays import Floats, Ints, real_number, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.experiments.choosing import random_argmax
-from fastrl.experiments.random import Generators, Stream, gamma_scale
+from fastrl.experiments.random import Runs, Stream, gamma_scale
 
 _UNIFORM_PRIOR = (1.0, 1.0)
 _FLAT_PRIOR = (0.0, math.inf)
+_LEAST_RUNS_TO_VECTORISE = 16
 
 
 @dataclass(frozen=True)
@@ -42,6 +52,8 @@ class Thompson(Agent):
     posterior: str | None = None
     prior: tuple[float, float] | None = None
     sd: float | None = None
+
+    strip = WIDE_STRIP
 
     def __post_init__(self) -> None:
         if self.posterior not in (None, "beta", "gaussian"):
@@ -85,9 +97,10 @@ class Thompson(Agent):
     def _build_beta(self, arms: Arms, allocate: Allocator) -> _BetaPosterior:
         a, b = self.prior or _UNIFORM_PRIOR
         shapes = allocate(2 * arms.n_arms, 0.0)
-        shapes[0::2] = a
-        shapes[1::2] = b
-        return _BetaPosterior(shapes, scales=allocate(2 * arms.n_arms, 0.0), shapes_from_one=bool(min(a, b) >= 1))
+        shapes[: arms.n_arms] = a
+        shapes[arms.n_arms :] = b
+        scales = allocate(2 * arms.n_arms, 0.0)
+        return _BetaPosterior(shapes, scales, shapes_from_one=bool(min(a, b) >= 1), draws=allocate(3, 0.0))
 
     def _build_normal(self, arms: Arms, allocate: Allocator) -> _NormalPosterior:
         prior_mean, prior_sd = self.prior or _FLAT_PRIOR
@@ -104,47 +117,65 @@ class Thompson(Agent):
 
 @compiled
 class _BetaPosterior(NamedTuple):
-    """An arm has two rows: 2 × arm for a + wins, and the next for b + losses."""
+    """An arm has two rows: its own for a + wins, and one in the second half for b + losses."""
 
     shapes: Floats
     scales: Floats  # the `gamma_scale` of each shape, which is too slow to compute for every draw
     shapes_from_one: bool  # none is below 1
+    draws: Floats  # three rows: the two gammas of an arm, and the best odds so far
 
     def reset(self, run: int, rng: Stream) -> None:
         for row in range(len(self.shapes)):
             self.scales[row, run] = gamma_scale(max(self.shapes[row, run], 1.0))
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        return 0.0
-
-    def choose(self, run: int, planned: float, rng: Stream) -> int:
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
         """A beta is X / (X + Y) for two gammas, so the odds X / Y, or their logarithms, rank alike."""
+        if not self.shapes_from_one or runs.last - runs.first < _LEAST_RUNS_TO_VECTORISE:
+            for run in range(runs.first, runs.last):
+                arms[run] = self.choose_alone(run, runs.rng(run))
+            return
+        n_arms = len(self.shapes) // 2
+        best = self.draws[2]
+        for run in range(runs.first, runs.last):
+            best[run] = -math.inf
+        for arm in range(n_arms):
+            for side in range(2):
+                runs.gammas(self.shapes[arm + side * n_arms], self.scales[arm + side * n_arms], self.draws[side])
+            for run in range(runs.first, runs.last):
+                odds = self.draws[0, run] / self.draws[1, run]
+                is_best = unsigned(odds > best[run])
+                arms[run] += is_best * (unsigned(arm) - arms[run])
+                best[run] = max(best[run], odds) + 0.0
+
+    def choose_alone(self, run: int, rng: Stream) -> int:
         shapes = self.shapes
         scales = self.scales
+        n_arms = unsigned(len(shapes) // 2)
         best = -math.inf
-        choice = 0
-        for arm in range(len(shapes) // 2):
-            wins = unsigned(2 * arm)
-            losses = unsigned(2 * arm + 1)
+        choice = unsigned(0)
+        for arm in range(n_arms):
             if self.shapes_from_one:
-                odds = rng.gamma_from_one(shapes[wins, run], scales[wins, run])
-                odds /= rng.gamma_from_one(shapes[losses, run], scales[losses, run])
+                odds = rng.gamma_from_one(shapes[arm, run], scales[arm, run])
+                odds /= rng.gamma_from_one(shapes[n_arms + arm, run], scales[n_arms + arm, run])
             else:
-                odds = rng.log_odds(shapes[wins, run], shapes[losses, run])
+                odds = rng.log_odds(shapes[arm, run], shapes[n_arms + arm, run])
             choice = arm if odds > best else choice
             best = max(best, odds)
         return choice
 
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        is_0_or_1 = reward * (1 - reward) == 0
-        won = reward == 1 if is_0_or_1 else rng.random() < reward
-        row = unsigned(2) * arm + unsigned(not won)  # a branch on winning cannot be predicted
-        self.shapes[row, run] += 1
-        self.scales[row, run] = gamma_scale(self.shapes[row, run])
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        half = unsigned(self.shapes.size // 2)
+        for run in range(runs.first, runs.last):
+            reward = pulls.rewards[run]
+            is_0_or_1 = reward * (1 - reward) == 0
+            won = reward == 1 if is_0_or_1 else runs.rng(run).random() < reward
+            cell = pulls.cells[run] + half * unsigned(not won)  # a branch on winning cannot be predicted
+            self.shapes.flat[cell] += 1
+            self.scales.flat[cell] = gamma_scale(self.shapes.flat[cell])
 
     def estimate(self, run: int, arm: int) -> float:
-        a = self.shapes[2 * arm, run]
-        b = self.shapes[2 * arm + 1, run]
+        a = self.shapes[arm, run]
+        b = self.shapes[len(self.shapes) // 2 + arm, run]
         return a / (a + b)
 
 
@@ -158,18 +189,18 @@ class _NormalPosterior(NamedTuple):
     def reset(self, run: int, rng: Stream) -> None:
         pass
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        return 0.0
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
+        for run in range(runs.first, runs.last):
+            rng = runs.rng(run)
+            for arm in range(len(self.draws)):
+                sd = self.posterior_sds[arm, run]
+                self.draws[arm, run] = self.estimates.values[arm, run] + sd * rng.normal() if sd < math.inf else sd
+            arms[run] = random_argmax(self.draws[:, run], rng)
 
-    def choose(self, run: int, planned: float, rng: Stream) -> int:
-        for arm in range(len(self.draws)):
-            sd = self.posterior_sds[arm, run]
-            self.draws[arm, run] = self.estimates.values[arm, run] + sd * rng.normal() if sd < math.inf else sd
-        return random_argmax(self.draws[:, run], rng)
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.estimates.learn(run, step, arm, reward)
-        self.posterior_sds[arm, run] = self.reward_sd / math.sqrt(self.estimates.counts[arm, run])
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        self.estimates.learn(pulls, runs)
+        for run in range(runs.first, runs.last):
+            self.posterior_sds.flat[pulls.cells[run]] = self.reward_sd / math.sqrt(self.estimates.latest_counts[run])
 
     def estimate(self, run: int, arm: int) -> float:
         return self.estimates.values[arm, run]

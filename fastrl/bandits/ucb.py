@@ -14,17 +14,18 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from fastrl.bandits.estimates import Estimates, new_estimates
-from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback
+from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback, Pulls
 from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
-from fastrl.experiments.random import Generators, Stream
+from fastrl.experiments.random import Runs, Stream
 from fastrl.experiments.schedules import Schedule, as_step_size
 
 # An arm with N = 0 beats every other, even where c is 0: these two multiply to 1e150.
 _UNTRIED_WIDTH = 1e300
 _LEAST_LEVEL = 1e-150
 _LEAST_RUNS_TO_VECTORISE = 16
+_ARMS_IN_A_PASS = 3
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,8 @@ class _Memory(Protocol):
     def effective_time(self, step: int) -> float:
         """The t of the bound."""
 
-    def remember(self, widths: Floats, run: int, step: int, arm: int, reward: float) -> None:
-        """Take in a pull, and bring the widths up to date."""
+    def forget(self, widths: Floats, pulls: Pulls, run: int) -> None:
+        """Make room for a pull, and bring the widths of the other arms up to date."""
 
 
 @inline
@@ -135,9 +136,8 @@ class _FullMemory(NamedTuple):
     def effective_time(self, step: int) -> float:
         return float(step)
 
-    def remember(self, widths: Floats, run: int, step: int, arm: int, reward: float) -> None:
-        self.estimates.learn(run, step, arm, reward)
-        widths[arm, run] = 1 / math.sqrt(self.estimates.counts[arm, run])
+    def forget(self, widths: Floats, pulls: Pulls, run: int) -> None:
+        pass
 
 
 @compiled
@@ -150,14 +150,12 @@ class _FadingMemory(NamedTuple):
             return (1 - math.pow(self.discount, step)) / (1 - self.discount)
         return float(step)
 
-    def remember(self, widths: Floats, run: int, step: int, arm: int, reward: float) -> None:
+    def forget(self, widths: Floats, pulls: Pulls, run: int) -> None:
         """An arm's rewards all fade alike, so fading changes N and leaves Q."""
         counts = self.estimates.counts
-        for other in range(len(counts)):
-            counts[other, run] *= self.discount
-            widths[other, run] = _width(counts[other, run])
-        self.estimates.learn(run, step, arm, reward)
-        widths[arm, run] = _width(counts[arm, run])
+        for arm in range(len(counts)):
+            counts[arm, run] *= self.discount
+            widths[arm, run] = _width(counts[arm, run])
 
 
 @compiled
@@ -169,20 +167,18 @@ class _WindowMemory(NamedTuple):
     def effective_time(self, step: int) -> float:
         return float(min(step, len(self.arms)))
 
-    def remember(self, widths: Floats, run: int, step: int, arm: int, reward: float) -> None:
+    def forget(self, widths: Floats, pulls: Pulls, run: int) -> None:
         values = self.estimates.values
         counts = self.estimates.counts
-        slot = step % len(self.arms)
-        if step > len(self.arms):  # take the oldest pull out of its arm's average
+        slot = pulls.step % len(self.arms)
+        if pulls.step > len(self.arms):  # take the oldest pull out of its arm's average
             oldest = self.arms[slot, run]
             counts[oldest, run] -= 1
             if counts[oldest, run]:
                 values[oldest, run] += (values[oldest, run] - self.rewards[slot, run]) / counts[oldest, run]
             widths[oldest, run] = _width(counts[oldest, run])
-        self.arms[slot, run] = arm
-        self.rewards[slot, run] = reward
-        self.estimates.learn(run, step, arm, reward)
-        widths[arm, run] = _width(counts[arm, run])
+        self.arms[slot, run] = pulls.arms[run]
+        self.rewards[slot, run] = pulls.rewards[run]
 
 
 def _new_state(memory: _Memory, c: float, arms: Arms, allocate: Allocator) -> _UCBState:
@@ -193,14 +189,13 @@ def _new_state(memory: _Memory, c: float, arms: Arms, allocate: Allocator) -> _U
         c=float(c),
         best=allocate(PER_RUN, 0.0),
         second=allocate(PER_RUN, 0.0),
-        leader=allocate(PER_RUN, 0.0),
         opening_order=allocate(arms.n_arms, 0),
     )
 
 
 @compiled
 class _UCBState(NamedTuple):
-    """`plan` finds the two highest bounds of all runs at once. Only a run with a tie is scanned alone."""
+    """The two highest bounds of many runs are found at once. A run is scanned alone while those are equal."""
 
     memory: _Memory
     values: Floats  # Q, as in the memory's estimates
@@ -208,7 +203,6 @@ class _UCBState(NamedTuple):
     c: float
     best: Floats
     second: Floats
-    leader: Floats  # the arm of `best`, as a float so that it shares vectors with the bounds
     opening_order: Ints  # in which the arms are first tried
 
     def reset(self, run: int, rng: Stream) -> None:
@@ -218,43 +212,56 @@ class _UCBState(NamedTuple):
             self.opening_order[arm, run] = self.opening_order[other, run]
             self.opening_order[other, run] = arm
 
-    def plan(self, step: int, first: int, last: int, generators: Generators) -> float:
-        """Returns the level, or minus the step while the arms are first being tried."""
+    def choose(self, step: int, arms: Ints, runs: Runs) -> None:
         if step <= len(self.opening_order):
-            return -float(step)
+            for run in range(runs.first, runs.last):
+                arms[run] = self.opening_order[step - 1, run]
+            return
         level = max(self.c * math.sqrt(math.log(self.memory.effective_time(step))), _LEAST_LEVEL)
-        if last - first < _LEAST_RUNS_TO_VECTORISE:  # `best` and `second` stay equal, so each run is scanned
-            return level
+        is_vectorised = runs.last - runs.first >= _LEAST_RUNS_TO_VECTORISE
+        if is_vectorised and self.find_leaders(level, arms, runs) == 0:
+            return
+        for run in range(runs.first, runs.last):
+            if self.best[run] == self.second[run]:
+                arms[run] = _scan_bounds(self, run, level, runs.rng(run))
 
-        best = self.best
-        second = self.second
-        leader = self.leader
-        for run in range(unsigned(first), unsigned(last)):
-            best[run] = -math.inf
-            second[run] = -math.inf
-        for arm in range(len(self.values)):
-            for run in range(unsigned(first), unsigned(last)):
-                bound = self.values[arm, run] + level * self.widths[arm, run]
-                old_best = best[run]
-                old_leader = leader[run]
-                # Adding 0.0 keeps LLVM from turning these into masked stores, which are slow.
-                second[run] = max(second[run], min(bound, old_best)) + 0.0
-                new_best = (bound if bound > old_best else old_best) + 0.0
-                new_leader = (float(arm) if bound > old_best else old_leader) + 0.0
-                best[run] = new_best
-                leader[run] = new_leader
-        return level
+    def find_leaders(self, level: float, leaders: Ints, runs: Runs) -> int:
+        """Returns how many runs have a tie. A pass takes several arms, which saves storing what it has found."""
+        n_arms = len(self.values)
+        for run in range(runs.first, runs.last):
+            self.best[run] = self.values[0, run] + level * self.widths[0, run]
+            self.second[run] = -math.inf
+            leaders[run] = 0
+        for first_arm in range(1, n_arms, _ARMS_IN_A_PASS):
+            for run in range(runs.first, runs.last):
+                best = self.best[run]
+                second = self.second[run]
+                leader = leaders[run]
+                for later in range(_ARMS_IN_A_PASS):
+                    arm = unsigned(min(first_arm + later, n_arms - 1))
+                    is_new = first_arm + later < n_arms
+                    bound = self.values[arm, run] + level * self.widths[arm, run] + (0.0 if is_new else -math.inf)
+                    second = max(second, min(bound, best))
+                    leader = arm if bound > best else leader
+                    best = max(best, bound)
+                self.best[run] = best
+                self.second[run] = second
+                leaders[run] = leader
+        ties = 0
+        for run in range(runs.first, runs.last):
+            ties += self.best[run] == self.second[run]
+        return ties
 
-    def choose(self, run: int, level: float, rng: Stream) -> int:
-        if level < 0:
-            step = signed(-level)
-            return self.opening_order[step - 1, run]
-        if rarely(self.best[run] == self.second[run]):
-            return _scan_bounds(self, run, level, rng)
-        return signed(self.leader[run])
-
-    def update(self, run: int, step: int, arm: int, reward: float, rng: Stream) -> None:
-        self.memory.remember(self.widths, run, step, arm, reward)
+    def update(self, pulls: Pulls, runs: Runs) -> None:
+        estimates = self.memory.estimates
+        for run in range(runs.first, runs.last):
+            self.memory.forget(self.widths, pulls, run)
+        estimates.learn(pulls, runs)
+        widths = runs.scratch[0]
+        for run in range(runs.first, runs.last):
+            widths[run] = 1 / math.sqrt(estimates.latest_counts[run])
+        for run in range(runs.first, runs.last):
+            self.widths.flat[pulls.cells[run]] = widths[run]
 
     def estimate(self, run: int, arm: int) -> float:
         return self.values[arm, run]

@@ -79,7 +79,7 @@ def gamma_scale(shape: float) -> float:
 
 @compiled
 class Stream(NamedTuple):
-    """One run's generator. Users' code is given it as `rng`."""
+    """One run's generator."""
 
     generators: Generators
     lane: int  # the run's position in its block
@@ -123,8 +123,8 @@ class Stream(NamedTuple):
     def normal_from(self, bits: int) -> float:
         """A standard normal from bits already drawn. Only rarely does it draw more."""
         edges = self.generators.edges
-        layer = bits & unsigned(_LAYERS - 1)
-        x = ((signed(bits) >> _POSITION_SHIFT) * _POSITION_UNIT) * edges[layer]
+        layer = _layer(bits)
+        x = _position(bits) * edges[layer]
         if rarely(abs(x) >= edges[layer + unsigned(1)]):
             return _normal_at_the_edge(self, signed(layer), x)
         return x
@@ -134,20 +134,8 @@ class Stream(NamedTuple):
         return math.exp(_log_gamma(self, shape))
 
     def gamma_from_one(self, shape: float, scale: float) -> float:
-        """A gamma of shape at least 1, given its `gamma_scale` c.
-
-        It is d (1 + w)³ for w = c × normal, unless a uniform draw rejects it. The chance of that is
-        at most 0.75 d w⁴ / min(1, 1 + w), so the uniform's leading bits nearly always settle it.
-        """
-        d = shape - 1 / 3
-        while True:
-            bits = self.bits()
-            w = scale * self.normal_from(bits)
-            base = 1 + w
-            leading = signed((bits >> unsigned(_LAYER_BITS)) & unsigned(_SPARE_VALUES - 1))
-            is_doubtful = 0.75 * _SPARE_VALUES * d * (w * w) * (w * w) >= leading * min(1.0, base)
-            if not rarely(is_doubtful) or _accepts_gamma(self, d, w, leading):
-                return d * base * base * base
+        """A gamma of shape at least 1, given its `gamma_scale` c."""
+        return _gamma_from(self, self.bits(), shape, scale)
 
     def beta(self, a: float, b: float) -> float:
         """X / (X + Y), for gammas X and Y of these shapes."""
@@ -160,6 +148,96 @@ class Stream(NamedTuple):
     def log_odds(self, a: float, b: float) -> float:
         """Of a beta, which for small shapes would itself round to 0 or 1."""
         return _log_gamma(self, a) - _log_gamma(self, b)
+
+
+@compiled
+class Runs(NamedTuple):
+    """The positions from `first` up to `last` in a block, with their generators.
+
+    Each run draws the numbers that its own `Stream` would, in loops that are quicker for many.
+    """
+
+    first: int
+    last: int
+    generators: Generators
+    bits: Ints  # scratch space, by run
+    scratch: Floats  # two rows
+
+    def rng(self, run: int) -> Stream:
+        return Stream(self.generators, signed(run))
+
+    def draw_bits(self) -> None:
+        """Into `bits`."""
+        for run in range(self.first, self.last):
+            self.bits[run] = self.rng(run).bits()
+
+    def normals(self, out: Floats) -> None:
+        self.draw_bits()
+        for run in range(self.first, self.last):
+            out[run] = self.rng(run).normal_from(self.bits[run])
+
+    def gammas(self, shapes: Floats, scales: Floats, out: Floats) -> None:
+        """As `Stream.gamma_from_one`. All take the usual path, and then those that it did not settle are finished."""
+        edges = self.generators.edges
+        outer = self.scratch[0]
+        inner = self.scratch[1]
+        self.draw_bits()
+        for run in range(self.first, self.last):
+            layer = _layer(self.bits[run])
+            outer[run] = edges[layer]
+            inner[run] = edges[layer + unsigned(1)]
+        for run in range(self.first, self.last):
+            bits = self.bits[run]
+            x = _position(bits) * outer[run]
+            d = shapes[run] - 1 / 3
+            w = scales[run] * x
+            is_unsettled = (abs(x) >= inner[run]) | _is_doubtful(d, w, _leading(bits))
+            out[run] = -1.0 if is_unsettled else d * (1 + w) * (1 + w) * (1 + w)
+        run = _next_negative(out, self.first, self.last)
+        while run < self.last:
+            out[run] = _gamma_from(self.rng(run), self.bits[run], shapes[run], scales[run])
+            run = _next_negative(out, run + unsigned(1), self.last)
+
+
+@inline
+def _next_negative(numbers: Floats, place: int, end: int) -> int:
+    while place < end and not rarely(numbers[place] < 0):
+        place += unsigned(1)
+    return place
+
+
+@inline
+def _layer(bits: int) -> int:
+    return bits & unsigned(_LAYERS - 1)
+
+
+@inline
+def _position(bits: int) -> float:
+    """Across the layer, from -1 to 1."""
+    return (signed(bits) >> _POSITION_SHIFT) * _POSITION_UNIT
+
+
+@inline
+def _leading(bits: int) -> int:
+    """The leading bits of the uniform that may reject a gamma draw."""
+    return np.int32((bits >> unsigned(_LAYER_BITS)) & unsigned(_SPARE_VALUES - 1))
+
+
+@inline
+def _is_doubtful(d: float, w: float, leading: int) -> bool:
+    """The chance of rejection is at most 0.75 d w⁴ / min(1, 1 + w), so the leading bits nearly always settle it."""
+    return 0.75 * _SPARE_VALUES * d * (w * w) * (w * w) >= leading * min(1.0, 1 + w)
+
+
+@inline
+def _gamma_from(rng: Stream, bits: int, shape: float, scale: float) -> float:
+    """It is d (1 + w)³ for w = c × normal, unless a uniform draw rejects it. The first bits are given."""
+    d = shape - 1 / 3
+    while True:
+        w = scale * rng.normal_from(bits)
+        if not rarely(_is_doubtful(d, w, _leading(bits))) or _accepts_gamma(rng, d, w, signed(_leading(bits))):
+            return d * (1 + w) * (1 + w) * (1 + w)
+        bits = rng.bits()
 
 
 @cold
