@@ -65,16 +65,16 @@ class CustomAgent(_Custom, Agent):
 
 
 def _agent_drivers(choose: Any, update: Any, reset: Any, estimate: Any, start: Any) -> list[Driver]:
-    def drive_reset(agent: Any, rng: Any, message: Floats) -> None:
+    def drive_reset(agent: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         reset(agent, rng)
 
-    def drive_choose(agent: Any, rng: Any, message: Floats) -> None:
+    def drive_choose(agent: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         message[_NUMBER] = 1.0 * choose(agent, int(message[_NUMBER]), rng, message[_REST:])
 
-    def drive_update(agent: Any, rng: Any, message: Floats) -> None:
+    def drive_update(agent: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         update(agent, int(message[_NUMBER]), float(message[_REWARD]), message[_REST:])
 
-    def drive_estimate(agent: Any, rng: Any, message: Floats) -> None:
+    def drive_estimate(agent: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         message[_REWARD] = 1.0 * estimate(agent, int(message[_NUMBER]))
 
     return [(driver, 0) for driver in (drive_reset, drive_choose, drive_update, drive_estimate)]
@@ -159,14 +159,14 @@ def _report_with_context(arms: Any, message: Floats) -> None:
 def _arms_drivers(report: Any, pull: Any, reset: Any, advance: Any) -> list[Driver]:
     """Rewards have a generator of their own, so that all agents meet the same means."""
 
-    def drive_reset(arms: Any, rng: Any, message: Floats) -> None:
+    def drive_reset(arms: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         reset(arms, rng)
         report(arms, message)
 
-    def drive_pull(arms: Any, rng: Any, message: Floats) -> None:
+    def drive_pull(arms: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         message[_REWARD] = 1.0 * pull(arms, int(message[_NUMBER]), rng)
 
-    def drive_advance(arms: Any, rng: Any, message: Floats) -> None:
+    def drive_advance(arms: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         advance(arms, int(message[_NUMBER]), rng)
         report(arms, message)  # even with no `advance`, since `pull` may have changed the means
 

@@ -64,3 +64,14 @@ def _call_c(typing_context: Any, address: Any, number: Any) -> Any:
 
 # call_c(address, number) calls a C function from one int64 to another.
 call_c: Any = intrinsic(_call_c)
+
+
+def _floats_at(typing_context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], ir.DoubleType().as_pointer())
+
+    return types.CPointer(types.float64)(types.intp), generate
+
+
+# floats_at(address)[index] reads memory that someone else keeps alive.
+floats_at: Any = intrinsic(_floats_at)

@@ -25,7 +25,7 @@ from fastrl.compilation.user_code.explanations import SHARED, NotCompilable, is_
 from fastrl.compilation.user_code.freezing import freeze_instance
 from fastrl.compilation.user_code.instances import Instance
 from fastrl.core.errors import InterpreterNotice, ModelError
-from fastrl.experiments.calls import Block, Calls, Driver, release
+from fastrl.experiments.calls import Block, Driver, new_calls, release
 from fastrl.experiments.interpreter import Interpreter
 from fastrl.experiments.rehearsal import Rehearsal, are_alike
 from fastrl.experiments.set_up import SetUp
@@ -74,7 +74,7 @@ class Adapter:
             return
         records = instance.new_records(slots)
         words = records.view(np.uint64).reshape(slots, -1)
-        calls = Calls(instance.address(), True, words, np.zeros(self._interpreter.message_length))
+        calls = new_calls(instance.address(), True, words, self._interpreter.message_length)
         try:
             yield Block(calls, lambda slot: self._started | instance.attributes(records[slot]))
         finally:

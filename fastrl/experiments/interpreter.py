@@ -16,7 +16,6 @@ from fastrl.compilation.user_code import generator
 from fastrl.compilation.user_code.attributes import attributes_of
 from fastrl.compilation.user_code.explanations import is_installed, is_ours, located
 from fastrl.compilation.user_code.instances import BEGIN, N_GENERATORS
-from fastrl.core.arrays import Floats
 from fastrl.core.errors import ModelError
 from fastrl.experiments.calls import (
     GENERATOR_WORDS,
@@ -26,12 +25,13 @@ from fastrl.experiments.calls import (
     Calls,
     Driver,
     InterpreterFailed,
+    new_calls,
 )
 from fastrl.experiments.set_up import SetUp
 from fastrl.experiments.surroundings import Surroundings
 
-# Told of each call once it is made: the driver, what it was given (the seeds or the message), its reply, the object.
-Watcher: TypeAlias = Callable[[int, Any, Floats, Any], None]
+# Told of each call once it is made: the driver, the `Calls` before and after, and the object.
+Watcher: TypeAlias = Callable[[int, Calls, Calls, Any], None]
 
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _one_at_a_time = threading.RLock()  # the global generators are seeded for the present run
@@ -85,13 +85,13 @@ class Interpreter:
     @contextlib.contextmanager
     def opened(self, slots: int, watcher: Watcher | None = None) -> Iterator[Block]:
         records = np.zeros((slots, N_GENERATORS * GENERATOR_WORDS), np.uint64)
-        message = np.zeros(self.message_length)
+        calls = new_calls(0, False, records, self.message_length)
         objects = [None] * slots
         failures: list[BaseException] = []
-        server = self._serve(records, message, objects, watcher, failures)
+        server = self._serve(calls, objects, watcher, failures)
         next(server)
         callback = _CALLBACK(server.send)
-        calls = Calls(ctypes.cast(callback, ctypes.c_void_p).value or 0, False, records, message)
+        calls = calls._replace(address=ctypes.cast(callback, ctypes.c_void_p).value or 0)
         checking = self.surroundings.checking_helpers() if self.suspects_helpers else contextlib.nullcontext()
         with self.running(), checking:
             try:
@@ -103,23 +103,23 @@ class Interpreter:
             raise self.explanation(failure) from failure
 
     def _serve(
-        self, records: Any, message: Floats, objects: list[Any], watcher: Watcher | None, failures: list[BaseException]
+        self, calls: Calls, objects: list[Any], watcher: Watcher | None, failures: list[BaseException]
     ) -> Generator[int, int, None]:
         """It is sent requests, and answers whether each went well. Unlike a function, it resumes inside its `try`."""
         try:
             while True:
                 slot, driver = divmod((yield 1), REQUESTS_PER_SLOT)
                 driver += BEGIN
-                given = watcher and (records[slot] if driver == BEGIN else message).copy()
+                given = _copied(calls, slot) if watcher else calls
                 if driver == BEGIN:
-                    seeds = records[slot].reshape(N_GENERATORS, -1)[:, :SEED_WORDS]
+                    seeds = calls.records[slot].reshape(N_GENERATORS, -1)[:, :SEED_WORDS]
                     rngs = list(map(generator.in_python, seeds))
                     objects[slot] = self.started(int(seeds[0, 0]))
                 else:
                     function, rng = self.drivers[driver]
-                    function(objects[slot], rngs[rng], message)
+                    function(objects[slot], rngs[rng], calls.message, calls.wholes)
                 if watcher:
-                    watcher(driver, given, message.copy(), objects[slot])
+                    watcher(driver, given, _copied(calls, slot), objects[slot])
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -134,6 +134,10 @@ class Interpreter:
             return ModelError(f"{self.set_up.name} returned something that fastrl cannot use: {error}")
         last = next((frame for frame in reversed(frames) if not is_installed(frame.filename)), frames[0])
         return ModelError(located(last.filename, last.lineno or 0, f"{self.set_up.name} raised {error!r}"))
+
+
+def _copied(calls: Calls, slot: int) -> Calls:
+    return calls._replace(records=calls.records[slot].copy(), message=calls.message.copy(), wholes=calls.wholes.copy())
 
 
 def peek(set_up: SetUp, look: Callable[[Any], Any]) -> Any:

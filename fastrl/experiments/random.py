@@ -225,8 +225,11 @@ def _leading(bits: int) -> int:
 
 @inline
 def _is_doubtful(d: float, w: float, leading: int) -> bool:
-    """The chance of rejection is at most 0.75 d w⁴ / min(1, 1 + w), so the leading bits nearly always settle it."""
-    return 0.75 * _SPARE_VALUES * d * (w * w) * (w * w) >= leading * min(1.0, 1 + w)
+    """The leading bits nearly always show that the uniform is above the loss of `_accepts_gamma`.
+
+    That is 3d times the integral of t³ / (1 + t) up to w. The chord of 1 / (1 + t) bounds it from above.
+    """
+    return 0.75 * _SPARE_VALUES * d * (w * w) * (w * w) * max(1 + 0.2 * w, 0.0) >= leading * (1 + w)
 
 
 @inline
@@ -264,13 +267,16 @@ def _accepts_gamma(rng: Stream, d: float, w: float, leading: int) -> bool:
     """The exact test: reject with chance 1 - exp(-loss). The uniform's leading bits are given."""
     if w <= -1:
         return False
+    uniform = (leading + rng.random()) / _SPARE_VALUES
+    least_loss = 0.75 * d * (w * w) * (w * w) / (1 + 0.8 * w)  # by Jensen's inequality
+    if uniform * (1 + least_loss) < least_loss:  # as loss / (1 + loss) ≤ 1 - exp(-loss)
+        return False
     # What is left of log(1 + w) after three terms of its series.
     if abs(w) < _SERIES_BELOW:  # noqa: SIM108
         remainder = w**4 * (w / 5 - 0.25)
     else:
         remainder = math.log(1 + w) - w + w * w / 2 - w * w * w / 3
     loss = -3 * d * remainder
-    uniform = (leading + rng.random()) / _SPARE_VALUES
     # loss - loss²/2 ≤ 1 - exp(-loss) ≤ loss, which usually spares the exponential.
     if uniform >= loss:
         return True

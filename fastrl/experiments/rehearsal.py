@@ -11,7 +11,7 @@ from fastrl.compilation.user_code import attributes
 from fastrl.compilation.user_code.instances import BEGIN
 from fastrl.compilation.user_code.rehearsal import shown
 from fastrl.core.arrays import Floats
-from fastrl.experiments.calls import GENERATOR_WORDS, SEED_WORDS, Block, call_slots
+from fastrl.experiments.calls import GENERATOR_WORDS, SEED_WORDS, Block, Calls, call_slots
 
 _RELATIVE = 1e-5  # well above the rounding of float32, in which NumPy stays where numba widens
 _ABSOLUTE = 1e-13  # what is left of 1 - sum(probabilities), summed in another order
@@ -21,8 +21,8 @@ _EVERY = 32  # calls
 
 class _Call(NamedTuple):
     driver: int
-    given: Any
-    reply: Floats
+    given: Calls
+    reply: Calls
 
 
 class Rehearsal:
@@ -31,7 +31,7 @@ class Rehearsal:
         self.types: dict[str, set[Any]] = collections.defaultdict(set)
         self.object: Any = None
 
-    def watch(self, driver: int, given: Any, reply: Floats, own: Any) -> None:
+    def watch(self, driver: int, given: Calls, reply: Calls, own: Any) -> None:
         """See `interpreter.Watcher`."""
         self.calls.append(_Call(driver, given, reply))
         self.object = own
@@ -44,7 +44,7 @@ class Rehearsal:
         return is_repeated and are_alike(self.object, other.object)
 
     def _replies(self) -> list[Floats]:
-        return [call.reply for call in self.calls]
+        return [_numbers(call.reply) for call in self.calls]
 
     def difference(self, block: Block) -> str:
         """How compiled code departs from it, or "" if it does not."""
@@ -52,12 +52,13 @@ class Rehearsal:
         replies = []
         for driver, given, _ in self.calls:
             if driver == BEGIN:
-                for first in range(0, len(given), GENERATOR_WORDS):
-                    calls.records[0, first : first + SEED_WORDS + 1] = given[first : first + SEED_WORDS + 1]
-            else:
-                calls.message[:] = given
+                for first in range(0, len(given.records), GENERATOR_WORDS):
+                    seed = slice(first, first + SEED_WORDS + 1)
+                    calls.records[0, seed] = given.records[seed]
+            calls.message[:] = given.message
+            calls.wholes[:] = given.wholes
             call_slots(calls, driver, 1)
-            replies.append(calls.message.copy())
+            replies.append(_numbers(calls))
         in_python = attributes.attributes_of(self.object)
         for name, compiled in block.attributes(0).items():
             if attributes.type_of(compiled) and name in in_python and not _are_close(in_python[name], compiled):
@@ -66,6 +67,10 @@ class Rehearsal:
         if not _are_close(self._replies(), replies):
             return "its methods return something else when they are compiled"
         return ""
+
+
+def _numbers(calls: Calls) -> Floats:
+    return np.concatenate([calls.message, calls.wholes])
 
 
 def are_alike(one: Any, other: Any) -> bool:

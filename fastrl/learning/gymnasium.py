@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fastrl.core.arrays import Floats
+from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.experiments.adapter import Adapter
 from fastrl.experiments.set_up import SetUp
@@ -128,12 +128,12 @@ class _Player:
         self.actions = actions
         self.is_seeded = False
 
-    def begin(self, rng: np.random.Generator, message: Floats) -> None:
+    def begin(self, rng: np.random.Generator, message: Floats, wholes: Ints) -> None:
         observation, _ = self.env.reset(seed=None if self.is_seeded else int(rng.integers(2**32)))
         self.is_seeded = True
         self.states.write(observation, message[STATE:])
 
-    def play(self, rng: np.random.Generator, message: Floats) -> None:
+    def play(self, rng: np.random.Generator, message: Floats, wholes: Ints) -> None:
         action = self.actions.member(int(message[ACTION]))
         observation, message[REWARD], message[ENDED], message[TRUNCATED], _ = self.env.step(action)
         self.states.write(observation, message[STATE:])

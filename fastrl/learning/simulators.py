@@ -18,7 +18,7 @@ from fastrl.compilation.intrinsics import rarely
 from fastrl.compilation.jit import compiled
 from fastrl.compilation.user_code import callables
 from fastrl.compilation.user_code.hooks import Hook
-from fastrl.core.arrays import Bools, Floats, signed, unsigned, whole_number
+from fastrl.core.arrays import Bools, Floats, Ints, signed, unsigned, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.experiments.adapter import Adapter
 from fastrl.experiments.calls import Calls, Driver
@@ -123,10 +123,10 @@ def _write_point(state: Any, numbers: Floats) -> None:
 
 
 def _drivers(read: Any, write: Any, reset: Any, step: Any) -> list[Driver]:
-    def drive_reset(simulator: Any, rng: Any, message: Floats) -> None:
+    def drive_reset(simulator: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         write(reset(simulator, rng), message[STATE:])
 
-    def drive_step(simulator: Any, rng: Any, message: Floats) -> None:
+    def drive_step(simulator: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         state, reward, ended = step(simulator, read(message[STATE:]), int(message[ACTION]), rng)
         write(state, message[STATE:])
         message[REWARD] = 1.0 * reward

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dis
-from collections.abc import Iterator
+import functools
 from types import CodeType
 
 
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
+@functools.lru_cache(maxsize=1024)
+def _instructions(code: CodeType) -> tuple[dis.Instruction, ...]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    return (*dis.get_instructions(code), *(instruction for part in inner for instruction in _instructions(part)))
 
 
 def _operands(code: CodeType, *operations: str) -> list[str]:

@@ -25,7 +25,9 @@ BEGIN = -1  # give the attributes their first values
 END = -2  # free them
 
 N_GENERATORS = 2  # they lie first in a record
+N_WHOLES = 3  # that go with each message
 _WORD = 8  # bytes
+_MESSAGE_TYPES = numba.types.CPointer(numba.float64), numba.intp, numba.types.CPointer(numba.int64)
 _FIRST = "_first_"  # before a name, for the slot with the attribute's first value
 
 
@@ -34,7 +36,7 @@ class Members:
     """The part of an instance that all runs share.
 
     Attributes:
-        drivers: Functions of (instance, rng, message), each with the number of the generator that it gets.
+        drivers: Functions of (instance, rng, message, wholes), each with the number of the generator that it gets.
         kinds: The numba types of the attributes that can change.
     """
 
@@ -65,7 +67,7 @@ class Instance:
     first_values: dict[str, Any]  # as arrays. They are no part of the fingerprint, so a sweep compiles once
 
     def address(self) -> int:
-        """Of entry(record, driver, message, the message's length). Raises `NotCompilable`."""
+        """Of entry(record, driver, message, the message's length, wholes). Raises `NotCompilable`."""
         return _compile(self.snapshot).address
 
     def new_records(self, count: int) -> Any:
@@ -118,7 +120,7 @@ def _compile(snapshot: Snapshot) -> _Code:
         if isinstance(driver, Refused):
             raise NotCompilable(driver.reason)
     entry = dispatcher(_entry_source(members), _carray=numba.carray, **drivers)
-    signature = numba.from_dtype(dtype), numba.intp, numba.types.CPointer(numba.float64), numba.intp
+    signature = numba.from_dtype(dtype), numba.intp, *_MESSAGE_TYPES
     try:
         with warnings.catch_warnings(action="ignore"):  # numba's advice is no use to someone who never chose it
             address = numba_internals.machine_address(entry, signature)
@@ -148,11 +150,12 @@ def _lay_out(members: Members) -> tuple[dict[str, records.Slot], int]:
 
 
 def _entry_source(members: Members) -> str:
-    lines = ["def call(self, driver, pointer, length):", "    message = _carray(pointer, length)"]
+    lines = ["def call(self, driver, numbers, length, wholes):"]
+    arrays = f"_carray(numbers, length), _carray(wholes, {N_WHOLES})"
     for number, (_, rng) in enumerate(members.drivers):
         lines += [
             f"    if driver == {number}:",
-            f"        _driver{number}(self, self._rng{rng}, message)",
+            f"        _driver{number}(self, self._rng{rng}, {arrays})",
             "        return 0",
         ]
     lines += [f"    if driver == {END}:", f"        self.{records.RELEASE} = True", "        return 0"]

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from fastrl.compilation.intrinsics import rarely
-from fastrl.compilation.jit import cold, compiled
+from fastrl.compilation.intrinsics import floats_at, rarely
+from fastrl.compilation.jit import compiled
 from fastrl.compilation.user_code.hooks import Hook
-from fastrl.core.arrays import Bools, Floats, Ints, signed, unsigned
+from fastrl.core.arrays import Bools, Floats, Ints, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.experiments.adapter import Adapter
 from fastrl.experiments.calls import Calls, Driver
@@ -34,9 +34,9 @@ _HOOKS = {
     "reset": Hook("rng"),
     "start": Hook("n_states, n_actions", extra="available", passing="{}.copy()"),
 }
-_RESET, _ACT, _LEARN, _READ_Q = range(4)  # the drivers
-_ACTION, _REWARD, _ENDED, _LAST, _STATES = range(5)  # the message, which ends with the state and the next state
-_ENTRIES = 256  # of `q`, that a message has room for
+_RESET, _ACT, _LEARN, _FIND_Q = range(4)  # the drivers
+_REWARD, _ENDED, _LAST, _POINTS = range(4)  # the message, which ends with the two states if they are points
+_ACTION, _STATE, _NEXT_STATE = range(3)  # its whole numbers
 
 
 @takes_options(without=["initial", "features"])
@@ -69,15 +69,18 @@ def run(env: Any, learner: object, **options: Unpack[LearnerOptions]) -> Fit:
     available = environment.available
     set_up = SetUp(learner, _HOOKS, (None if dimensions else environment.n_states, environment.n_actions, available))
     q = peek(set_up, lambda own: getattr(own, "q", None))
-    has_q = isinstance(q, np.ndarray) and q.shape == available.shape and not dimensions
+    has_q = isinstance(q, np.ndarray) and (q.shape, q.dtype) == (available.shape, np.float64) and q.flags.c_contiguous
+    has_q &= not dimensions
 
-    width = max(dimensions, 1)
-    drivers = _drivers(state_reader(dimensions), width, **set_up.callers) + [(_read_q, 0)] * has_q
-    adapter = Adapter(set_up, drivers, _STATES + max(2 * width, _ENTRIES * has_q))
+    read = _point_reader(dimensions) if dimensions else _read_indices
+    drivers = _drivers(read, **set_up.callers) + [(_find_q, 0)] * has_q
+    adapter = Adapter(set_up, drivers, _POINTS + 2 * dimensions)
     mask = np.empty((0, 0), np.bool_) if available.all() else np.ascontiguousarray(available)
-    table = builder.layout.scratch(environment.n_states * has_q, environment.n_actions)
-    own = _UsersLearner(_Copies(CALLS, builder.layout.counter(), table, mask), environment.n_actions, width)
-    fit = train(set_up.name, builder, own, ATTRIBUTES, measures_errors=has_q, adapter=adapter)  # type: ignore[arg-type]
+    layout = builder.layout
+    copies = _Copies(
+        CALLS, layout.counter(), layout.counter(), layout.scratch(environment.n_actions), mask, available.size
+    )
+    fit = train(set_up.name, builder, _UsersLearner(copies), ATTRIBUTES, measures_errors=has_q, adapter=adapter)  # type: ignore[arg-type]
 
     learned = fit.attributes.get("q")
     if dimensions or not isinstance(learned, np.ndarray) or learned.shape[1:] != available.shape:
@@ -85,33 +88,46 @@ def run(env: Any, learner: object, **options: Unpack[LearnerOptions]) -> Fit:
     return dataclasses.replace(fit, kind=ACTION_VALUES, tables=[np.where(available, learned, -np.inf)])
 
 
-def _drivers(read: Any, width: int, act: Any, update: Any, end_episode: Any, reset: Any, start: Any) -> list[Driver]:
-    def drive_reset(learner: Any, rng: Any, message: Floats) -> None:
+def _read_indices(message: Floats, wholes: Ints) -> tuple[int, int]:
+    """The state and the next state."""
+    return int(wholes[_STATE]), int(wholes[_NEXT_STATE])
+
+
+def _point_reader(dimensions: int) -> Any:
+    read = state_reader(dimensions)
+    return lambda message, wholes: (read(message[_POINTS:]), read(message[_POINTS + dimensions :]))
+
+
+def _as_action(chosen: Any) -> int:
+    return int(chosen) if chosen == int(chosen) else -1
+
+
+def _drivers(read: Any, act: Any, update: Any, end_episode: Any, reset: Any, start: Any) -> list[Driver]:
+    def drive_reset(learner: Any, rng: Any, message: Floats, wholes: Ints) -> None:
         reset(learner, rng)
 
-    def drive_act(learner: Any, rng: Any, message: Floats) -> None:
-        message[_ACTION] = 1.0 * act(learner, read(message[_STATES + width :]), rng)
+    def drive_act(learner: Any, rng: Any, message: Floats, wholes: Ints) -> None:
+        _, state = read(message, wholes)
+        wholes[_ACTION] = _as_action(act(learner, state, rng))
 
-    def drive_learn(learner: Any, rng: Any, message: Floats) -> None:
-        state = read(message[_STATES:])
-        next_state = read(message[_STATES + width :])
+    def drive_learn(learner: Any, rng: Any, message: Floats, wholes: Ints) -> None:
+        state, next_state = read(message, wholes)
         ended = bool(message[_ENDED])
         is_last = bool(message[_LAST])
-        update(learner, state, int(message[_ACTION]), float(message[_REWARD]), next_state, ended, is_last and not ended)
+        update(learner, state, int(wholes[_ACTION]), float(message[_REWARD]), next_state, ended, is_last and not ended)
         if is_last:
             end_episode(learner)
         else:
-            message[_ACTION] = 1.0 * act(learner, next_state, rng)
+            wholes[_ACTION] = _as_action(act(learner, next_state, rng))
 
     return [(drive_reset, 0), (drive_act, 0), (drive_learn, 0)]
 
 
-def _read_q(learner: Any, rng: Any, message: Floats) -> None:
-    """Add as many entries as fit to the message, from the one that it names. Assigning a slice is slow to compile."""
-    first = int(message[_ACTION])
-    entries = learner.q.ravel()[first : first + _ENTRIES]
-    room = message[_STATES : _STATES + len(entries)]
-    room += entries
+def _find_q(learner: Any, rng: Any, message: Floats, wholes: Ints) -> None:
+    """Reply with its address, and with its size if it is still one block of float64."""
+    q = learner.q
+    wholes[_ACTION] = q.ctypes.data
+    wholes[_STATE] = q.size if q.flags.c_contiguous and q.dtype == np.dtype(np.float64) else 0
 
 
 @compiled
@@ -120,14 +136,19 @@ class _Copies(NamedTuple):
 
     calls: Calls
     begun: Ints  # how many runs have
-    q: Floats
+    q_address: Ints
+    row: Floats  # scratch space, by action
     available: Bools  # empty if every action is
+    n_pairs: int
 
     def call(self, driver: int) -> None:
         self.calls.call(driver, self.begun[0] - 1)
 
     def prepare(self) -> None:
-        _fetch_q(self)
+        self.call(_FIND_Q)
+        if self.calls.wholes[_STATE] != self.n_pairs:
+            raise ModelError("the learner's q must stay a C-ordered array of floats by state and action, or be renamed")
+        self.q_address[0] = self.calls.wholes[_ACTION]
 
     def encode(self, state: int, point: Floats, slot: int) -> int:
         return state
@@ -136,35 +157,16 @@ class _Copies(NamedTuple):
         return 0
 
     def scores(self, state: int) -> Scores:
-        return Scores(self.q[state])
-
-
-@cold
-def _fetch_q(copies: _Copies) -> None:
-    """It keeps the latest state, which the next step needs."""
-    message = copies.calls.message
-    latest = message[_STATES + 1]
-    n_actions = copies.q.shape[1]
-    place = len(message)
-    for state in range(len(copies.q)):
-        for action in range(n_actions):
-            if place == len(message):
-                message[_ACTION] = state * n_actions + action
-                for entry in range(_STATES, len(message)):
-                    message[entry] = 0.0
-                copies.call(_READ_Q)
-                place = _STATES
-            is_available = len(copies.available) == 0 or copies.available[state, action]
-            copies.q[state, action] = message[place] if is_available else -np.inf
-            place += 1
-    message[_STATES + 1] = latest
+        q = floats_at(self.q_address[0])
+        for action in range(len(self.row)):
+            is_available = len(self.available) == 0 or self.available[state, action]
+            self.row[action] = q[state * len(self.row) + action] if is_available else -np.inf
+        return Scores(self.row)
 
 
 @compiled
 class _UsersLearner(NamedTuple):
     estimates: _Copies
-    n_actions: int
-    width: int  # of a state in the message
 
     def begin(self, state: int, point: Floats, clock: Clock, rng: Stream) -> int:
         copies = self.estimates
@@ -177,32 +179,29 @@ class _UsersLearner(NamedTuple):
         return self.received_action(state)
 
     def learn(self, step: Step, clock: Clock, rng: Stream) -> int:
-        message = self.estimates.calls.message
+        calls = self.estimates.calls
+        calls.wholes[_ACTION] = step.action
+        calls.wholes[_STATE] = step.state
         self.send_state(step.next_state, step.next_point)
-        message[_ACTION] = signed(step.action)
-        message[_REWARD] = step.reward
-        message[_ENDED] = step.ended
-        message[_LAST] = step.last
+        calls.message[_REWARD] = step.reward
+        calls.message[_ENDED] = 1.0 if rarely(step.ended) else 0.0
+        calls.message[_LAST] = 1.0 if rarely(step.last) else 0.0
         self.estimates.call(_LEARN)
         return NO_ACTION if step.last else self.received_action(step.next_state)
 
     def send_state(self, state: int, point: Floats) -> None:
-        """The one that was next becomes the present one."""
-        message = self.estimates.calls.message
-        if len(point) == 0:
-            message[_STATES] = message[_STATES + 1]
-            message[_STATES + 1] = signed(state)
+        """As the next state. The point that was next becomes the present one."""
+        calls = self.estimates.calls
+        calls.wholes[_NEXT_STATE] = state
         for axis in range(len(point)):
-            message[_STATES + axis] = message[_STATES + self.width + axis]
-            message[_STATES + self.width + axis] = point[axis]
+            calls.message[_POINTS + axis] = calls.message[_POINTS + len(point) + axis]
+            calls.message[_POINTS + len(point) + axis] = point[axis]
 
     def received_action(self, state: int) -> int:
-        number = self.estimates.calls.message[_ACTION]
-        if rarely(not (0 <= number < self.n_actions and number == signed(number))):
+        copies = self.estimates
+        action = unsigned(copies.calls.wholes[_ACTION])
+        if rarely(action >= unsigned(len(copies.row))):
             raise ModelError("act returned something that is not an action; actions count from 0")
-        action = unsigned(signed(number))
-        if rarely(len(self.estimates.available) > 0 and not self.estimates.available[state, action]):
-            raise ModelError(
-                "act returned an action that is unavailable; give start a parameter `available` to see which are"
-            )
+        if rarely(len(copies.available) > 0 and not copies.available[state, action]):
+            raise ModelError("act returned an unavailable action; a parameter of start named `available` gets the mask")
         return action
