@@ -53,7 +53,7 @@ def cliff(axes):
         "Q-learning": learning.q_learning(problems.cliff_walking(), **options),
     }
     plot.learning(fits, curves=["returns"], axes=axes)
-    axes.set(title="Cliff walking", ylim=(-100, 0))
+    axes.set(title="Cliff walking")
 
 
 def maximization_bias(axes):

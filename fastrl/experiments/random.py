@@ -7,7 +7,7 @@ SFC64 is Chris Doty-Humphrey's, from PractRand. Its counter keeps different seed
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -218,7 +218,7 @@ def _position(bits: int) -> float:
 
 
 @inline
-def _leading(bits: int) -> int:
+def _leading(bits: int) -> Any:
     """The leading bits of the uniform that may reject a gamma draw."""
     return np.int32((bits >> unsigned(_LAYER_BITS)) & unsigned(_SPARE_VALUES - 1))
 

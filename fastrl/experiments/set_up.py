@@ -40,7 +40,7 @@ class SetUp:
         found = {name: caller_of(source, name, hook) for name, hook in wanted.items()}
         refuse_lookalikes(type(source), hooks)
         code = next((getattr(getattr(source, name), "__code__", None) for name in found if found[name]), None)
-        self.place = code and (code.co_filename, code.co_firstlineno)  # of its first hook
+        self.place: tuple[str, int] | None = code and (code.co_filename, code.co_firstlineno)  # of its first hook
         self._start = found.pop("start", None)
         self.callers: dict[str, Any] = {name: found.get(name) or _absent for name in hooks}
 

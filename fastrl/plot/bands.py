@@ -45,7 +45,11 @@ def draw_curves(
     if set(log or "") - set("xy"):
         raise ModelError(f'log must be "x", "y" or "xy", not {log!r}')
     present = [curve for curve in curves if curve is not None]
-    window = max(map(_window, present)) if smooth is None else whole_number(smooth, "smooth")
+    window = (
+        max(_window(curve, _START * cuts_start) for curve in present)
+        if smooth is None
+        else whole_number(smooth, "smooth")
+    )
     drawn = []
     for curve in curves:
         if curve is None:
@@ -81,8 +85,8 @@ def draw_band(panel: Axes, curve: Curve, style: str = "-") -> None:
         )
 
 
-def _window(curve: Curve) -> int:
-    later = curve.mean[int(_START * len(curve.mean)) :]
+def _window(curve: Curve, ignored_share: float) -> int:
+    later = curve.mean[int(ignored_share * len(curve.mean)) :]
     if len(curve.mean) < _LEAST_TO_SMOOTH:
         return 1
     is_noisy = np.abs(np.diff(later)).mean() > _NOISY * np.ptp(later)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from fastrl.experiments.studies import Study
 
-_LOG_FROM = 8  # the ratio of the greatest value to the least, from which the axis is logarithmic
+_LOG_FROM = 16  # the ratio of the greatest value to the least, from which the axis is logarithmic
 
 
 def parameter_study(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastrl.experiments.random import Stream, new_generators
+from fastrl.experiments.random import Runs, Stream, new_generators
 
 NORMAL, GAMMA, BETA = range(3)
 
@@ -61,3 +61,23 @@ def test_gammas(shape):
 @pytest.mark.parametrize(("a", "b"), [(1.0, 1.0), (0.5, 0.5), (0.05, 3.0), (2.0, 9.0), (1.0, 400.0), (9e5, 1e5)])
 def test_betas(a, b):
     assert_distributed(draw(BETA, 2_000_000, a, b), stats.beta(a, b))
+
+
+@numba.njit
+def gammas_both_ways(together, alone, runs, shapes, scales, out):
+    for run in range(len(shapes)):
+        Stream(together, run).seed(np.uint64(1), run, 0)
+        Stream(alone, run).seed(np.uint64(1), run, 0)
+    for turn in range(out.shape[1]):
+        runs.gammas(shapes, scales, out[0, turn])
+        for run in range(len(shapes)):
+            out[1, turn, run] = Stream(alone, run).gamma_from_one(shapes[run], scales[run])
+
+
+def test_gammas_for_many_runs_are_those_of_each_alone():
+    shapes = np.geomspace(1, 1000, 37)
+    together, alone = new_generators(37), new_generators(37)
+    runs = Runs(np.uint64(0), np.uint64(37), together, np.empty(37, np.uint64), np.empty((2, 37)))
+    out = np.empty((2, 5000, 37))
+    gammas_both_ways(together, alone, runs, shapes, 1 / np.sqrt(9 * shapes - 3), out)
+    np.testing.assert_array_equal(out[0], out[1])

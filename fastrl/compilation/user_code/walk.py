@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.extending import is_jitted
 
 from fastrl.compilation import numba_internals
 from fastrl.compilation.user_code import bytecode, callables, unseeded
@@ -32,7 +33,7 @@ _OPAQUE = _NUMERICAL | {"pandas", "matplotlib"} | (sys.stdlib_module_names - {"t
 _UNREAD = _OPAQUE - sys.stdlib_module_names  # nor is the Python code of their functions
 _OPERATORS = ("__len__", "__getitem__", "__iter__", "__contains__", "__bool__", "__add__", "__mul__")
 _DEEPEST = 12  # data within data; a list may hold itself, and a property may make new objects without end
-_MOST_LIBRARY_FUNCTIONS = 100  # each names attributes that lead to more, and soon to all that is imported
+_MOST_LIBRARY_FUNCTIONS = 30
 _C_FUNCTION: Any = ctypes.CFUNCTYPE(None).__base__
 _MISSING = object()
 
@@ -205,8 +206,13 @@ class Walk:
     def _object(self, value: Any, node: Object, path: str, depth: int) -> Object:
         """`node`, which is filled with attributes when the walk is finished."""
 
+        home = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", ""))
+        is_from_package = _is_package(getattr(home, "__file__", None) or "")
+
         def take_attribute(name: str) -> None:
             if name in node.attributes or name.startswith("__"):
+                return
+            if self._library_functions > _MOST_LIBRARY_FUNCTIONS and is_from_package:
                 return
             if isinstance(node.kind, TupleClass) and hasattr(tuple, name):
                 return
@@ -247,9 +253,7 @@ class Walk:
     def _function(self, value: Any, function: FunctionType, path: str) -> Any:
         """`value` is `function` itself, or wraps it."""
         file = function.__code__.co_filename
-        is_from_library = is_installed(file) and not is_ours(file)
-        self._library_functions += is_from_library
-        if is_from_library and self._library_functions > _MOST_LIBRARY_FUNCTIONS:
+        if _is_package(file) and not is_jitted(value) and self._leads_astray():
             return Refused(f"{path} leads deep into a library, which cannot be compiled")
         function = self._rewrite(function)
         code = function.__code__
@@ -276,6 +280,11 @@ class Walk:
         node.closure = [references.pop(name, Refused(f"{name} has no value yet")) for name in code.co_freevars]
         node.globals = references
         return node
+
+    def _leads_astray(self) -> bool:
+        """Each function of a library names attributes that lead to more, and soon to all that is imported."""
+        self._library_functions += 1
+        return self._library_functions > _MOST_LIBRARY_FUNCTIONS
 
     def _compiled_only(self, value: Any) -> Library:
         """A function that the interpreter cannot run."""
@@ -305,6 +314,10 @@ def references_of(function: FunctionType) -> dict[str, Any]:
         with contextlib.suppress(ValueError):  # the variable has no value yet
             found[name] = cell.cell_contents
     return found
+
+
+def _is_package(file: str) -> bool:
+    return is_installed(file) and not is_ours(file)
 
 
 def _is_from(thing: Any, packages: Collection[str]) -> bool:
