@@ -48,6 +48,10 @@ def river_swim(states: int = 6, discount: float = 0.99) -> SparseMDP:
     "right" swims against the current, and pays 1 in the last. It moves right with probability 0.35, and left
     with 0.05. From the first state it moves on with 0.6, and from the last it falls back with 0.4.
 
+    Args:
+        states: The length of the row.
+        discount: Not used by `solve_average`.
+
     >>> from fastrl import solve_average
     >>> round(float(solve_average(river_swim()).gain[0]), 3)
     0.429
