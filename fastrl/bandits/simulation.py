@@ -24,7 +24,7 @@ from fastrl.experiments.adapter import REHEARSED_STEPS, run_with
 from fastrl.experiments.batches import ignore_pulse, run_blocks
 from fastrl.experiments.moments import Moments
 from fastrl.experiments.random import seed_key
-from fastrl.experiments.studies import named, settings_of
+from fastrl.experiments.studies import named, settings_of, with_keywords
 
 # The size of a block of runs. Changing these changes the last bits of the curves.
 _MOST_ARMS_IN_BLOCKS = 200  # beyond this, one run's own arms fill the vector units and the cache
@@ -154,7 +154,7 @@ def sweep(
     if all(isinstance(one, Agent) for one in agents):
         results = compare(arms, agents, runs, steps, **options)
     else:  # the name of a user's agent does not show its parameters
-        by_setting = dict(zip(map(str, settings), agents, strict=True))
+        by_setting = named([with_keywords(type(agents[0]).__name__, setting) for setting in settings], agents)
         results = compare(arms, by_setting, runs, steps, **options)
     return Comparison(results, dict(zip(results, settings, strict=True)))
 

@@ -498,11 +498,6 @@ class Lowering:
         """The file and the line of the present statement."""
         return self._lower.loc.filename, self._lower.loc.line
 
-    @property
-    def has_records(self) -> bool:
-        """Whether the function takes one, as a method of a user's class does."""
-        return any(isinstance(kind, numba.types.Record) for kind in self._lower.fndesc.argtypes)
-
     def type_of(self, variable: Any) -> Any:
         return self._lower.typeof(variable.name)
 
@@ -628,7 +623,7 @@ def checking_pipeline(
         _internal(name)
     compiler = _internal("core.compiler:")
     plain_pass = _internal("core.typed_passes:NativeLowering")
-    members = {"_name": "fastrl_checked_lowering", "lowering_class": _checking_lower(make_checks)}
+    members = {"_name": f"fastrl_checks_{id(make_checks)}", "lowering_class": _checking_lower(make_checks)}
     register_pass = _internal("core.compiler_machinery:register_pass")(mutates_CFG=True, analysis_only=False)
     checking_pass = register_pass(type("CheckingPass", (plain_pass,), members))
 

@@ -131,7 +131,8 @@ class Interpreter:
             return type(error)(*error.args)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_ours(frame.filename)]
         if not frames:
-            return ModelError(f"{self.set_up.name} returned something that fastrl cannot use: {error}")
+            examples = "such as None or an array in place of a number"
+            return ModelError(f"{self.set_up.name} returned something that fastrl cannot use, {examples} ({error})")
         last = next((frame for frame in reversed(frames) if not is_installed(frame.filename)), frames[0])
         return ModelError(located(last.filename, last.lineno or 0, f"{self.set_up.name} raised {error!r}"))
 

@@ -65,3 +65,10 @@ def settings_of(parameters: Mapping[str, Iterable[Any]]) -> list[dict[str, Any]]
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise ModelError(f"the values of {name} must be in a list, such as [{values!r}]")
     return [dict(zip(parameters, values, strict=True)) for values in itertools.product(*parameters.values())]
+
+
+def with_keywords(name: str, keywords: Mapping[str, Any]) -> str:
+    texts = [
+        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value!s:.40}" for key, value in keywords.items()
+    ]
+    return f"{name}({', '.join(texts)})"

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fastrl.core.errors import ModelError
-from fastrl.experiments.studies import Study, named, settings_of
+from fastrl.experiments.studies import Study, named, settings_of, with_keywords
 from fastrl.learning.methods.custom import run
-from fastrl.learning.options import takes_options
+from fastrl.learning.options import OPTION_NAMES, takes_options
 from fastrl.learning.results import Fit
 
 
@@ -73,7 +73,7 @@ def sweep(env: Any, learner: Callable[..., Any], parameters: Mapping[str, Iterab
         raise ModelError(f"{name} is given both as a parameter to sweep and as an option")
     takes_env = not inspect.isclass(learner) and "env" in inspect.signature(learner).parameters
     made = [functools.partial(learner, **setting) if takes_env else learner(**setting) for setting in settings]
-    fits = compare(env, named([_with_keywords(_name(learner), setting) for setting in settings], made), **options)
+    fits = compare(env, named([with_keywords(_name(learner), setting) for setting in settings], made), **options)
     return Comparison(fits, dict(zip(fits, settings, strict=True)))
 
 
@@ -83,6 +83,9 @@ def _is_function(learner: Any) -> bool:
 
 def _fit(env: Any, learner: Any, options: dict[str, Any]) -> Fit:
     if not _is_function(learner):
+        for name in sorted(options.keys() - OPTION_NAMES):
+            advice = "give it to the other learners alone, with functools.partial"
+            raise ModelError(f"{_name(learner)} is your own, so it takes no option {name}; {advice}")
         return run(env, learner, **options)
     own = getattr(learner, "keywords", {})  # those of a partial come first
     fit: Fit = learner(env, **options | own)
@@ -91,12 +94,5 @@ def _fit(env: Any, learner: Any, options: dict[str, Any]) -> Fit:
 
 def _name(learner: Any) -> str:
     if isinstance(learner, functools.partial):
-        return _with_keywords(_name(learner.func), learner.keywords)
+        return with_keywords(_name(learner.func), learner.keywords)
     return str(getattr(learner, "__name__", type(learner).__name__))
-
-
-def _with_keywords(name: str, keywords: Mapping[str, Any]) -> str:
-    texts = [
-        f"{key}={value:g}" if isinstance(value, float) else f"{key}={value!s:.40}" for key, value in keywords.items()
-    ]
-    return f"{name}({', '.join(texts)})"

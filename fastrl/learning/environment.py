@@ -103,7 +103,9 @@ class Environment(ABC):
     def _same_everywhere(self, given: Any, name: str) -> Floats:
         if is_labelled(given) or np.size(given) != self.n_actions:
             wanted = f"{self.n_actions} probabilities, one for each action"
-            raise ModelError(f"with continuous states, {name} is the same everywhere, and must be {wanted}")
+            raise ModelError(
+                f"with continuous states, {name} is the same everywhere, and must be {wanted}, unless it is a fit"
+            )
         return as_floats(given, name).reshape(1, -1)
 
     def _require_room_for_pairs(self) -> None:

@@ -121,6 +121,8 @@ def read_environment(
     env: Any, start: Any = None, discount: float | None = None, exploring_starts: bool = False
 ) -> Environment:
     """From a model, a Gymnasium environment or a simulator."""
+    if isinstance(env, str):
+        raise ModelError(f"env is the text {env!r}; for a Gymnasium environment, pass gymnasium.make({env!r})")
     is_gymnasium = hasattr(env, "unwrapped")
     if discount is None:
         discount = _GYMNASIUM_DISCOUNT if is_gymnasium else getattr(env, "discount", 1.0)

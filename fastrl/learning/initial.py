@@ -22,11 +22,15 @@ from fastrl.models.model import Model
 
 def resumed(given: Any, environment: Environment, features: Features | None) -> Floats | None:
     """By run, row and action, if `given` is an earlier fit, or its `q`, `values` or `weights`. Otherwise None."""
+    n_rows = environment.n_states if features is None else features.number
     if hasattr(given, "tables"):
         given = given.weights
+        if given.shape[1] != n_rows:
+            raise ModelError(
+                f"initial is a fit of {given.shape[1]:,} states or features, but there are {n_rows:,} here"
+            )
     if not isinstance(given, np.ndarray) or given.ndim < 2:
         return None
-    n_rows = environment.n_states if features is None else features.number
     forms_for_one_run = (n_rows, 1), (n_rows, environment.n_actions), environment.grid and environment.grid.shape
     if given.shape[1] != n_rows or given.shape in forms_for_one_run:
         return None

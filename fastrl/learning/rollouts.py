@@ -24,6 +24,7 @@ from fastrl.learning.policies import NO_ACTION, FixedPolicy, choose_first, witho
 from fastrl.learning.protocols import Clock, Estimates, Step
 from fastrl.learning.results import ATTRIBUTES, PREFERENCES, RECORD, STATE_VALUES, Fit
 from fastrl.learning.training import train
+from fastrl.models.model import Model
 
 _OPTIONS = ("seed", "start", "discount", "max_episode_steps", "threads", "executor")
 _NEGLIGIBLE = 1e-9  # a discount factor far below any simulation's standard error
@@ -109,7 +110,8 @@ def simulate(
 
     Args:
         env: A model, a Gymnasium environment or a simulator.
-        policy: As for `evaluate_policy`. By default uniform. Or a fit, for what one of its runs learned.
+        policy: As for `evaluate_policy`. By default uniform. Or a fit, for what one of its runs learned,
+            at its own discount unless `env` is a model.
         run: Which run, of a fit.
         episodes: How many to simulate.
         trajectories: How many of the first episodes to keep whole.
@@ -125,6 +127,8 @@ def simulate(
         raise TypeError(
             f"unknown option {unknown[0]!r}; simulate takes episodes, run, trajectories, {', '.join(_OPTIONS)}"
         )
+    if isinstance(policy, Fit) and options.get("discount") is None and not isinstance(env, Model):
+        options["discount"] = policy.environment.discount
     one_per_run: Any = options | {"episodes": 1, "runs": whole_number(episodes, "episodes")}
     experiment = read_experiment(env, one_per_run, learns_values=False, default_time_limit=_time_limit)
     n_kept = whole_number(trajectories, "trajectories", 0)

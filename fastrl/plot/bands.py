@@ -21,6 +21,7 @@ _LEAST_TO_SMOOTH = 400  # points
 _NOISY = 0.025  # of a curve's range: a typical jump from one point to the next
 _START = 0.05  # the share of a curve that may run off the axis,
 _FLATTENING = 3.0  # if with it the axis would be this many times as long
+_FIRST_SHARE = 20  # of the full window, that the first one has
 _GROWTH = 1.1  # of a smoothed curve's first windows, which keeps its early rise in sight
 
 
@@ -95,7 +96,7 @@ def _window(curve: Curve, ignored_share: float) -> int:
 
 def _smoothed(curve: Curve, window: int, grows: bool) -> Curve:
     """The band stays that of a single point, since neighbouring points are not independent."""
-    lengths = [1.0] if grows else []
+    lengths = [max(1.0, window / _FIRST_SHARE)] if grows else []
     while lengths and lengths[-1] * _GROWTH < window:
         lengths.append(lengths[-1] * _GROWTH)
     early = np.cumsum([0, *map(int, lengths)])

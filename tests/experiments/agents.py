@@ -193,6 +193,29 @@ class WholeNumbers:
         self.__last = arm
 
 
+class Bootstrap(Counting):
+    draws = 3
+
+    def start(self, arms):
+        super().start(arms)
+        self.history = [0.0]
+
+    def choose(self, step, rng):
+        if any(pulls == 0 for pulls in self.pulls):
+            return self.pulls.argmin()
+        with np.errstate(divide="ignore"):
+            means = np.divide(self.wins, self.pulls, out=np.zeros_like(self.wins), where=self.pulls > 2)
+        samples = rng.normal(means, rng.choice(self.history, size=self.draws).mean() + 0.1, (self.draws, self.arms))
+        for arm in reversed(range(self.arms)):
+            if samples.mean(axis=0)[arm] > np.min(samples, axis=1).max() + 0.5:
+                return arm
+        return samples.max(axis=0).argmax()
+
+    def update(self, arm, reward):
+        super().update(arm, reward)
+        self.history.append(reward)
+
+
 class LinearTS:
     def start(self, arms, dimensions):
         self.A = [np.eye(dimensions) for _ in range(arms)]
@@ -210,7 +233,18 @@ class LinearTS:
         self.b[arm] += reward * context
 
 
-COMPILED = [PlainLists, MaxByKey, GreatGrandchild, Exp3, Eliminates, Remembers, KeepsItsRng, Slotted, WholeNumbers]
+COMPILED = [
+    Bootstrap,
+    PlainLists,
+    MaxByKey,
+    GreatGrandchild,
+    Exp3,
+    Eliminates,
+    Remembers,
+    KeepsItsRng,
+    Slotted,
+    WholeNumbers,
+]
 
 
 class Dicts:

@@ -1,5 +1,6 @@
 """Users' classes mean what they mean in Python, whether they are compiled or not."""
 
+import math
 import random
 import warnings
 from concurrent.futures import ProcessPoolExecutor
@@ -133,6 +134,7 @@ def tosses(self, arms):
         (agent(choose=lambda self, step, rng: "1"), "Mine returned something that fastrl cannot use"),
         (agent(choose=lambda self, step, rng: 0.5), "not an arm"),
         (agent(start=lambda self: None), r"needs a method start\(self, arms\)"),
+        (agent(update=lambda self, reward, arm: None), r"needs a method update\(self, arm, reward\)"),
         (agent(setup=lambda self: None), "Mine.setup would never be called"),
         (agent(estimates=lambda self, arm: 0.0), "Mine.estimates would never be called"),
     ],
@@ -146,6 +148,13 @@ def test_what_neither_way_can_do_is_refused(mine, message):
 def test_a_late_fault_is_raised_by_python_with_its_line():
     mine = agent(choose=lambda self, step, rng: int(self.pulls[step // 40] > 0))
     with pytest.warns(InterpreterNotice), pytest.raises(ModelError, match=r"test_adapter.py, line \d+.*IndexError"):
+        bandits.simulate(COINS, mine, 2, 200)
+
+
+@pytest.mark.parametrize("grow", [lambda x: math.exp(x), lambda x: 3.0**x])
+def test_a_late_overflow_is_raised_as_python_does(grow):
+    mine = agent(choose=lambda self, step, rng: int(grow(5.0 * step) > 0))
+    with pytest.warns(InterpreterNotice), pytest.raises(ModelError, match="OverflowError"):
         bandits.simulate(COINS, mine, 2, 200)
 
 

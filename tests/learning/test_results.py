@@ -77,5 +77,7 @@ def test_differential_sarsa_on_access_control():
     assert fit.rewards[:, 50:].mean() == pytest.approx(2.6393, abs=0.0043)
     assert fit.attributes["average_reward"].mean() == pytest.approx(2.575, abs=0.35)
     assert 2.7 < fit.policy_values.mean() <= 2.748 and fit.regret[:, -1].mean() / 2e6 == pytest.approx(0.11, abs=0.02)
+    again = learning.differential_sarsa(model, steps=1, initial=fit)
+    np.testing.assert_allclose(again.attributes["average_reward"], fit.attributes["average_reward"], atol=0.2)
     with pytest.raises(ModelError, match="never end"):
         learning.differential_sarsa(problems.random_walk(), steps=1000)

@@ -21,6 +21,7 @@ from fastrl.compilation.user_code.records import RELEASE, RecordClass, class_of
 
 STAND_IN = "_is_stand_in"  # marks a tuple that holds only some attributes of an object
 _WITH_DOMAIN = (math.log, math.log2, math.log10, math.log1p, math.sqrt, math.asin, math.acos, math.acosh, math.atanh)
+_OVERFLOWING = (math.exp, math.expm1, math.pow, math.cosh, math.sinh, math.gamma)
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _CHANGING_METHODS = ("fill", "sort")  # of an array
 _NO_ROOM = "{} began with another type than is stored here; if it will hold fractions, start it with 0.0, not 0"
@@ -28,14 +29,14 @@ _OVERFLOW = "a whole number outgrows 64 bits; compute with floats, as in 2.0 ** 
 _NEGATIVE_POWER = "compiled, a negative power of a whole number is 0; make it a float, as in 2.0 ** -n"
 
 
-def checking_pipeline() -> type:
+def checking_pipeline(is_strict: bool) -> type:
     """The `pipeline_class` that adds the checks."""
-    return numba_internals.checking_pipeline(_Checks, _explain_crash)
+    return numba_internals.checking_pipeline(_StrictChecks if is_strict else _Checks, _explain_crash)
 
 
 def _explain_crash(function: FunctionType, error: Exception) -> Exception:
     hint = "known causes are `+=` on an array shared by all calls, and making a named tuple with defaults"
-    return refusal(f"numba itself fails on {function.__name__} with {error!r:.80}; {hint}")
+    return refusal(f"numba itself fails on {function.__name__} with {type(error).__name__}; {hint}")
 
 
 class _Checks:
@@ -90,14 +91,6 @@ class _Checks:
             self._check_array_change(left, right)
         elif types.none not in operand_types and any(map(_is_stand_in, operand_types)):
             raise self._error("compiled code can only read an object's attributes; compare or combine those")
-        if (
-            operation in _DIVISIONS
-            and self._code.has_records
-            and isinstance(operand_types[1], types.Float | types.Integer)
-        ):
-            is_zero = self._code.is_zero(self._code.load(right, types.float64))
-            if not isinstance(operand_types[0], types.Array):
-                self._raise_if(is_zero, "a number is divided by 0, which NumPy allows and plain Python does not")
         if result_type == types.int64 and all(isinstance(kind, types.Integer) for kind in operand_types):
             self._check_whole_arithmetic(operation, left, right)
 
@@ -167,6 +160,28 @@ class _Checks:
             self._raise_if(self._code.differ(number, read_back), cause)
 
 
+class _StrictChecks(_Checks):
+    """For code that the interpreter can take over: it also stops wherever Python might raise, and names the line."""
+
+    def operate(self, operation: Any, left: Any, right: Any, result_type: Any, in_place: bool) -> None:
+        super().operate(operation, left, right, result_type, in_place)
+        if not isinstance(result_type, types.Float | types.Integer):
+            return
+        if operation in _DIVISIONS:
+            is_zero = self._code.is_zero(self._code.load(right, types.float64))
+            self._raise_if(is_zero, "a number is divided by 0, which NumPy allows and plain Python does not")
+        elif operation is operator.pow:
+            operands = [self._code.load(operand, types.float64) for operand in (left, right)]
+            is_lost = self._code.test(_power_is_not_real, [types.float64] * 2, operands)
+            self._raise_if(is_lost, "a power overflows, or is not a real number")
+
+    def after_call(self, function: Any, arguments: Sequence[Any], result: Any, result_type: Any) -> None:
+        super().after_call(function, arguments, result, result_type)
+        if function in _OVERFLOWING and result_type == types.float64:
+            operands = [self._code.load(arguments[0], types.float64), result]
+            self._raise_if(self._code.test(_left_the_reals, [types.float64] * 2, operands), "the result overflows")
+
+
 def _is_stand_in(kind: Any) -> bool:
     return hasattr(getattr(kind, "instance_class", None), STAND_IN)
 
@@ -184,6 +199,11 @@ def _power_is_fraction(base: int, exponent: int) -> bool:
 
 def _power_overflows(base: int, exponent: int) -> bool:
     return exponent > 0 and abs(float(base)) ** exponent >= 2.0**63
+
+
+def _power_is_not_real(base: float, exponent: float) -> bool:
+    is_plainly_real = 1e-15 < base < 1e15 and abs(exponent) < 20  # which spares computing it twice
+    return not is_plainly_real and math.isfinite(base) and not math.isfinite(base**exponent)
 
 
 def _left_the_reals(argument: float, result: float) -> bool:

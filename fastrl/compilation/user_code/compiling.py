@@ -37,9 +37,10 @@ def result_type(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
 class Compiler(Rebuilder):
     """Gives each node a form that numba takes as a constant."""
 
-    def __init__(self, checked: bool = True) -> None:
+    def __init__(self, checked: bool = True, is_strict: bool = False) -> None:
         super().__init__()
         self._checked = checked
+        self._is_strict = is_strict
 
     def function(self, function: FunctionType, node: Function) -> Any:
         idioms.teach_numba()
@@ -59,7 +60,7 @@ class Compiler(Rebuilder):
             "error_model": "python" if raises_on_zero_division else "numpy",
         }
         if self._checked:
-            options["pipeline_class"] = checking_pipeline()
+            options["pipeline_class"] = checking_pipeline(self._is_strict)
         return options | numba_internals.allocating_options()
 
     def value(self, node: Any) -> Any:

@@ -94,6 +94,7 @@ def _cause(report: str) -> str:
     else:
         lines = [line.strip() for line in report.splitlines() if line.strip()]
         cause = next((line for line in lines if not re.match(_BOILERPLATE, line)), lines[0])
+    cause = re.sub(r".*got an unexpected keyword argument", "numba's version of this takes no", cause)
     for pattern, word in _USERS_WORDS.items():
         cause = re.sub(pattern, word, cause)
     return cause[:_LONGEST_CAUSE]

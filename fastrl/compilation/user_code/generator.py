@@ -170,20 +170,32 @@ def methods() -> dict[str, Any]:
             places[last], places[other] = places[other], places[last]
         return places
 
+    @_compiled
+    def total_of(chances: Any, count: int) -> float:
+        total = 0.0
+        for chance in chances:
+            total += chance if chance >= 0 else np.nan
+        if len(chances) != count or not abs(total - 1) <= _SUM_TOLERANCE:
+            raise NotCompilable(_INVALID)
+        return total
+
+    @_by_types
+    def places(rng: Any, count: Any, size: Any, replace: Any, p: Any) -> Any:
+        def several_by_chance(rng: Any, count: int, size: int, replace: bool, p: Any) -> Any:
+            total = total_of(p, count if replace else -1)
+            return np.array([by_chance(rng, p, total) for _ in range(size)])
+
+        def several(rng: Any, count: int, size: int, replace: bool, p: None) -> Any:
+            return _sample(between, np.int64, rng, 0, count, size) if replace else distinct(rng, count, size)
+
+        if not _is_none(size):
+            return several if _is_none(p) else several_by_chance
+        if _is_none(p):
+            return lambda rng, count, size, replace, p: between(rng, 0, count)
+        return lambda rng, count, size, replace, p: by_chance(rng, p, total_of(p, count if replace else -1))
+
     def choice(rng: Any, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
-        count = _population(a)
-        if p is not None:
-            total = 0.0
-            for chance in p:
-                total += chance if chance >= 0 else np.nan
-            if len(p) != count or not abs(total - 1) <= _SUM_TOLERANCE or not replace:
-                raise NotCompilable(_INVALID)
-            if size is None:
-                return _members(a, by_chance(rng, p, total))
-            return _members(a, np.array([by_chance(rng, p, total) for _ in range(size)]))
-        if size is None:
-            return _members(a, between(rng, 0, count))
-        return _members(a, rng.integers(0, count, size) if replace else distinct(rng, count, size))
+        return _members(a, places(rng, _population(a), size, replace, p))
 
     def shuffle(rng: Any, x: Any) -> None:
         for last in range(len(x) - 1, 0, -1):
@@ -268,7 +280,11 @@ def _flat(given: Any, shape: Any) -> Any:
             raise NotCompilable(_INVALID)
         return array.ravel()
 
-    return (lambda given, shape: given) if _is_number(given) else flatten
+    if _is_number(given):
+        return lambda given, shape: given
+    if getattr(given, "ndim", 1) < len(shape):
+        return lambda given, shape: np.broadcast_to(_array(given), shape).copy().ravel()
+    return flatten
 
 
 @_by_types

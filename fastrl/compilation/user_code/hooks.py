@@ -73,6 +73,9 @@ def caller_of(instance: Any, name: str, hook: Hook) -> FunctionType | None:
             else:
                 keywords[hook.extra] = hook.passing.format(hook.extra)
         signature.bind(*arguments, **keywords)
+        for theirs, ours in zip(signature.parameters, arguments, strict=False):
+            if theirs != ours and theirs in (*arguments, "next_action"):
+                raise TypeError  # the names show that they expect another order
     except TypeError:
         typed = ", ".join(filter(None, ["self", hook.parameters]))
         raise ModelError(f"{type(instance).__name__} needs a method {name}({typed})") from None

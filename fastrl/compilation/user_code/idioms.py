@@ -20,6 +20,8 @@ _ON_LISTS = (
 def teach_numba() -> None:
     for function in _ON_LISTS:
         overload(function, strict=False)(_for_lists(function))
+    overload(any, strict=False)(_for_lists(np.any))
+    overload(all, strict=False)(_for_lists(np.all))
     overload(float, strict=False)(_float_of_truth)
     overload(np.clip, strict=False)(_clip_of_number)
 

@@ -99,7 +99,7 @@ def _compile(snapshot: Snapshot) -> _Code:
     members: Members = snapshot.root
     if generator.MARKER not in records.classes:
         records.register(generator.MARKER, records.RecordClass("rng", generator.methods()))
-    compiler = Compiler()
+    compiler = Compiler(is_strict=True)
     slots, n_words = _lay_out(members)
     marker = f"_class_{snapshot.fingerprint}"
     generators = [(f"_rng{number}", generator.DTYPE) for number in range(N_GENERATORS)]

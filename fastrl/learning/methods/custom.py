@@ -9,6 +9,7 @@ import numpy as np
 
 from fastrl.compilation.intrinsics import floats_at, rarely
 from fastrl.compilation.jit import compiled
+from fastrl.compilation.user_code.attributes import attributes_of
 from fastrl.compilation.user_code.hooks import Hook
 from fastrl.core.arrays import Bools, Floats, Ints, unsigned
 from fastrl.core.errors import ModelError
@@ -68,7 +69,7 @@ def run(env: Any, learner: object, **options: Unpack[LearnerOptions]) -> Fit:
     dimensions = environment.dimensions
     available = environment.available
     set_up = SetUp(learner, _HOOKS, (None if dimensions else environment.n_states, environment.n_actions, available))
-    q = peek(set_up, lambda own: getattr(own, "q", None))
+    q = peek(set_up, lambda own: attributes_of(own).get("q"))
     has_q = isinstance(q, np.ndarray) and (q.shape, q.dtype) == (available.shape, np.float64) and q.flags.c_contiguous
     has_q &= not dimensions
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any, NamedTuple, Unpack
 
+import numpy as np
+
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number
 from fastrl.core.errors import ModelError
@@ -72,7 +74,8 @@ def differential_sarsa(
     if options.get("discount") is not None:
         raise ModelError("differential_sarsa takes no discount, since it learns the average reward")
     builder = Builder(read_experiment(env, options | {"discount": 1.0}))
-    average_reward = builder.layout.output(1)
+    resumed = getattr(options.get("initial"), "attributes", {}).get("average_reward", np.zeros(1))
+    average_reward = builder.layout.output(1, fill=builder.environment.sign * resumed[:, None])
     beta = real_number(reward_step_size, "reward_step_size", 0, 1, above=True)
     learner = DifferentialSarsa(builder.action_values(step_size), builder.epsilon_greedy(epsilon), average_reward, beta)
     fit = train("differential_sarsa", builder, learner, DIFFERENTIAL_VALUES, measures_errors=False)
