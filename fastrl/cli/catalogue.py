@@ -18,6 +18,7 @@ from fastrl.models.readers.gymnasium import make_environment
 
 Slip = Annotated[float, Option(help="The chance of moving at right angles to the intended direction.")]
 _MAP_HELP = "A text file: # wall, . open, S start, G goal."
+_COLUMNS_HELP = "Your own headers, as state=Zustand,action=Wahl; or with no header, as state,action,next_state,..."
 _NORMALIZE_HELP = "Rescale rounded probabilities, or counts; not rates."
 _GYM_DISCOUNT = 0.99  # an environment states none
 
@@ -186,7 +187,11 @@ def household(
 
 def model(
     source: Annotated[Path, Argument(metavar="FILE|gym:ID")],
-    rewards: Annotated[Path | None, Option(help="A second table: state, action, reward.", metavar="FILE")] = None,
+    rewards: Annotated[
+        Path | None, Option(help="A second table, of rewards by state, pair or transition.", metavar="FILE")
+    ] = None,
+    columns: Annotated[str | None, Option(help=_COLUMNS_HELP, metavar="NAMES")] = None,
+    encoding: Annotated[str | None, Option(help="Of a CSV file, such as cp1252 or utf-16; by default UTF-8.")] = None,
     terminal: Annotated[list[str] | None, Option(help="A state that ends the process; repeatable.")] = None,
     normalize: Annotated[bool, Option("--normalize", help=_NORMALIZE_HELP)] = False,
     *,
@@ -194,6 +199,7 @@ def model(
 ) -> Model:
     """Your own table or saved model, or a Gymnasium environment. The word "model" may be left out."""
     options: dict[str, Any] = {"rewards": rewards, "terminal": terminal, "normalize": normalize}
+    options |= {"columns": columns and _read_columns(columns), "encoding": encoding}
     table_options = {name: value for name, value in options.items() if value}
     if str(source).startswith("gym:"):
         if table_options:
@@ -205,7 +211,19 @@ def model(
     elif discount is None and source.exists():
         raise ModelError("a table does not say how to discount; add --discount 0.9, --discount 1 or --average")
     loaded = load(source, discount, **table_options)
-    return loaded if isinstance(loaded, Model) else loaded.model  # a saved solution holds its model
+    found = getattr(loaded, "model", loaded)  # a saved solution holds its model
+    if not isinstance(found, Model):
+        raise ModelError(f"{source.name} holds the result of an experiment, and not a model")
+    return found
+
+
+def _read_columns(text: str) -> dict[str, str] | list[str]:
+    items = [item.strip() for item in text.split(",")]
+    if "=" not in text:
+        return items
+    if not all("=" in item for item in items):
+        raise ModelError(f"--columns takes either NAME=HEADER,... or a name for every column, not {text!r}")
+    return {name.strip(): header for name, _, header in (item.partition("=") for item in items)}
 
 
 def _read_map(path: Path) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import io
 import re
 import sys
 from typing import Annotated
@@ -33,6 +34,9 @@ def main(arguments: list[str] | None = None) -> None:
         # The process is ours, and collecting among numba's many objects slows compiling and exiting.
         gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+    for stream in sys.stdout, sys.stderr:  # when redirected on Windows, they get a code page that lacks most letters
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     arguments = _with_implied_model(arguments)
     try:
         if "--mpi" in arguments:  # first, so that even a mistyped option is reported only once

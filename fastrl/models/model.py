@@ -120,6 +120,7 @@ class Model(metaclass=_FrozenOnceBuilt):
     max_episode_steps: int | None = None  # a time limit for simulation; solvers ignore it
     pair_discounts: Floats | None = None  # where they differ by pair; `discount` is then the greatest
     durations: Floats | None = None  # by pair
+    counts: Ints | None = None  # of a model that was estimated from a log: the observations, by state and action
     tick: float | None = None  # of a model that was given by rates: the time that one step stands for
     _frozen = False
 

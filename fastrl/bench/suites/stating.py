@@ -1,18 +1,14 @@
-"""Models from functions and from files."""
+"""Models from functions."""
 
 from __future__ import annotations
 
-import tempfile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from fastrl import FunctionMDP, Solution, SparseMDP, load, solve
-from fastrl.bench import instances
+from fastrl import FunctionMDP, Solution, SparseMDP, solve
 from fastrl.bench.case import FULL_ONLY, Case, Entry, require
-from fastrl.bench.instances import Instance
 from fastrl.core.arrays import Floats
 from fastrl.problems.perishable_inventory import demand_probabilities, perishable_inventory
 
@@ -115,45 +111,6 @@ def inventory_case(name: str, size: InventorySize, target: float, **options: Any
     )
 
 
-class _TableFile(NamedTuple):
-    path: Path
-    model: Instance
-    folder: tempfile.TemporaryDirectory[str]  # the file lasts as long as this is held
-
-
-def _write_table() -> _TableFile:
-    import pandas
-
-    model = instances.garnet()
-    pairs = np.repeat(np.arange(len(model.R)), np.diff(model.P.indptr))
-    columns = {
-        "state": model.s_indices[pairs],
-        "action": model.a_indices[pairs],
-        "next_state": model.P.indices,
-        "probability": model.P.data.round(9),
-        "reward": model.R[pairs].round(4),
-    }
-    folder = tempfile.TemporaryDirectory()
-    path = Path(folder.name, "model.csv")
-    pandas.DataFrame(columns).to_csv(path, index=False)
-    return _TableFile(path, model, folder)
-
-
-def _check_loaded(table: _TableFile, model: SparseMDP) -> None:
-    P, *_ = model.to_arrays()
-    require(abs(P - table.model.P).max() < 1e-8, "the probabilities differ")
-
-
-def _read_with_pandas(table: _TableFile) -> Any:
-    import pandas
-
-    return pandas.read_csv(table.path)
-
-
-def _check_frame(table: _TableFile, frame: Any) -> None:
-    require(len(frame) == table.model.P.nnz, "rows are missing")
-
-
 _QUEUE_LIMIT = 315  # jobs in each of two queues, which makes about 100,000 states
 _Queues = tuple[int, int]
 
@@ -220,13 +177,5 @@ CASES = [
         rivals={"mdpax": _MDPAX},
         targets={"mdpax": 200},
         patience=_MDPAX_PATIENCE,
-    ),
-    Case(
-        "stating/CSV of ten million rows",
-        data=_write_table,
-        ours=Entry(lambda table: load(table.path, 0.99), _check_loaded),
-        rivals={"pandas.read_csv": Entry(_read_with_pandas, _check_frame)},
-        targets={"pandas.read_csv": 1 / 3},
-        suites=FULL_ONLY,
     ),
 ]

@@ -22,8 +22,9 @@ def appearance(label: Any) -> str:
     if isinstance(label, tuple):
         return f"({','.join(map(appearance, label))})"
     text = f"{label:.12g}" if isinstance(label, float) else str(label)
-    if text.isascii() and text.isalnum():  # the usual case, and much quicker
-        return text.lower()
+    joined = text.replace("_", "").replace(" ", "")
+    if joined.isascii() and joined.isalnum() and (joined == text or not _SPACING_BETWEEN_DIGITS.search(text)):
+        return joined.lower()  # the usual case, and much quicker
     text = unicodedata.normalize("NFKC", text).casefold()
     text = _SPACING_BETWEEN_DIGITS.sub("|", text)  # "1 12" and "11 2" do not look alike
     text = _SPACING.sub("", text).rstrip(".,;")

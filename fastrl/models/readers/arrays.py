@@ -1,7 +1,7 @@
 """Turning the array layouts of QuantEcon and pymdptoolbox into one row per pair.
 
 QuantEcon's `P[state, action, next]` is called "SAS" here, and pymdptoolbox's
-`P[action, state, next]` is "ASS", or "action first".
+`P[action, state, next]` is "ASS", or "action first". R's and MATLAB's `P[state, next, action]` is "SSA".
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from fastrl.models.readers.array_labels import ArrayLabels, is_labelled_by_actio
 from fastrl.models.rows import read_matrix, row_of_each_entry
 
 _IS_ACTION_FIRST = {"sas": False, "quantecon": False, "ass": True, "pymdptoolbox": True}
+_ACTION_LAST = ("ssa", "matlab", "r")
 
 
 class PairForm(NamedTuple):
@@ -48,6 +49,11 @@ def read_arrays(
     action_labels: Iterable[Any] | None = None,
 ) -> PairForm:
     """Read the arguments of `SparseMDP.from_arrays`. Labels not given come from `P` or `R`."""
+    if _is_action_last(P, layout):
+        is_by_transition = not is_labelled(R) and not _is_matrix_list(R) and np.shape(R) == np.shape(P)
+        R = as_floats(R, "R").transpose(2, 0, 1) if is_by_transition else R
+        P = as_floats(P, "P").transpose(2, 0, 1)
+        layout = "ASS"
     labels = ArrayLabels(state_labels, action_labels)
     are_keyed_alike = isinstance(P, Mapping) and isinstance(R, Mapping) and P.keys() == R.keys()
     if is_labelled_by_action(P):
@@ -77,6 +83,18 @@ def read_arrays(
     else:
         rewards, by_entry = _plain_rewards(R, stack, n_actions, states, actions)
     return PairForm(stack.matrix, rewards, states, actions, by_entry, labels.states, labels.actions)
+
+
+def _is_action_last(P: Any, layout: str | None) -> bool:
+    shape: tuple[int, ...] = P.shape if isinstance(P, np.ndarray) else ()
+    if layout is None:
+        return len(shape) == 3 and shape[0] == shape[1] != shape[2]
+    if str(layout).lower() not in _ACTION_LAST:
+        return False
+    shape = () if is_labelled(P) else as_floats(P, "P").shape
+    if len(shape) != 3 or shape[0] != shape[1]:
+        raise ModelError(f"P must be one array of shape (S, S, A) for layout={layout!r}")
+    return True
 
 
 def _is_matrix_list(given: Any) -> bool:
@@ -117,19 +135,20 @@ def _is_action_first(shape: tuple[int, ...], layout: str | None, is_matrix_list:
     if layout is not None:
         action_first = _IS_ACTION_FIRST.get(str(layout).lower())
         if action_first is None:
-            wanted = '"SAS" (QuantEcon) or "ASS" (pymdptoolbox)'
+            wanted = '"SAS" (QuantEcon), "ASS" (pymdptoolbox) or "SSA" (R and MATLAB)'
             raise ModelError(f"layout must be {wanted}, not {layout!r}")
         fits = fits_action_first if action_first else fits_state_first
         if not fits:
             raise ModelError(f"P has shape {shape}, which does not fit layout={layout!r}")
         return action_first
     if not (fits_state_first or fits_action_first):
-        raise ModelError(f"P has shape {shape}, which is neither (S, A, S) nor (A, S, S)")
+        raise ModelError(f"P has shape {shape}, which is neither (S, A, S) nor (A, S, S) nor (S, S, A)")
     # A list of matrices is by action, and with one state and one action the layouts are the same.
     if fits_state_first and fits_action_first and not is_matrix_list and shape[0] > 1:
         raise ModelError(
             f"P has shape {shape}, so its layout is ambiguous; pass "
-            'layout="SAS" for P[state, action, next] or layout="ASS" for P[action, state, next]'
+            'layout="SAS" for P[state, action, next], layout="ASS" for P[action, state, next] '
+            'or layout="SSA" for P[state, next, action]'
         )
     return fits_action_first
 

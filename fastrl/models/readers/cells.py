@@ -4,39 +4,39 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsInt
 
 import numpy as np
 
 from fastrl.core.arrays import Bools, Floats, Ints
 from fastrl.core.errors import ModelError
+from fastrl.models.readers.column_names import (
+    LABEL_COLUMNS,
+    NUMBER_COLUMNS,
+    Columns,
+    is_in_percent,
+    meanings,
+    named_by_user,
+    option,
+)
 from fastrl.models.readers.other_columns import could_matter
-from fastrl.models.readers.typed_numbers import decimal_marks, read_number
+from fastrl.models.readers.typed_numbers import currencies, decimal_marks, read_number
 
 if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
-LABEL_COLUMNS = ("state", "action", "next_state")
-NUMBER_COLUMNS = ("probability", "reward", "cost")
-
-# The headers that each column may have, in lower case and without spacing.
-_HEADERS = {
-    "state": ["state"],
-    "action": ["action"],
-    "next_state": ["nextstate"],
-    "probability": ["probability", "probabilities", "prob", "p"],
-    "reward": ["reward", "rewards", "r"],
-    "cost": ["cost", "costs"],
-    "done": ["done", "terminated", "terminal", "isdone", "isterminated", "isterminal"],
-}
-_NAME_BY_HEADER = {header: name for name, headers in _HEADERS.items() for header in headers}
+_POINT_ZERO = re.compile(r"(-?(?:0|[1-9]\d*))(?:\.0{1,2}|,0{1,2}|\.0{4,})")  # 1.000 may be a thousand
+_MOST_HEADERS = 20  # in a message
 _TRUE = {"true", "t", "yes", "y", "1", "1.0"}
 _FALSE = {"false", "f", "no", "n", "0", "0.0"}
 
 
-def column_name(header: object) -> str | None:
-    """The column that a header means, whatever its case and spacing."""
-    return _NAME_BY_HEADER.get(re.sub(r"[\W_]", "", str(header).lower()))
+def without_point_zero(text: str) -> str:
+    """1 for 1.0, as a whole number is written once a blank has turned its column into floats."""
+    match = _POINT_ZERO.fullmatch(text)
+    return match[1] if match else text
 
 
 class CodedColumn(NamedTuple):
@@ -52,67 +52,92 @@ class CodedColumn(NamedTuple):
     def first_row(self, code: int) -> int:
         return int(np.argmax(self.codes == code))
 
+    def mapped(self, change: Callable[[Any], Any]) -> CodedColumn:
+        """Cells that are the same once changed share a code."""
+        code_by_cell: dict[Any, int] = {}
+        codes = [
+            -1 if cell == "" else code_by_cell.setdefault(cell, len(code_by_cell)) for cell in map(change, self.cells)
+        ]
+        if len(code_by_cell) == len(self.cells):  # none was merged or empty
+            return CodedColumn(self.codes, list(code_by_cell))
+        return CodedColumn(self.by_row(np.array(codes, np.int64), -1), list(code_by_cell))
+
 
 class InputTable:
     """The columns of a user's table that have a meaning, less the rows that are empty.
 
     Args:
-        given: A DataFrame, or what makes one. A file's reader may leave in its `attrs` the "file"
-            that it came from, and its "decimal" mark.
+        frame: A file's reader may leave in its `attrs` the "file" that it came from, its "decimal" mark,
+            and that its "labels are text" even where it holds them as whole numbers.
         required: The columns that it must have.
         title: What errors call it, unless it came from a file.
+        columns: The user's own names.
+        is_log: Its rows are observations, and an empty cell there is missing data.
     """
 
-    def __init__(self, given: Any, required: tuple[str, ...], title: str) -> None:
-        import pandas
-
-        frame = given if isinstance(given, pandas.DataFrame) else pandas.DataFrame(given)
+    def __init__(
+        self, frame: DataFrame, required: tuple[str, ...], title: str, columns: Columns, is_log: bool = False
+    ) -> None:
         self.title: str = frame.attrs.get("file", title)
+        self.headers = ", ".join(map(str, frame.columns[:_MOST_HEADERS])) + ", ..." * (frame.shape[1] > _MOST_HEADERS)
+        self.is_log = is_log
+        self.labels_are_text: bool = frame.attrs.get("labels are text", False)
         self._stated_decimal_mark = frame.attrs.get("decimal")
-        if any(map(column_name, frame.index.names)):
-            frame = frame.reset_index()
-        self.columns, self._other_columns = self._sorted_columns(frame)
-        self._require_columns(required, frame)
-        label_names = [name for name in LABEL_COLUMNS if name in self.columns]
-        self._labels = {name: _coded(self.columns[name]) for name in label_names}
-        is_filled = self._filled_rows()
+        places = meanings(list(frame.columns), columns, self.title)
+        if not is_log:
+            places.pop("count", None)
+        self.columns = {name: frame.iloc[:, places[name]] for name in sorted(places, key=places.__getitem__)}
+        self._other_columns = [frame.iloc[:, place] for place in range(frame.shape[1]) if place not in places.values()]
+        self._require_columns(required, frame, columns)
+        is_filled = self._filled_rows(len(frame))
         self._kept = slice(None) if is_filled.all() else is_filled  # a slice copies nothing
         self.row_names = frame.index[self._kept]
         if len(self.row_names) == 0:
             raise ModelError(f"{self.title} has no rows")
 
-    def _sorted_columns(self, frame: DataFrame) -> tuple[dict[str, Series], list[Series]]:
-        """The columns that have a meaning, by that meaning, and the others."""
-        known = {}
-        others = []
-        for header, column in frame.items():
-            name = column_name(header)
-            if name is None:
-                others.append(column)
-            elif name in known:
-                raise ModelError(f"{self.title} has two columns that mean {name}")
-            else:
-                known[name] = column
-        return known, others
-
-    def _require_columns(self, required: tuple[str, ...], frame: DataFrame) -> None:
+    def _require_columns(self, required: tuple[str, ...], frame: DataFrame, columns: Columns) -> None:
+        if isinstance(columns, dict):
+            found = named_by_user(list(frame.columns), columns)
+            for name in columns.keys() & set(required) - found.keys():
+                raise ModelError(f"{self.title} has no column {columns[name]!r}; its columns are {self.headers}")
         absent = [name for name in required if name not in self.columns]
         if absent:
-            headers = ", ".join(map(str, frame.columns))
-            message = f"{self.title} has no column {absent[0]}; its columns are {headers}"
-            if absent[0] == "probability" and re.search(r"\brates?\b", headers, re.IGNORECASE):
-                message += ". Rates are not probabilities: uniformise them first"
+            message = f"{self.title} has no column {absent[0]}; its columns are {self.headers}"
+            message += f". Name it with {option(absent[0])}"
+            if absent[0] == "probability" and re.search(r"\brates?\b", self.headers, re.IGNORECASE):
+                message += ". Rates are not probabilities: give them to SparseMDP.from_rates"
+            elif absent == ["probability"]:
+                message += ". If each row is an observed transition, use SparseMDP.from_observations"
+            elif len(absent) > 2:
+                message += f", or if there is no header, list them all: columns={[*required, 'reward']}"
             raise ModelError(message)
         if "reward" in self.columns and "cost" in self.columns:
             raise ModelError(f"{self.title} has both a reward and a cost column; net them into one")
 
-    def _filled_rows(self) -> Bools:
+    @cached_property
+    def _labels(self) -> dict[str, CodedColumn]:
+        """In the table's order."""
+        columns = {name: coded(column) for name, column in self.columns.items() if name in LABEL_COLUMNS}
+        if self.labels_are_text:
+            return {name: column._replace(cells=list(map(str, column.cells))) for name, column in columns.items()}
+        return columns
+
+    def _filled_rows(self, n_rows: int) -> Bools:
         """Only the rows with no label need their other cells looked at."""
-        is_filled = np.logical_or.reduce([column.codes >= 0 for column in self._labels.values()])
+        if any(_holds_whole_numbers(column) for column in self.columns.values()):
+            return np.ones(n_rows, np.bool_)
+        is_filled = np.logical_or.reduce(
+            [np.zeros(n_rows, np.bool_), *(column.codes >= 0 for column in self._labels.values())]
+        )
         unlabelled = np.flatnonzero(~is_filled)
         for column in self.columns.values():
-            is_filled[unlabelled] |= _coded(column.iloc[unlabelled]).codes >= 0
+            is_filled[unlabelled] |= coded(column.iloc[unlabelled]).codes >= 0
         return is_filled
+
+    def whole_numbers(self, name: str) -> Ints | None:
+        """A column of labels, if it is held as integers."""
+        column = self.columns[name]
+        return column.to_numpy(np.int64) if _holds_whole_numbers(column) else None
 
     @property
     def payoff_column(self) -> str | None:
@@ -135,8 +160,10 @@ class InputTable:
                 )
 
     def labels(self, name: str, may_be_empty: Bools | None = None) -> CodedColumn:
-        """A column of labels. An empty cell is refused, except in the rows that `may_be_empty`."""
+        """A column of labels. An empty cell that repeats none is refused, except in the rows that `may_be_empty`."""
         column = self._in_kept_rows(self._labels[name])
+        if name != "next_state" and not self.is_log:
+            column = self._with_repeats(name)
         is_missing = column.codes < 0
         if may_be_empty is not None:
             is_missing &= ~may_be_empty
@@ -144,11 +171,24 @@ class InputTable:
             raise self.fault(is_missing.argmax(), f"the {name} is empty")
         return column
 
+    def _with_repeats(self, name: str) -> CodedColumn:
+        """An empty state or action repeats the one above, unless the other is to its left and has just changed."""
+        column = self._in_kept_rows(self._labels[name])
+        is_source = column.codes >= 0
+        if is_source.all():
+            return column
+        outer = next(other for other in self._labels if other != "next_state")
+        if outer != name:
+            is_source[1:] |= np.diff(self._with_repeats(outer).codes) != 0
+        return column._replace(
+            codes=column.codes[np.maximum.accumulate(np.where(is_source, np.arange(len(is_source)), 0))]
+        )
+
     def done(self) -> Bools:
         """Which rows end the episode. An empty cell means no."""
         if "done" not in self.columns:
             return np.zeros(len(self.row_names), np.bool_)
-        column = self._in_kept_rows(_coded(self.columns["done"]))
+        column = self._in_kept_rows(coded(self.columns["done"]))
         flags = np.zeros(len(column.cells), np.bool_)
         for code, cell in enumerate(column.cells):
             text = str(cell).lower()
@@ -168,12 +208,18 @@ class InputTable:
         else:
             values = self._typed_numbers(name)
         if np.isnan(values).any():
-            raise self.fault(np.isnan(values).argmax(), f"the {name} is empty or NaN")
-        return values
+            advice = "; it could mean 0 or the same as above, so fill it in" * (name in ("reward", "cost"))
+            raise self.fault(np.isnan(values).argmax(), f"the {name} is empty or NaN{advice}")
+        has_no_sign = _is_numeric(column) or not any("%" in str(cell) for cell in coded(column).cells)
+        is_in_hundredths = name == "probability" and is_in_percent(column.name) and has_no_sign and values.max() > 1
+        return values / 100 if is_in_hundredths else values
 
     def _typed_numbers(self, name: str) -> Floats:
-        column = self._in_kept_rows(_coded(self.columns[name]))
+        column = self._in_kept_rows(coded(self.columns[name]))
         decimal_mark = self._decimal_mark()
+        if len(currencies(column.cells)) > 1:
+            mixed = " and ".join(sorted(currencies(column.cells)))
+            raise ModelError(f"{self.title} has its {name} in {mixed}; convert it to one currency")
         numbers = np.empty(len(column.cells))
         for code, cell in enumerate(column.cells):
             try:
@@ -189,7 +235,7 @@ class InputTable:
         marks = {self._stated_decimal_mark} - {None}
         for name, column in self.columns.items():
             if name in NUMBER_COLUMNS and not _is_numeric(column):
-                marks |= decimal_marks(_coded(column).cells)
+                marks |= decimal_marks(coded(column).cells)
         return marks.pop() if len(marks) == 1 else None
 
     def _in_kept_rows(self, column: CodedColumn) -> CodedColumn:
@@ -200,20 +246,16 @@ def _is_numeric(column: Series) -> bool:
     return column.dtype.kind in "iuf"
 
 
-def _coded(column: Series) -> CodedColumn:
-    """Cells that are the same once tidied share a code."""
-    raw_codes, raw_cells = column.factorize()
-    code_by_cell: dict[Any, int] = {}
-    codes = []
-    for cell in map(_tidied, raw_cells.tolist()):
-        codes.append(-1 if cell == "" else code_by_cell.setdefault(cell, len(code_by_cell)))
-    cells = list(code_by_cell)
-    if len(cells) == len(raw_cells):  # none was merged or empty
-        return CodedColumn(raw_codes, cells)
-    return CodedColumn(np.array([*codes, -1])[raw_codes], cells)
+def _holds_whole_numbers(column: Series) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu" and column.dtype != np.uint64
 
 
-def _tidied(cell: Any) -> Any:
+def coded(column: Series) -> CodedColumn:
+    codes, cells = column.factorize()
+    return CodedColumn(codes, cells.tolist()).mapped(tidied)
+
+
+def tidied(cell: Any) -> Any:
     """Text is trimmed and its accents composed, and a whole float becomes an integer."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell.strip())

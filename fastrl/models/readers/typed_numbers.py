@@ -1,4 +1,4 @@
-"""Numbers as people type them: 0,75 and 3/4 and 75%, or 1,234.5 and 1 234,5."""
+"""Numbers as people type them: 0,75 and 3/4 and 75%, 1,234.5 and 1 234,5, or $2 and (2.00)."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ _GROUPED_BY = {  # numbers in which this mark could separate the thousands
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
 }
+_CURRENCY = re.compile(  # a sign or a common code, at either end of the digits
+    r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪]|(?<![A-Za-z])(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr|zł)(?![A-Za-z]))"
+    r"(?:(?<!\d.)(?=[\s(+-]*[\d.,]|[\s-]*$)|(?=[\s)]*$))"
+)
 _MINUS_SIGN = "\u2212"
 
 
@@ -33,6 +37,8 @@ def read_number(cell: Any, decimal_mark: str | None) -> float:
         numerator, denominator = cell.split("/")
         return read_number(numerator, decimal_mark) / read_number(denominator, decimal_mark)
     text = _without_thousands_marks(_bare(cell), decimal_mark)
+    if text == "-" and currencies([cell]):  # a spreadsheet's 0 in its accounting format
+        return 0.0
     if "_" in text:  # Python would read 1_0 as 10
         raise ValueError(text)
     text = text.replace(",", ".")
@@ -56,8 +62,15 @@ def decimal_marks(cells: Iterable[Any]) -> set[str]:
 
 def _bare(text: str) -> str:
     """A number's sign, digits and marks alone."""
-    text = _SPACE_BEFORE_THOUSANDS.sub("", text.replace(_MINUS_SIGN, "-"))
-    return text.strip().removesuffix("%").strip()
+    text = _CURRENCY.sub("", text.replace(_MINUS_SIGN, "-"), count=1).strip()
+    if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
+        text = f"-{text[1:-1].strip()}"
+    text = _SPACE_BEFORE_THOUSANDS.sub("", re.sub(r"^([-+])\s+", r"\1", text))
+    return text.removesuffix("%").strip()
+
+
+def currencies(cells: Iterable[Any]) -> set[str]:
+    return {match[0] for cell in cells if isinstance(cell, str) and (match := _CURRENCY.search(cell))}
 
 
 def _without_thousands_marks(text: str, decimal_mark: str | None) -> str:

@@ -21,6 +21,7 @@ from fastrl.models.model import ExplicitModel, Model, Sampler, check_discount, r
 from fastrl.models.readers.arrays import read_arrays
 from fastrl.models.readers.gymnasium import read_environment
 from fastrl.models.readers.labelled_matrices import PairArrays, pair_arrays
+from fastrl.models.readers.observations import read_log
 from fastrl.models.readers.outcomes import outcome_form
 from fastrl.models.readers.reachable import explore
 from fastrl.models.readers.tables import read_table
@@ -161,15 +162,15 @@ class SparseMDP(ExplicitModel):
     @classmethod
     @shows_options(ArrayOptions)
     def from_arrays(cls, P: Any, R: Any, discount: Any, *, layout: str | None = None, **options: Any) -> SparseMDP:
-        """Build a model from QuantEcon's or pymdptoolbox's arrays.
+        """Build a model from the arrays of QuantEcon, pymdptoolbox, R or MATLAB.
 
         Args:
-            P: Shape (S, A, S), shape (A, S, S), or a matrix for each action, in a list or a mapping.
+            P: Shape (S, A, S), (A, S, S) or (S, S, A), or a matrix for each action, in a list or a mapping.
                 The matrices may be sparse, dense, or DataFrames, which are read by their labels.
             R: By state (S,), by pair (S, A), or by transition in the same form as P. The first two
                 may also be mappings, pandas objects or functions of the labels.
             discount: In [0, 1]: one number, or by state and action.
-            layout: "SAS" (or "quantecon") or "ASS" (or "pymdptoolbox"). Needed only when S equals A.
+            layout: "SAS" (or "quantecon"), "ASS" (or "pymdptoolbox") or "SSA". Needed only when S equals A.
 
         >>> stay, swap = np.eye(2), np.array([[0, 1], [1, 0]])
         >>> SparseMDP.from_arrays([stay, swap], [[1, 0], [0, 2]], 0.9, layout="ASS")
@@ -235,7 +236,8 @@ class SparseMDP(ExplicitModel):
     ) -> SparseMDP:
         """Build a model from a DataFrame with a row per transition.
 
-        Its columns are state, action, next_state, probability, and reward or cost. A column `done`,
+        Its columns are state, action, next_state, probability, and reward or cost, under these or the other
+        usual names. There may instead be a column for each next state. A column `done`,
         `terminated` or `terminal` marks the transitions that end the episode.
 
         >>> import pandas
@@ -250,6 +252,29 @@ class SparseMDP(ExplicitModel):
         reading = read_table(table, rewards, terminal, **options)
         with reading.naming_rows():
             return cls.from_outcomes(*reading.transitions, discount, **reading.options)
+
+    @classmethod
+    @shows_options(TableOptions, without=["normalize"])
+    def from_observations(
+        cls, log: Any, discount: float, *, rewards: Any = None, terminal: Any = (), columns: Any = None, **options: Any
+    ) -> SparseMDP:
+        """Estimate a model from a DataFrame with a row for each observed transition.
+
+            P(t | s, a) = the times that (s, a) led to t / the times that (s, a) was taken
+
+        Its columns are state, action, next_state, reward or cost, and perhaps `done` and `count`. Others are ignored.
+        A transition pays its mean reward. An action is available only where it was seen, and the model's
+        `counts` say how often, by state and action. The bounds of a solution are for the estimate, not the truth.
+
+        >>> import pandas
+        >>> log = pandas.DataFrame({"state": "on", "action": "run", "reward": [1, 3], "next_state": "on"})
+        >>> SparseMDP.from_observations(log, 0.9).counts
+        array([[2]])
+        """
+        check_discount(discount)
+        reading, counts = read_log(log, rewards, terminal, columns, options)
+        counts.flags.writeable = False
+        return cls.from_outcomes(*reading.transitions, discount, **reading.options)._variant(counts=counts)
 
     @classmethod
     @shows_options(ArrayOptions, without=["state_labels", "action_labels", "start"])

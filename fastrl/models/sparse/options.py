@@ -34,7 +34,8 @@ class TableOptions:
     """For input in labels.
 
     Options:
-        rewards: In place of the last column, a second table with state, action, and reward or cost.
+        columns: Your own headers, as in {"state": "Zustand"}, or where there are none, a name for each column.
+        rewards: In place of the last column, a second table of rewards or costs: by state, by pair or by transition.
         terminal: The states that end the process, and so need no rows.
         normalize: Divide each pair's probabilities by their sum, as for `SparseMDP`.
         state_labels: The table's labels in the order wanted. It confirms that any which look alike are distinct.
@@ -42,6 +43,7 @@ class TableOptions:
         start: Where simulations begin: a state, or probabilities by state.
     """
 
+    columns: Any = None
     rewards: Any = None
     terminal: Any = ()
     normalize: bool = False

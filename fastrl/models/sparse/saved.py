@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, as_floats, as_integers, real_number
+from fastrl.core.arrays import Floats, Ints, as_floats, as_integers, real_number
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import ALL
 from fastrl.models.model import ExplicitModel, Model
@@ -31,6 +31,7 @@ class SparseDynamics(NamedTuple):
     pair_discounts: Floats | None
     durations: Floats | None
     tick: float | None
+    counts: Ints | None
 
 
 def write_dynamics(model: ExplicitModel, outcomes: Outcomes | None) -> SavedState:
@@ -50,6 +51,8 @@ def write_dynamics(model: ExplicitModel, outcomes: Outcomes | None) -> SavedStat
     for name, timing in ("discount", model.pair_discounts), ("durations", model.durations):
         if timing is not None:
             arrays[f"pair_{name}"] = timing
+    if model.counts is not None:
+        arrays["counts"] = model.counts
     return SavedState({"kind": KIND, "tick": model.tick}, arrays)
 
 
@@ -64,7 +67,9 @@ def read_dynamics(outline: Model, saved: SavedState) -> SparseDynamics:
         tick = real_number(tick, "tick", 0, above=True)
         structure = replace(structure, facts=structure.facts._replace(longest=structure.facts.longest + ROUNDINGS))
     outcomes = _read_outcomes(saved, structure)
-    return SparseDynamics(structure, pairs.rewards, errors, outcomes, discounts, durations, tick)
+    counts = saved.arrays.get("counts")
+    expect(counts is None or counts.shape == (outline.n_states, outline.n_actions), "the counts")
+    return SparseDynamics(structure, pairs.rewards, errors, outcomes, discounts, durations, tick, counts)
 
 
 def _read_timing(outline: Model, saved: SavedState, structure: Structure, name: str) -> Floats | None:
