@@ -10,13 +10,21 @@ from typing import TYPE_CHECKING, Any
 from fastrl.core.errors import ModelError
 from fastrl.io.text_tables import ROWS_SEARCHED, find_header
 from fastrl.models.readers.cells import tidied
-from fastrl.models.readers.column_names import LABEL_COLUMNS, Columns, column_name, meanings, named_by_user
-from fastrl.models.readers.shapes import with_a_row_per_transition
+from fastrl.models.readers.column_names import (
+    LABEL_COLUMNS,
+    Columns,
+    column_name,
+    meanings,
+    named_by_user,
+    payoffs_named,
+)
+from fastrl.models.readers.shapes import payoffs_by_transition, with_a_row_per_transition
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_PAYOFF = re.compile("reward|cost|payoff|profit|^r$", re.IGNORECASE)  # in the name of a sheet
+_BEFORE_AN_ACTION = re.compile(r"^(p|r|prob\w*|transitions?|rewards?|costs?)[\s_:]+(?=\S)", re.IGNORECASE)
+_AFTER_AN_ACTION = re.compile(r"(?<=\S)[\s_]+(prob\w*|transitions?|rewards?|costs?)$", re.IGNORECASE)
 _NOTES = re.compile("note|read ?me", re.IGNORECASE)
 
 
@@ -32,7 +40,7 @@ def read_workbook(path: Path, columns: Columns) -> list[DataFrame]:
         is_filled = (sheet != "").any()
         if is_filled.any():
             tables.append(_table(sheet.loc[:, is_filled].set_axis(range(1, len(sheet) + 1)), columns))
-            tables[-1].attrs = {"file": f"{path.name}, sheet {name}", "name": str(name)}
+            tables[-1].attrs = {"file": f"{path.name}, sheet {name}", "name": str(name), "workbook": path.stem}
     return tables
 
 
@@ -77,15 +85,13 @@ def _first_cells(sheets: list[DataFrame]) -> set[str]:
 
 def sort_sheets(sheets: list[DataFrame], columns: Columns, path: Path) -> tuple[DataFrame, list[DataFrame]]:
     """The transitions, from one sheet or from one for each action, and the sheets of rewards."""
-    import pandas
-
     whole: list[DataFrame] = []  # with a column of actions
     by_action: list[DataFrame] = []
     rewards = []
     unread = []
     states = _first_cells(sheets)
     for sheet in sheets:
-        is_named_payoff = bool(_PAYOFF.search(sheet.attrs["name"]))
+        is_named_payoff = bool(payoffs_named(sheet.attrs["name"]))
         is_matrix = sum(str(tidied(header)) in states for header in sheet.columns[1:]) >= max(1, len(sheet) / 2)
         if is_matrix and not is_named_payoff and column_name(sheet.columns[0]) != "state":
             sheet = sheet.set_axis(["state", *sheet.columns[1:]], axis=1)
@@ -104,18 +110,38 @@ def sort_sheets(sheets: list[DataFrame], columns: Columns, path: Path) -> tuple[
 
     if by_action and not whole:
         if unread:  # it may be one more action
-            advice = 'lay it out as the others are, or put "notes" in its name'
+            advice = 'lay it out as the others are, or put "rewards", "costs" or "notes" in its name'
             raise ModelError(f"{unread[0]} has numbers, but neither transitions nor rewards; {advice}")
-        parts = [rows.assign(action=rows.attrs["name"].strip()) for rows in by_action]
-        parts = [rows.set_axis([f"{row} of sheet {rows.attrs['name']}" for row in rows.index]) for rows in parts]
-        transitions = pandas.concat(parts)
-        transitions.attrs = {"file": path.name}
-        return transitions, rewards
+        if len(rewards) > 1 and set(map(_action_of, rewards)) == set(map(_action_of, by_action)):
+            are_lists = any(column_name(header) in ("reward", "cost") for header in rewards[0].columns[1:])
+            rewards = [_joined(rewards if are_lists else list(map(payoffs_by_transition, rewards)), path)]
+        return _joined(by_action, path), rewards
     if len(whole) + len(by_action) > 1:
         raise ModelError(
             f"{path.name} has {len(whole + by_action)} sheets of transitions, but needs one, or one for each action"
         )
     return (whole or [max(sheets, key=len)])[0], rewards if whole else []
+
+
+def _action_of(sheet: DataFrame) -> str:
+    """The action "run" from a sheet called run, P_run or "run costs"."""
+    return _AFTER_AN_ACTION.sub("", _BEFORE_AN_ACTION.sub("", sheet.attrs["name"].strip()))
+
+
+def _joined(sheets: list[DataFrame], path: Path) -> DataFrame:
+    """One table, from a sheet for each action."""
+    import pandas
+
+    names = [sheet.attrs["name"] for sheet in sheets]
+    if len(set(map(_action_of, sheets))) < len(sheets):
+        raise ModelError(f"{path.name} has two sheets for one action, among {names}")
+    parts = [
+        sheet.assign(action=_action_of(sheet)).set_axis([f"{row} of sheet {name}" for row in sheet.index])
+        for sheet, name in zip(sheets, names, strict=True)
+    ]
+    table = pandas.concat(parts)
+    table.attrs = {"file": path.name}
+    return table
 
 
 def _own_name(header: Any) -> str:

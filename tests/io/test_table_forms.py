@@ -49,7 +49,9 @@ def test_own_headers_and_none(tmp_path):
         CLEAN.replace(",12", ",$12.00").replace("-2.5", "($2.50)").replace("-15", "-$15"),
         CLEAN.replace("good,run,worn", ",,worn").replace("worn,repair", ",repair"),
         CLEAN.replace("probability", "probability (%)").replace("0.", "").replace(",1,", ",100,"),
+        CLEAN.replace("-2.5", "2.5-"),
         WIDE,
+        WIDE.replace("action,good,worn", "ACTION,GOOD,Worn"),
         WIDE.replace("action,good,worn", "action,to good,to worn"),
     ],
 )
@@ -149,3 +151,45 @@ def test_the_layout_of_r_and_matlab():
     expected = fastrl.solve(SparseMDP.from_arrays(P, R, 0.9)).values
     found = fastrl.solve(SparseMDP.from_arrays(P.transpose(0, 2, 1), R.transpose(0, 2, 1), 0.9)).values
     np.testing.assert_allclose(found, expected)
+
+
+def test_a_grid_holds_what_its_names_say(tmp_path):
+    grid = pd.DataFrame({"run": [-10, 2.5], "repair": [None, 15]}, index=["good", "worn"])
+    moves = MOVES.to_csv(index=False)
+    grid.to_excel(tmp_path / "costs.xlsx")
+    grid.to_csv(tmp_path / "expenses.csv")
+    grid.to_csv(tmp_path / "grid.csv", index_label="cost")
+    for name in "costs.xlsx", "expenses.csv", "grid.csv":
+        assert_machine(loaded(tmp_path, moves, rewards=tmp_path / name), -1)
+    for name in "costa_rica.csv", "profit_net_of_cost.csv":
+        (-grid).to_csv(tmp_path / name)
+    assert_machine(loaded(tmp_path, moves, rewards=tmp_path / "costa_rica.csv"))
+    with pytest.raises(ModelError, match="could hold rewards or costs"):
+        loaded(tmp_path, moves, rewards=tmp_path / "profit_net_of_cost.csv")
+    with pytest.raises(ModelError, match="no reward or cost column"):
+        loaded(tmp_path, CLEAN.replace("reward", "Reward (cost)"))
+
+
+def test_two_matrices_for_each_action(tmp_path):
+    header = [None, "good", "worn"]
+    sheets = {
+        "P_run": [[*header, "Total"], ["good", 0.75, 0.25, 1], ["worn", 0, 1, 1]],
+        "R_run": [header, ["good", 12, 4], ["worn", 0, -2.5]],
+        "P_repair": [header, ["worn", 1, 0]],
+        "R_repair": [header, ["worn", -15, None]],
+    }
+    assert_machine(workbook(tmp_path / "sheets.xlsx", sheets))
+
+
+def test_money_with_three_decimals_needs_evidence(tmp_path):
+    text = "state;action;next_state;probability;reward\na;x;a;1.0;3.000 €\n"
+    with pytest.raises(ModelError, match="thousands"):
+        loaded(tmp_path, text)
+    assert loaded(tmp_path, text.replace("1.0", "1,0")).to_arrays()[1] == [3000]
+
+
+def test_rewards_as_a_mapping_and_a_path_as_a_table():
+    rewards = {("good", "run"): 10, ("worn", "run"): -2.5, ("worn", "repair"): -15}
+    assert_machine(SparseMDP.from_table(MOVES, 0.9, rewards=rewards))
+    with pytest.raises(ModelError, match="not a path"):
+        SparseMDP.from_table("model.csv", 0.9)

@@ -87,7 +87,7 @@ class InputTable:
         if not is_log:
             places.pop("count", None)
         self.columns = {name: frame.iloc[:, places[name]] for name in sorted(places, key=places.__getitem__)}
-        self._other_columns = [frame.iloc[:, place] for place in range(frame.shape[1]) if place not in places.values()]
+        self.other_columns = [frame.iloc[:, place] for place in range(frame.shape[1]) if place not in places.values()]
         self._require_columns(required, frame, columns)
         is_filled = self._filled_rows(len(frame))
         self._kept = slice(None) if is_filled.all() else is_filled  # a slice copies nothing
@@ -124,7 +124,7 @@ class InputTable:
 
     def _filled_rows(self, n_rows: int) -> Bools:
         """Only the rows with no label need their other cells looked at."""
-        if any(_holds_whole_numbers(column) for column in self.columns.values()):
+        if not self.columns or any(_holds_whole_numbers(column) for column in self.columns.values()):
             return np.ones(n_rows, np.bool_)
         is_filled = np.logical_or.reduce(
             [np.zeros(n_rows, np.bool_), *(column.codes >= 0 for column in self._labels.values())]
@@ -150,7 +150,7 @@ class InputTable:
 
     def check_other_columns(self) -> None:
         """Refuse a column that is not read, unless it is safe to ignore."""
-        for column in self._other_columns:
+        for column in self.other_columns:
             if could_matter(str(column.name), column):
                 as_remark = f"note {column.name}"
                 raise ModelError(
@@ -216,7 +216,11 @@ class InputTable:
 
     def _typed_numbers(self, name: str) -> Floats:
         column = self._in_kept_rows(coded(self.columns[name]))
-        decimal_mark = self._decimal_mark()
+        decimal_mark = self._decimal_mark(NUMBER_COLUMNS)
+        if currencies(column.cells) and self._decimal_mark((name,)) is None:
+            # Money seldom has three decimals, so 3.000 € is in doubt even beside a probability of 0.5.
+            is_in_doubt = any(f"{decimal_mark}" in str(cell) for cell in column.cells)
+            decimal_mark = None if is_in_doubt else decimal_mark
         if len(currencies(column.cells)) > 1:
             mixed = " and ".join(sorted(currencies(column.cells)))
             raise ModelError(f"{self.title} has its {name} in {mixed}; convert it to one currency")
@@ -230,11 +234,11 @@ class InputTable:
                 raise self.fault(column.first_row(code), cause) from None
         return column.by_row(numbers, empty=np.nan)
 
-    def _decimal_mark(self) -> str | None:
-        """The one that the file and all its numbers point to, if they point to just one."""
+    def _decimal_mark(self, names: tuple[str, ...]) -> str | None:
+        """The one that the file and the numbers in these columns point to, if they point to just one."""
         marks = {self._stated_decimal_mark} - {None}
         for name, column in self.columns.items():
-            if name in NUMBER_COLUMNS and not _is_numeric(column):
+            if name in names and not _is_numeric(column):
                 marks |= decimal_marks(coded(column).cells)
         return marks.pop() if len(marks) == 1 else None
 

@@ -37,14 +37,19 @@ _HEADERS = {
         "rt rt1 rew immediatereward expectedreward meanreward payoff payoffs profit utility",
     ),
     "cost": ("cost costs", "c immediatecost expectedcost meancost stagecost"),
-    "done": ("done terminated terminal isdone isterminated isterminal", ""),
-    "count": ("count counts", "n frequency freq"),
+    "done": ("done terminated terminal isdone isterminated isterminal", "dones terminals terminations"),
+    "count": ("count counts", "frequency freq occurrences nobs"),
 }
 _OWN = {header: name for name, (own, _) in _HEADERS.items() for header in own.split()}
 _USUAL = {header: name for name, (_, others) in _HEADERS.items() for header in others.split()}
 _BRACKETS = re.compile(r"\s*[(\[][^()\[\]]*[)\]]\s*$")  # with a unit, or the arguments of P or R
 _PRIME = re.compile("['\u2019\u2032]")
 _AFFIX = re.compile(r"^id|(id|idx|index|name|label)$")
+
+_PAYOFF_WORDS = {
+    "reward": re.compile(r"\b(reward|payoff|profit|revenue)s?\b|\butility\b|^r\b", re.IGNORECASE),
+    "cost": re.compile(r"\b(cost|expense)s?\b|\bloss(es)?\b", re.IGNORECASE),
+}
 
 Columns = Mapping[str, Any] | Sequence[Any] | None
 
@@ -57,8 +62,19 @@ def is_in_percent(header: object) -> bool:
     return bool(re.search("%|percent", str(header).lower()))
 
 
+def _spaced(name: str) -> str:
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z\d])", " ", name)
+
+
+def payoffs_named(name: str) -> list[str]:
+    """Which of "reward" and "cost" the words of a name speak of."""
+    return [payoff for payoff, words in _PAYOFF_WORDS.items() if words.search(_spaced(name))]
+
+
 def column_name(header: object) -> str | None:
     """What a header would mean if no other column meant the same."""
+    if len(payoffs_named(str(header))) > 1:  # such as "Reward (cost)"
+        return None
     bare = spelling(_PRIME.sub("prime", _BRACKETS.sub("", str(header))))
     for text in bare, _AFFIX.sub("", bare):
         if name := _OWN.get(text) or _USUAL.get(text):

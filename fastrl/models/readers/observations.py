@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from fastrl.models.readers.outcomes import Transitions
 from fastrl.models.readers.shapes import as_frame
 from fastrl.models.readers.tables import TableReading, read_rows
 
+_MAYBE_A_COUNT = re.compile(r"(n|0|size|weights?|total|times|cases)$|(n|num|number)[\W_]|.*\bcounts?$", re.IGNORECASE)
+
 
 def read_log(
     given: Any, rewards: Any, terminal: Any, columns: Any, options: dict[str, Any]
@@ -24,6 +27,8 @@ def read_log(
     table = InputTable(as_frame(given, columns), LABEL_COLUMNS, "the log", columns, is_log=True)
     if "probability" in table.columns:
         raise ModelError(f"{table.title} has probabilities; use from_table for a model, or drop that column")
+    if "count" not in table.columns:
+        _refuse_doubtful_counts(table)
     counts: Floats = np.ones(len(table.row_names))
     if "count" in table.columns:
         counts = table.numbers("count")
@@ -47,3 +52,11 @@ def read_log(
     distinct = observed.states[firsts], observed.actions[firsts], observed.next_states[firsts]
     estimate = Transitions(*distinct, seen / by_pair[pairs[firsts]], means)
     return reading._replace(transitions=estimate), by_pair.astype(np.int64).reshape(shape)
+
+
+def _refuse_doubtful_counts(table: InputTable) -> None:
+    """Such a column may say how often each row was seen, or be a fact about the row."""
+    for column in table.other_columns:
+        if _MAYBE_A_COUNT.match(str(column.name).strip()):
+            as_count = f'if it says how often each row was seen, pass columns={{"count": {column.name!r}}}'
+            raise ModelError(f"{table.title} has a column {column.name!r}; {as_count}, and otherwise drop it")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,24 +18,25 @@ from fastrl.models.readers.typos import TableRows
 
 
 def open_rewards(given: Any, columns: Columns, actions: Labels) -> InputTable:
-    """A grid of states and actions holds costs if the name of its file or sheet says so."""
     by_name = columns if isinstance(columns, dict) else None  # a list is for the first table
+    if isinstance(given, Mapping) and all(isinstance(reward, Real) for reward in given.values()):
+        import pandas
+
+        given = pandas.Series(given)
     if hasattr(given, "to_frame"):
         given = given.to_frame(given.name or "reward")
-        if given.index.names == [None]:
-            given = given.rename_axis("state")
-    frame = as_frame(given, by_name)
-    frame = with_a_row_per_pair(
-        frame, list(actions), "cost" if "cost" in frame.attrs.get("name", "").lower() else "reward"
-    )
+        if not any(given.index.names):
+            given = given.rename_axis(LABEL_COLUMNS[: given.index.nlevels])
+    frame = with_a_row_per_pair(as_frame(given, by_name), list(actions))
     table = InputTable(frame, (), "the table of rewards", by_name)
     if table.payoff_column is None or table.columns.keys().isdisjoint(LABEL_COLUMNS):
-        wanted = "a reward or cost by state, by state and action, or by transition"
+        by_action = f"or a column for each of the actions {actions!r}"
+        wanted = f"a reward or cost by state, by state and action, or by transition, {by_action}"
         raise ModelError(
             f"{table.title} must give {wanted}, but its columns are {table.headers}; see {option('reward')}"
         )
     if table.columns.keys() - {*LABEL_COLUMNS, table.payoff_column}:
-        raise ModelError("a second table gives only rewards or costs, to a first table that has none")
+        raise ModelError(f"{table.title} is a second table, which gives only rewards or costs")
     table.check_other_columns()
     return table
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections import Counter
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +12,14 @@ import numpy as np
 
 from fastrl.core.errors import ModelError
 from fastrl.models.readers.cells import coded, tidied, without_point_zero
-from fastrl.models.readers.column_names import Columns, column_name, meanings
+from fastrl.models.readers.column_names import Columns, column_name, meanings, payoffs_named, spelling
 from fastrl.models.readers.other_columns import could_matter
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 _TRANSITION = {"state", "action", "next_state", "probability"}
+_TOTALS = {"total", "sum", "rowsum", "rowtotal"}
 _AROUND_A_STATE = re.compile(r"(?:to|next|prob|probability|pr?|->|→)(?:[\s_.:]+(?:to[\s_.]+)?(.+)|\s*\((.+)\))", re.I)
 _ZERO = re.compile(r"0*[.,]?0*\s*%?|[-\u2013\u2014]")  # with the dash that a spreadsheet shows for it
 
@@ -25,7 +28,12 @@ def as_frame(given: Any, columns: Columns) -> DataFrame:
     """With any index that holds labels as columns, and with the names that a list gives."""
     import pandas
 
-    frame = given if isinstance(given, pandas.DataFrame) else pandas.DataFrame(given)
+    if isinstance(given, str | os.PathLike):
+        raise ModelError("this takes a DataFrame, not a path; use fastrl.load for a model, and pandas to read a log")
+    try:
+        frame = given if isinstance(given, pandas.DataFrame) else pandas.DataFrame(given)
+    except (ValueError, TypeError) as error:
+        raise ModelError(f"a {type(given).__name__} cannot be read as a table: {error}") from None
     if isinstance(columns, list) and "file" not in frame.attrs:
         if len(columns) != frame.shape[1]:
             raise ModelError(f"columns= lists {len(columns)} names, but the table has {frame.shape[1]} columns")
@@ -35,14 +43,20 @@ def as_frame(given: Any, columns: Columns) -> DataFrame:
 
 
 def _keys(cells: Collection[Any]) -> dict[str, Any]:
-    return {without_point_zero(str(cell)): cell for cell in cells}
+    """Each label by its text, and by that in lower case if no other label shares it."""
+    exact = {without_point_zero(str(cell)): cell for cell in cells}
+    n_sharing = Counter(map(str.lower, exact))
+    return {text.lower(): cell for text, cell in exact.items() if n_sharing[text.lower()] == 1} | exact
 
 
 def _label_in(header: Any, labels: dict[str, Any]) -> Any:
     """The label that a header names, or None."""
     text = without_point_zero(str(tidied(header)))
     wrapped = _AROUND_A_STATE.fullmatch(text)
-    return labels.get(text, labels.get(wrapped[1] or wrapped[2]) if wrapped else None)
+    spellings = [text, wrapped[1] or wrapped[2]] if wrapped else [text]
+    if column_name(header) is None:
+        spellings.append(spellings[-1].lower())
+    return next((labels[spelling] for spelling in spellings if spelling in labels), None)
 
 
 def with_a_row_per_transition(
@@ -67,32 +81,51 @@ def with_a_row_per_transition(
     named = meanings(rest, columns, title)
     if named.keys() & {"next_state", "probability"}:
         return frame
-    for other in range(
-        min(place + 1, *next_states), len(headers)
-    ):  # a state that ends the process has a column, but no row
-        if (
-            rest[other] is not None
-            and other not in named.values()
-            and could_matter(str(headers[other]), frame.iloc[:, other])
-        ):
+    unread = [other for other, header in enumerate(rest) if header is not None and other not in named.values()]
+    totals = [headers[other] for other in unread if spelling(headers[other]) in _TOTALS]
+    if totals:  # the model checks the sums itself
+        return with_a_row_per_transition(frame.drop(columns=totals), columns, title, states_elsewhere)
+    for other in unread:  # a state that ends the process has a column, but no row
+        if other > place and could_matter(str(headers[other]), frame.iloc[:, other]):
             next_states[other] = tidied(headers[other])
     return _stacked(frame, dict(sorted(next_states.items())), "next_state", "probability", drops_zeros=True)
 
 
-def with_a_row_per_pair(frame: DataFrame, actions: Collection[Any], payoff: str) -> DataFrame:
+def with_a_row_per_pair(frame: DataFrame, actions: Collection[Any]) -> DataFrame:
     """The same table of rewards, unless it has a column for each action. A blank there is no pair."""
     known = _keys(actions)
     by_place = {place: _label_in(header, known) for place, header in enumerate(frame.columns)}
     by_place = {place: action for place, action in by_place.items() if action is not None}
     others = [column_name(header) for place, header in enumerate(frame.columns) if place not in by_place]
-    if not by_place or {"reward", "cost"}.intersection(others):
+    has_corner = 0 not in by_place and "state" not in others  # which may say what the grid holds
+    if not by_place or {"reward", "cost"}.intersection(others[has_corner:]):
         return frame
+    payoff = payoff_of_grid(frame, frame.columns[0] if has_corner else "")
     if not others:  # the states are in its index
         frame = frame.rename_axis("state").reset_index(allow_duplicates=True)
         by_place = {place + 1: action for place, action in by_place.items()}
-    elif "state" not in others and 0 not in by_place:
+    elif has_corner:
         frame = frame.set_axis(["state", *frame.columns[1:]], axis="columns")
     return _stacked(frame, by_place, "action", payoff, drops_zeros=False)
+
+
+def payoffs_by_transition(matrix: DataFrame) -> DataFrame:
+    """From a grid with the states in its first column and its header."""
+    next_states = {place: tidied(header) for place, header in enumerate(matrix.columns) if place}
+    named = matrix.set_axis(["state", *matrix.columns[1:]], axis="columns")
+    return _stacked(named, next_states, "next_state", payoff_of_grid(matrix, matrix.columns[0]), drops_zeros=False)
+
+
+def payoff_of_grid(grid: DataFrame, corner: Any) -> str:
+    """Whether it holds "cost" or "reward", by its corner cell, or else by the name of its sheet or file."""
+    for name in corner, grid.attrs.get("name", ""), grid.attrs.get("workbook", ""):
+        payoffs = payoffs_named(str(name))
+        if len(payoffs) > 1:
+            advice = 'rename it, or write "reward" or "cost" in the corner of its grid'
+            raise ModelError(f"{name!r} could hold rewards or costs; {advice}")
+        if payoffs:
+            return payoffs[0]
+    return "reward"
 
 
 def _stacked(frame: DataFrame, labels: dict[int, Any], label_name: str, name: str, drops_zeros: bool) -> DataFrame:

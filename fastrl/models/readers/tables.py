@@ -45,7 +45,8 @@ def read_table(
     frame = as_frame(given, columns)
     frame = with_a_row_per_transition(frame, columns, frame.attrs.get("file", "the table"))
     table = InputTable(frame, (*LABEL_COLUMNS, "probability"), "the table", columns)
-    table.check_other_columns()
+    if table.payoff_column or given_rewards is not None:  # otherwise, one of the others may be the reward
+        table.check_other_columns()
     return read_rows(table, table.numbers("probability"), given_rewards, terminal, columns, **options)
 
 
@@ -62,10 +63,10 @@ def read_rows(
     **options: Any,
 ) -> TableReading:
     if given_rewards is None and table.payoff_column is None:
-        advice = f"name it with {option('reward')}, or give the rewards as a second table"
+        advice = f"name it with {option('reward')}, or likewise as the cost, or give the rewards as a second table"
         raise ModelError(f"{table.title} has no reward or cost column; its columns are {table.headers}; {advice}")
     if given_rewards is not None and table.payoff_column is not None:
-        raise ModelError("a second table gives only rewards or costs, to a first table that has none")
+        raise ModelError(f"{table.title} has a {table.payoff_column} column, and a second table has some too; keep one")
     done = table.done()
     numbering = number_labels(table, done, terminal, state_labels, action_labels)
     states = numbering.state_labels

@@ -65,6 +65,7 @@ def _bare(text: str) -> str:
     text = _CURRENCY.sub("", text.replace(_MINUS_SIGN, "-"), count=1).strip()
     if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
         text = f"-{text[1:-1].strip()}"
+    text = re.sub(r"^([\d.,]+)-$", r"-\1", text)  # and as some ledgers do
     text = _SPACE_BEFORE_THOUSANDS.sub("", re.sub(r"^([-+])\s+", r"\1", text))
     return text.removesuffix("%").strip()
 

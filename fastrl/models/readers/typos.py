@@ -42,8 +42,8 @@ class TableRows:
 
     @cached_property
     def _is_complete(self) -> Bools:
-        """For each row, whether its pair's probabilities sum to 1, but for rounding."""
-        return (np.abs(self._totals - 1) <= MOST_ROUNDING) | self.table.is_log
+        """For each row, whether its pair's probabilities sum to 1, but for rounding. A log cannot show that."""
+        return (np.abs(self._totals - 1) <= MOST_ROUNDING) & (not self.table.is_log)
 
     @cached_property
     def _sorted_by_state(self) -> tuple[Ints, Ints]:

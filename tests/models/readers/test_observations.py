@@ -39,3 +39,18 @@ def test_a_blank_in_a_log_repeats_nothing():
     log = pd.DataFrame({"state": ["on", None], "action": "run", "next_state": "on", "reward": 1})
     with pytest.raises(ModelError, match="row 1: the state is empty"):
         SparseMDP.from_observations(log, 0.9)
+
+
+@pytest.mark.parametrize("name", ["size", "weight", "n", "Number of cases", 0])
+def test_a_column_that_may_be_a_count_is_not_ignored(name):
+    log = pd.DataFrame({"state": "on", "action": "run", "next_state": "on", "reward": [1, 2], name: [3, 4]})
+    with pytest.raises(ModelError, match="how often each row was seen"):
+        SparseMDP.from_observations(log, 0.9)
+    assert SparseMDP.from_observations(log, 0.9, columns={"count": name}).counts == [[7]]
+
+
+def test_labels_that_look_alike_must_be_listed():
+    log = pd.DataFrame({"state": "on", "action": ["run", "Run"], "next_state": "on", "reward": 1})
+    with pytest.raises(ModelError, match="look like a typo"):
+        SparseMDP.from_observations(log, 0.9)
+    assert SparseMDP.from_observations(log, 0.9, action_labels=["run", "Run"]).n_actions == 2
