@@ -122,8 +122,10 @@ def _lean_library_class() -> type:
 
     With this class such a function stays as it was written, and each kernel is optimised once, as a whole.
     """
-    from llvmlite import binding
+    from llvmlite import __version__, binding
 
+    # Before 0.48, llvmlite attaches a function's attribute to its result, which LLVM refuses.
+    can_mark = tuple(map(int, __version__.split(".")[:2])) >= (0, 48)
     base = _internal("core.codegen:JITCodeLibrary")
     for method in "_optimize_functions", "_optimize_final_module", "_finalize_final_module":
         getattr(base, method)  # or the overrides would silently do nothing
@@ -139,7 +141,7 @@ def _lean_library_class() -> type:
             if module.name in ("wrapper", "cfunc_wrapper"):
                 self.is_callable = True
                 for function in module.functions:  # a wrapper only unpacks arguments, at great length
-                    if not function.is_declaration:
+                    if can_mark and not function.is_declaration:
                         function.add_function_attribute("noinline")
                         function.add_function_attribute("optnone")
 

@@ -38,11 +38,14 @@ _SIGNS_OF_DAMAGE = (
 
 def write_archive(path: str | os.PathLike[str], header: Header, arrays: dict[str, Any]) -> None:
     """Write the file whole or not at all, adding the format's version and a digest to the header."""
+    for name, array in arrays.items():
+        if np.asarray(array).dtype.hasobject:  # `savez` would pickle it, and cannot be told otherwise before NumPy 2.2
+            raise ModelError(f"{name} holds Python objects, which cannot be saved")
     header = {"version": VERSION} | header
     header["digest"] = _digest(header, arrays)
     entries = {_HEADER_ENTRY: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **entries, **arrays)
+        np.savez(file, **entries, **arrays)
 
 
 @contextmanager
