@@ -14,8 +14,12 @@ from fastrl.models.model import Model
 
 OURS = "fastrl"  # our name among the contestants
 
+NO_SUCH_CASE = "no such case"  # why one is missing from a version
+
 QUICK_AND_FULL = ("quick", "full")
 FULL_ONLY = ("full",)
+
+MODELS_VARIABLE = "FASTRL_BENCH_MODELS"  # names the folder of models that are not ours to ship
 
 TOLERANCE = 1e-6  # fastrl's default, which every contestant must meet
 

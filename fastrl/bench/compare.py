@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from fastrl.bench.case import OURS, Case
+from fastrl.bench.case import NO_SUCH_CASE, OURS, Case
 from fastrl.bench.results import Record, Results
 from fastrl.bench.runner import measure
-from fastrl.bench.worker_handle import Worker
+from fastrl.bench.worker_handle import Version, Worker
+from fastrl.core.memory import format_bytes
 
 # The ratio of the two sides' best times. Noise alone seldom reaches it twice running.
 CLEARLY_SLOWER = 1.4
+CLEARLY_LARGER = 1.25  # likewise, of peak memory
+_MEMORY_NOISE = 32e6  # bytes, which the allocator may or may not have kept from an earlier run
 
 _FIRST_REPEATS = 4
 _CONFIRMING_REPEATS = 15
@@ -40,21 +42,34 @@ class Pairing(NamedTuple):
     def is_slower(self) -> bool:
         return self.slowdown is not None and self.slowdown > CLEARLY_SLOWER
 
+    @property
+    def is_larger(self) -> bool:
+        if not (self.same_machine and "peak_bytes" in self.before and "peak_bytes" in self.after):
+            return False
+        return self.after["peak_bytes"] > CLEARLY_LARGER * self.before["peak_bytes"] + _MEMORY_NOISE
+
     def faults(self) -> list[str]:
         """Each way in which the second version has regressed, in words."""
-        if self.after["status"] == self.before["status"] == "missing":
-            return []
         if self.after["status"] != "ok":
             return [f"{self.after['status']}: {self.after['detail']}"]
-        if self.before["status"] not in ("ok", "missing"):
+        if self.before.get("detail") == NO_SUCH_CASE:  # it is new
+            return []
+        if self.before["status"] != "ok":
             return [f"the baseline is {self.before['status']}: {self.before['detail']}"]
         faults = []
-        earlier = self.before.get("work", {})
-        for counter, count in self.after["work"].items():
-            if counter in earlier and count > earlier[counter]:
-                faults.append(f"{counter} grew from {earlier[counter]:,} to {count:,}")
+        for counter, earlier in self.before["work"].items():
+            count = self.after["work"].get(counter)
+            if count is None:
+                faults.append(f"{counter} are no longer counted")
+            elif count > earlier:
+                faults.append(f"{counter} grew from {earlier:,} to {count:,}")
+        if 0 < self.after.get("states", 0) < self.before.get("states", 0):
+            faults.append(f"the model shrank from {self.before['states']:,} states to {self.after['states']:,}")
         if self.is_slower:
             faults.append(f"{self.slowdown:.1f} times slower")
+        if self.is_larger:
+            sizes = [format_bytes(record["peak_bytes"]) for record in (self.before, self.after)]
+            faults.append(f"peak memory grew from {sizes[0]} to {sizes[1]}")
         return faults
 
 
@@ -68,14 +83,14 @@ def pair_results(before: Results, after: Results) -> list[Pairing]:
     ]
 
 
-def pair_trees(
-    cases: Sequence[Case], before: Path, after: Path, file: str | None, announce: Callable[[str], None]
+def pair_versions(
+    cases: Sequence[Case], before: Version, after: Version, announce: Callable[[str], None]
 ) -> list[Pairing]:
-    """Time both in turn. A case that looks slower is measured again, for longer and in new processes."""
+    """Time both in turn. A case that looks slower or larger is measured again, for longer and in new processes."""
 
     def measure_both(chosen: Sequence[Case], repeats: int) -> dict[str, Pairing]:
         pairings = {}
-        with Worker(tree=before, cases_file=file) as old, Worker(tree=after, cases_file=file) as new:
+        with Worker(before) as old, Worker(after) as new:
             for case in chosen:
                 announce(case.name)
                 records = measure(case, {"before": old, "after": new}, repeats, _SECONDS_PER_REPEAT * repeats)
@@ -83,6 +98,6 @@ def pair_trees(
         return pairings
 
     pairings = measure_both(cases, _FIRST_REPEATS)
-    suspects = [case for case in cases if pairings[case.name].is_slower]
+    suspects = [case for case in cases if pairings[case.name].is_slower or pairings[case.name].is_larger]
     pairings |= measure_both(suspects, _CONFIRMING_REPEATS)
     return list(pairings.values())

@@ -25,6 +25,7 @@ class Record(TypedDict, total=False):
     times: list[float]
     work: dict[str, int]  # iterations and backups, where the result counts them
     peak_bytes: int
+    states: int  # of the result's model, or 0 if it has none
 
 
 class CaseResult(TypedDict):

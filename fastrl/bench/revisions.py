@@ -45,23 +45,28 @@ def last_change(root: Path, file: str) -> str:
     return commit
 
 
-def tree_of(root: Path, revision: str) -> Path:
-    """A folder holding the package at a revision.
+def tree_of(root: Path, revision: str, package: str = "fastrl") -> Path:
+    """A folder that holds the package, or a subpackage of it, at a revision.
 
     It is kept under build/, named by its content, so that its compiled code serves the next time.
     """
     try:
-        content_id = _git_text(root, "rev-parse", "--verify", "--end-of-options", f"{revision}:fastrl")
+        content_id = _git_text(root, "rev-parse", "--verify", "--end-of-options", f"{revision}:{package}")
     except ModelError:
         raise ModelError(f"{revision} is neither a file of results nor a git revision of fastrl") from None
     tree = root / "build" / "revisions" / content_id
     if not tree.exists():
         tree.parent.mkdir(parents=True, exist_ok=True)
-        archive = _git(root, "archive", "--format=zip", "--prefix=fastrl/", content_id)
         draft = Path(tempfile.mkdtemp(dir=tree.parent))  # so that half a tree is never taken for one
-        zipfile.ZipFile(io.BytesIO(archive)).extractall(draft)
+        extract(root, content_id, draft / Path(package).name)
         draft.rename(tree)
     return tree
+
+
+def extract(root: Path, revision: str, folder: Path) -> None:
+    """Write all the files of a revision into a folder."""
+    archive = _git(root, "archive", "--format=zip", "--end-of-options", revision)
+    zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
 
 
 def past_versions(file: Path) -> list[bytes]:

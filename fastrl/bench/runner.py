@@ -13,7 +13,7 @@ from fastrl.bench.case import OURS, Case
 from fastrl.bench.machine import describe_machine
 from fastrl.bench.results import FORMAT, CaseResult, Record, Results
 from fastrl.bench.revisions import current_commit
-from fastrl.bench.worker_handle import THIS_TREE, Worker
+from fastrl.bench.worker_handle import THIS_TREE, Version, Worker
 
 _SECONDS_PER_REPEAT = 1.5  # a slower contestant gets fewer repeats
 _LONG_RUN_SECONDS = 10.0  # a longer first run counts, since warming up is lost in it
@@ -36,13 +36,13 @@ def run_cases(
         machine=describe_machine(),
         cases={},
     )
-    with Worker(cases_file=file) as ours:
+    with Worker(Version(cases_file=file)) as ours:
         for case in cases:
             with ExitStack() as stack:
                 workers = {OURS: ours}
                 for who, entry in case.rivals.items():
                     if peers or not entry.peer:
-                        workers[who] = stack.enter_context(Worker(who, cases_file=file))
+                        workers[who] = stack.enter_context(Worker(Version(cases_file=file), who))
                 records = measure(case, workers, repeats, _SECONDS_PER_REPEAT * repeats, timeout)
             result = CaseResult(states=case.states, ladder=case.ladder, targets=dict(case.targets), entries=records)
             results["cases"][case.name] = result
@@ -98,6 +98,7 @@ class _Trial:
         if is_first:
             self.record["first_seconds"] = run["seconds"]
             self.record["compile_seconds"] = run["compile"]
+            self.record["states"] = run.get("states", 0)
         seconds = run["seconds"] if self.is_cold else run["seconds"] - run["compile"]
         is_warm_up = is_first and not self.is_cold and seconds <= _LONG_RUN_SECONDS
         if not is_warm_up:

@@ -2,10 +2,10 @@
 
 A process of its own keeps a rival's threads, crashes and memory away from the others, lets a slow
 one be stopped, and lets another revision of fastrl answer in its place. Since revisions talk to
-each other, this protocol must not change. A request is [verb, case, contestant]:
+each other, this protocol may only gain fields. A request is [verb, case, contestant]:
 
     load   make the case's data and set the contestant up
-    run    run it once; the reply adds "seconds", "compile", "peak_bytes" and "work"
+    run    run it once; the reply adds "seconds", "compile", "peak_bytes", "work" and "states"
     check  check the result of that run
     drop   free the data
 
@@ -27,7 +27,7 @@ from typing import Any, TypeAlias
 
 from numba.core import event
 
-from fastrl.bench.case import Case, WrongAnswer
+from fastrl.bench.case import NO_SUCH_CASE, Case, WrongAnswer
 from fastrl.bench.catalogue import load_cases
 
 Reply: TypeAlias = dict[str, Any]
@@ -58,7 +58,9 @@ class _Contestant:
         work = {name: int(getattr(self.result, name)) for name in COUNTERS if hasattr(self.result, name)}
         # An entry that runs other processes reports their peak itself.
         peak_bytes = getattr(self.result, "peak_bytes", _memory("VmHWM") - held_before)
-        return {"seconds": seconds, "compile": sum(compile_times), "peak_bytes": peak_bytes, "work": work}
+        states = getattr(getattr(self.result, "model", None), "n_states", 0)
+        costs = {"seconds": seconds, "compile": sum(compile_times), "peak_bytes": peak_bytes}
+        return costs | {"work": work, "states": states}
 
     def check(self) -> None:
         self.entry.check(self.data, self.result)
@@ -95,7 +97,7 @@ class _Server:
     def _load(self, name: str, who: str) -> Reply:
         self.contestant = None  # so that two cases' data are never held at once
         if name not in self.cases:
-            return {"status": "missing", "detail": "no such case"}
+            return {"status": "missing", "detail": NO_SUCH_CASE}
         module = self.cases[name].entry(who).needs
         if module and importlib.util.find_spec(module) is None:
             return {"status": "missing", "detail": f"{module} is not installed"}

@@ -11,22 +11,49 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import psutil
 
+from fastrl import ModelError
 from fastrl.bench.case import OURS
 
 THIS_TREE = Path(__file__).parents[2]  # the folder that holds this copy of the package
 
 
-class Worker:
-    """One contestant's process, running the fastrl found in `tree`. It starts on demand."""
+class Version(NamedTuple):
+    """Some code to time, and where its cases are defined."""
 
-    def __init__(self, who: str = OURS, tree: Path = THIS_TREE, cases_file: str | None = None) -> None:
+    tree: Path = THIS_TREE  # imported first: a copy of fastrl, or a user's repository
+    cases_file: str | None = None  # by default, the built-in cases
+    bench_from: Path | None = None  # a folder whose `bench` package stands in for that of fastrl
+    folder: Path | None = None  # to run in
+
+    def command(self, module: str, *arguments: str) -> list[str]:
+        stand_in = [str(self.bench_from)] if self.bench_from else []
+        program = f"import fastrl; fastrl.__path__[:0] = {stand_in!r}; from {module} import main; main()"
+        return [sys.executable, "-P", "-c", program, *arguments]  # -P keeps another fastrl in this folder off the path
+
+    def environment(self) -> dict[str, str]:
+        paths = [str(self.tree), str(self.tree / "src"), str(THIS_TREE), os.environ.get("PYTHONPATH", "")]
+        return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+    def suites_by_case(self) -> dict[str, list[str]]:
+        options = ["--cases", self.cases_file] if self.cases_file else []
+        command = self.command("fastrl.cli.main", "bench", "list", "--json", *options)
+        done = subprocess.run(command, env=self.environment(), cwd=self.folder, capture_output=True, encoding="utf-8")
+        if done.returncode:
+            last_line = done.stderr.strip().rpartition("\n")[2]
+            raise ModelError(f"the baseline's cases cannot be loaded: {last_line}")
+        return json.loads(done.stdout)
+
+
+class Worker:
+    """One contestant's process. It starts on demand."""
+
+    def __init__(self, version: Version, who: str = OURS) -> None:
+        self.version = version
         self.who = who
-        self.tree = tree
-        self.cases_file = cases_file
         self._process: subprocess.Popen[str] | None = None
         self._empty_cache: tempfile.TemporaryDirectory[str] | None = None
 
@@ -39,17 +66,14 @@ class Worker:
     def start(self, cold: bool = False) -> subprocess.Popen[str]:
         """Start a new process. A cold one finds no compiled code."""
         self.stop()
-        paths = [str(self.tree), os.environ.get("PYTHONPATH", "")]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+        environment = self.version.environment()
         if cold:
             self._empty_cache = tempfile.TemporaryDirectory()
             environment["NUMBA_CACHE_DIR"] = self._empty_cache.name
-        # -P keeps the current folder, which may hold another fastrl, off the path.
-        command = [sys.executable, "-P", "-m", "fastrl.bench.worker"]
-        if self.cases_file:
-            command.append(self.cases_file)
+        arguments = [self.version.cases_file] if self.version.cases_file else []
         self._process = subprocess.Popen(
-            command,
+            self.version.command("fastrl.bench.worker", *arguments),
+            cwd=self.version.folder,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import re
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,16 +13,19 @@ import typer
 from typer import Argument, Option
 
 from fastrl import ModelError
-from fastrl.bench.case import OURS
+from fastrl.bench.case import MODELS_VARIABLE, OURS
 from fastrl.bench.catalogue import load_cases, select
-from fastrl.bench.compare import Pairing, pair_results, pair_trees
+from fastrl.bench.compare import Pairing, pair_results, pair_versions
+from fastrl.bench.guard import guard_fastrl, guard_repository
 from fastrl.bench.report import write_report
 from fastrl.bench.results import CaseResult, Record, best_rivals, read_results, write_results
 from fastrl.bench.revisions import checkout_root, last_change, tree_of
 from fastrl.bench.runner import run_cases
 from fastrl.bench.tables import format_ratio, format_rival, format_seconds, format_time
+from fastrl.bench.worker_handle import Version
 from fastrl.cli.options import Json, check_writable
 from fastrl.cli.printing import print_json, print_table, printable
+from fastrl.core.files import replacing
 from fastrl.core.progress import progress_bar
 
 BASELINE = "benchmarks/BASELINE"
@@ -26,6 +33,8 @@ BASELINE = "benchmarks/BASELINE"
 Suite = Annotated[str | None, Option(help="quick (the default), full, cuda or mpi.")]
 Only = Annotated[list[str] | None, Option(help="Only the cases that match this pattern, such as 'yardstick/*'.")]
 CasesFile = Annotated[str | None, Option("--cases", help="A Python file that defines CASES.", metavar="FILE")]
+_MODELS_HELP = "Holds the verification models, which do not come with fastrl."
+_BASELINE_HELP = f"A git revision; by default, the last that changed {BASELINE}."
 _RESULTS_HELP = "Files of results, or folders of them; by default bench_results."
 
 _group = typer.Typer(help="Measure speed, and guard it.", rich_markup_mode=None)
@@ -38,7 +47,8 @@ def add_command(app: typer.Typer, arguments: list[str]) -> None:
 @_group.command("list")
 def list_cases(file: CasesFile = None, as_json: Json = False) -> None:
     """Show the cases and their suites."""
-    suites = {case.name: case.suites for case in select(load_cases(file), None, ["*"])}
+    with contextlib.redirect_stdout(sys.stderr):  # a file of cases may print
+        suites = {case.name: case.suites for case in select(load_cases(file), None, ["*"])}
     if as_json:
         print_json(suites)
     else:
@@ -54,9 +64,12 @@ def run(
     repeats: Annotated[int, Option(min=1, help="Timed runs of each; slow ones get fewer.")] = 5,
     timeout: Annotated[float, Option(min=0.001, help="Seconds allowed for one run of a rival.")] = 60,
     out: Annotated[Path | None, Option(help="Write the results to this JSON file.", metavar="FILE")] = None,
+    models: Annotated[Path | None, Option(help=_MODELS_HELP, metavar="FOLDER", exists=True, file_okay=False)] = None,
     as_json: Json = False,
 ) -> None:
     """Time a suite. Every answer is checked before its time counts."""
+    if models is not None:
+        os.environ[MODELS_VARIABLE] = str(models.resolve())  # for the contestants' processes
     check_writable(out)
     cases = select(load_cases(file), suite, only or ())
     width = max(len(case.name) for case in cases)
@@ -101,7 +114,8 @@ def compare(
         new_tree = root if after is None else tree_of(root, after)
         cases = select(load_cases(file), suite, only or ())
         with progress_bar("Timing") as report:
-            pairings = pair_trees(cases, old_tree, new_tree, file, lambda name: report(None, name))
+            versions = Version(old_tree, file), Version(new_tree, file)
+            pairings = pair_versions(cases, *versions, lambda name: report(None, name))
     if not any("work" in pairing.before for pairing in pairings):
         raise ModelError("the two have no measured case in common")
     _print_pairings(pairings, as_json)
@@ -110,14 +124,30 @@ def compare(
 
 
 @_group.command()
-def guard(only: Only = None, as_json: Json = False) -> None:
-    """Fail if the working tree does more work, or is clearly slower, than the baseline commit."""
-    baseline = last_change(checkout_root(), BASELINE)
-    try:
-        compare(baseline, suite="quick", only=only, check=True, as_json=as_json)
-    except typer.Exit:
-        typer.echo(f"fastrl: speed has regressed; if that is deliberate, see {BASELINE}", err=True)
-        raise
+def guard(
+    file: CasesFile = None,
+    baseline: Annotated[str | None, Option(help=_BASELINE_HELP, metavar="REV")] = None,
+    only: Only = None,
+    summary: Annotated[Path | None, Option(help="Write the verdicts as Markdown.", metavar="FILE")] = None,
+    as_json: Json = False,
+) -> None:
+    """Fail if the working tree does more work than the baseline, or takes clearly more time or memory."""
+    check_writable(summary)
+    root = checkout_root()
+    revision = baseline or last_change(root, BASELINE)
+    with progress_bar("Timing") as report:
+        if file is None:
+            pairings = guard_fastrl(root, revision, only or (), lambda name: report(None, name))
+        else:
+            pairings = guard_repository(root, revision, Path(file), only or (), lambda name: report(None, name))
+    _print_pairings(pairings, as_json)
+    if summary is not None:
+        with replacing(summary) as draft:
+            draft.write_text(_markdown(pairings, revision), encoding="utf-8")
+    if any(pairing.faults() for pairing in pairings):
+        advice = "" if baseline else f"; if that is deliberate, see {BASELINE}"
+        typer.echo(f"fastrl: speed has regressed{advice}", err=True)
+        raise typer.Exit(1)
 
 
 @_group.command()
@@ -144,12 +174,28 @@ def report(
 def _print_pairings(pairings: list[Pairing], as_json: bool) -> None:
     if as_json:
         print_json([_pairing_json(pairing) for pairing in pairings])
-        return
+    else:
+        print_table(_rows(pairings), left=2)
+
+
+def _rows(pairings: list[Pairing]) -> list[list[str]]:
     rows = [["case", "verdict", "best before", "best after", "after/before"]]
     for pairing in pairings:
         verdict = "; ".join(pairing.faults()) or "ok"
         rows.append([pairing.name, verdict, _best_time(pairing.before), _best_time(pairing.after), _ratio(pairing)])
-    print_table(rows, left=2)
+    return rows
+
+
+def _markdown(pairings: list[Pairing], revision: str) -> str:
+    def as_text(cell: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&~$#@!]", r"\\\g<0>", printable(cell))
+
+    n_regressed = sum(bool(pairing.faults()) for pairing in pairings)
+    header, *rows = _rows(sorted(pairings, key=lambda pairing: not pairing.faults()))
+    table = [f"| {' | '.join(map(as_text, row))} |" for row in [header, ["---"] * len(header), *rows]]
+    return "\n".join(
+        [f"### {n_regressed} of {len(pairings)} cases regressed against {as_text(revision)}", "", *table, ""]
+    )
 
 
 def _pairing_json(pairing: Pairing) -> dict[str, object]:

@@ -111,13 +111,46 @@ def test_the_guard_catches_planted_work_until_it_is_accepted(command):
 
     with open("fastrl/__init__.py", "a") as package:
         package.write(PLANTED_WORK)
-    assert "regressed" in command(f"bench guard {only}", status=1)
+    # Dropping the case hides nothing.
+    suite = Path("fastrl/bench/suites/car_rental.py")
+    definitions = suite.read_text()
+    suite.write_text("CASES = []")
+    assert "regressed" in command(f"bench guard {only} --summary guard.md", status=1)
+    assert "backups grew" in Path("guard.md").read_text()
+    suite.write_text(definitions)
 
     accept("second")
     (pairing,) = json.loads(command(f"bench compare HEAD~1 HEAD {only} --json"))
     assert "backups grew" in pairing["faults"][0]
     (pairing,) = json.loads(command(f"bench compare HEAD {only} --json"))
     assert pairing["before"]["work"] == pairing["after"]["work"]
+
+
+OWN_CASES = """
+from fastrl import solve
+from fastrl.bench import Case, Entry
+import plant
+
+entry = Entry(lambda _: solve(plant.model(), method="value_iteration", tol=plant.TOL), lambda data, result: None)
+CASES = [Case(name, lambda: None, entry) for name in {names}]
+"""
+OWN_MODELS = "import fastrl\nTOL = {tol}\ndef model(): return fastrl.problems.forest({states}, discount=0.9)\n"
+
+
+def test_users_guard_their_own_models(command):
+    Path("plant.py").write_text(OWN_MODELS.format(tol=1e-2, states=500))
+    Path("cases.py").write_text(OWN_CASES.format(names=["<b>a|b", "gone"]))
+    git("init", "-q")
+    git("add", ".")
+    git("commit", "-qm", "first")
+    Path("plant.py").write_text(OWN_MODELS.format(tol=1e-10, states=400))
+    Path("cases.py").write_text(OWN_CASES.format(names=["<b>a|b", "new"]))
+    command("bench guard --cases cases.py --baseline HEAD --summary guard.md", status=1)
+    title, _, _, _, changed, gone, new = Path("guard.md").read_text().splitlines()
+    assert title == "### 2 of 3 cases regressed against HEAD"
+    assert changed.startswith(r"| \<b\>a\|b | iterations grew") and "shrank from 500 states to 400" in changed
+    assert gone.startswith("| gone | missing")
+    assert new.startswith("| new | ok")
 
 
 @pytest.mark.parametrize(

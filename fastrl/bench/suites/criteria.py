@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,15 +13,23 @@ from scipy import sparse
 
 from fastrl import AverageSolution, Solution, SparseMDP, solve, solve_average, solve_finite
 from fastrl.bench import instances, peers
-from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, TOLERANCE, Case, Entry, require, require_close, typical_size
+from fastrl.bench.case import (
+    FULL_ONLY,
+    MODELS_VARIABLE,
+    QUICK_AND_FULL,
+    TOLERANCE,
+    Case,
+    Entry,
+    require,
+    require_close,
+    typical_size,
+)
 from fastrl.bench.checks import build, check_solution, scipy_backup
 from fastrl.bench.families import FAMILIES
 from fastrl.bench.instances import INSTANCES, Instance
 from fastrl.bench.suites.sparse import QUANTECON_BEST
 from fastrl.core.arrays import Floats, Ints
 
-# Models of the Quantitative Verification Benchmark Set, which are not ours to ship.
-QVBS = Path("../shared/cases")
 _MODELS = INSTANCES | FAMILIES
 _STAGES = 50
 _STORM_METHODS = {"default": "", "optimistic": "OPTIMISTIC_VALUE_ITERATION"}
@@ -36,7 +45,10 @@ class _Verified(NamedTuple):
 
 
 def _read_qvbs(folder: str, name: str) -> _Verified:
-    file = dict(np.load(QVBS / folder / f"qvbs_{name}.npz"))
+    """A model of the Quantitative Verification Benchmark Set."""
+    if MODELS_VARIABLE not in os.environ:
+        raise FileNotFoundError("name the folder of the verification models with --models")
+    file = dict(np.load(Path(os.environ[MODELS_VARIABLE], folder, f"qvbs_{name}.npz")))
     for steps in [key for key in file if key.endswith("_steps")]:  # the large files hold differences
         file[steps.removesuffix("_steps")] = np.cumsum(file[steps])
     n_states = int(file["s_indices"][-1]) + 1
@@ -62,7 +74,7 @@ def _solve_afresh(model: SparseMDP) -> Solution:
     return solve(SparseMDP.from_structure(model, replace(model.structure), model.pair_rewards))
 
 
-def _qvbs(folder: str, name: str, suites: tuple[str, ...] = FULL_ONLY) -> Case:
+def _qvbs(folder: str, name: str) -> Case:
     """Both sides are given their model already built."""
     # Storm's reward until the end is infinite where the end is not certain, so a chance is asked for as a total.
     query = "R{sense}=? [C]" if "zeroconf" in name or "disagree" in name or "haddad" in name else 'R{sense}=? [F "end"]'
@@ -76,7 +88,7 @@ def _qvbs(folder: str, name: str, suites: tuple[str, ...] = FULL_ONLY) -> Case:
         ),
         rivals={f"Storm: {label}": _storm(query, method) for label, method in _STORM_METHODS.items()},
         targets={"Storm": 1},
-        suites=suites,
+        suites=FULL_ONLY,
     )
 
 
@@ -187,14 +199,14 @@ def _chain(size: int) -> Case:
         f"criteria/chain of {size:,} at discount 1",
         data=partial(instances.chain, size),
         ours=Entry(_solve, check),
-        suites=FULL_ONLY,
+        suites=QUICK_AND_FULL if size <= 10**5 else FULL_ONLY,
     )
 
 
 CASES = [
     _qvbs("real", "consensus2_k16_steps_min"),
     _qvbs("real", "consensus4_k2_disagree_max"),
-    _qvbs("real", "csma2_4_time_max", QUICK_AND_FULL),
+    _qvbs("real", "csma2_4_time_max"),
     _qvbs("real", "firewire_d3_time_min"),
     _qvbs("real", "haddad_monmege_n20"),
     _qvbs("real", "wlan1_cost_max"),

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import fastrl
 from fastrl.bench import hand_tuned
-from fastrl.bench.case import FULL_ONLY, Case, Entry, require, require_close
+from fastrl.bench.case import FULL_ONLY, QUICK_AND_FULL, Case, Entry, require, require_close
 from fastrl.bench.checks import build, check_solution
 from fastrl.bench.instances import INSTANCES, Instance
 from fastrl.core.arrays import Floats
@@ -128,7 +128,7 @@ def _budgets_case(n_states: int) -> Case:
         ours=Entry(_by_prices, _check_duality),
         rivals={"HiGHS": Entry(_by_highs, _check_duality)},
         targets={"HiGHS": 10},
-        suites=FULL_ONLY,
+        suites=QUICK_AND_FULL if n_states <= 1000 else FULL_ONLY,
         patience=_HIGHS_PATIENCE,
     )
 
@@ -154,7 +154,7 @@ def _robust_case(name: str) -> Case:
         ours=Entry(lambda model: fastrl.solve_robust(build(model), _RADIUS), _check_robust),
         rivals={"solve": Entry(lambda model: fastrl.solve(build(model)), check_solution, peer=False)},
         targets={"solve": 0.1},
-        suites=FULL_ONLY,
+        suites=QUICK_AND_FULL if name == "forest" else FULL_ONLY,
     )
 
 

@@ -62,7 +62,7 @@ FIRST_CALLS = {
 def _first_call(name: str) -> Case:
     program, prints = FIRST_CALLS[name]
     ours = _python(["-c", f"import fastrl; {program}"], prints, first_ever=True)
-    return Case(f"first call/{name}", lambda: None, ours, suites=FULL_ONLY)
+    return Case(f"first call/{name}", lambda: None, ours, suites=QUICK_AND_FULL if name == "two states" else FULL_ONLY)
 
 
 CASES = [

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from fastrl import FunctionMDP, Solution, SparseMDP, solve
-from fastrl.bench.case import FULL_ONLY, Case, Entry, require
+from fastrl.bench.case import FULL_ONLY, Case, Entry, require, require_close
 from fastrl.core.arrays import Floats
 from fastrl.problems.perishable_inventory import demand_probabilities, perishable_inventory
 
@@ -71,6 +71,10 @@ def as_function(shelf_life: int, lead_time: int, issue: str, store: bool | None 
 def _check_inventory(size: InventorySize, solution: Solution) -> None:
     empty = solution.values[0]
     require(abs(empty - _VALUE_OF_EMPTY_STATE[size]) < 2e-3, f"the empty state is worth {empty}")
+
+
+def _check_against_factored(size: InventorySize, solution: Solution) -> None:
+    require_close(solution.values, solve(perishable_inventory(*size, "fifo"), tol=1e-9).values)
 
 
 def _mdpax(size: InventorySize) -> Floats:
@@ -168,6 +172,13 @@ CASES = [
         rivals={"a plain search": Entry(_plain_search, _check_explored)},
         targets={"a plain search": 0.8},
         suites=FULL_ONLY,
+    ),
+    Case(
+        "stating/inventory (2, 2) as a function, already compiled",
+        data=lambda: InventorySize(2, 2),
+        ours=Entry(
+            solve, _check_against_factored, setup=lambda size: as_function(size.shelf_life, size.lead_time, "fifo")
+        ),
     ),
     inventory_case("stating/inventory (4, 2) as a function, compiling included", InventorySize(4, 2), target=10),
     Case(
