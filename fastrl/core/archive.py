@@ -43,7 +43,7 @@ def write_archive(path: str | os.PathLike[str], header: Header, arrays: dict[str
             raise ModelError(f"{name} holds Python objects, which cannot be saved")
     header = {"version": VERSION} | header
     header["digest"] = _digest(header, arrays)
-    entries = {_HEADER_ENTRY: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    entries: dict[str, Any] = {_HEADER_ENTRY: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **entries, **arrays)
 
