@@ -6,6 +6,7 @@ import contextlib
 import os
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -115,7 +116,7 @@ def compare(
         cases = select(load_cases(file), suite, only or ())
         with progress_bar("Timing") as report:
             versions = Version(old_tree, file), Version(new_tree, file)
-            pairings = pair_versions(cases, *versions, lambda name: report(None, name))
+            pairings = pair_versions(cases, *versions, partial(report, None))
     if not any("work" in pairing.before for pairing in pairings):
         raise ModelError("the two have no measured case in common")
     _print_pairings(pairings, as_json)
@@ -136,10 +137,11 @@ def guard(
     root = checkout_root()
     revision = baseline or last_change(root, BASELINE)
     with progress_bar("Timing") as report:
+        announce = partial(report, None)
         if file is None:
-            pairings = guard_fastrl(root, revision, only or (), lambda name: report(None, name))
+            pairings = guard_fastrl(root, revision, only or (), announce)
         else:
-            pairings = guard_repository(root, revision, Path(file), only or (), lambda name: report(None, name))
+            pairings = guard_repository(root, revision, Path(file), only or (), announce)
     _print_pairings(pairings, as_json)
     if summary is not None:
         with replacing(summary) as draft:
@@ -193,9 +195,8 @@ def _markdown(pairings: list[Pairing], revision: str) -> str:
     n_regressed = sum(bool(pairing.faults()) for pairing in pairings)
     header, *rows = _rows(sorted(pairings, key=lambda pairing: not pairing.faults()))
     table = [f"| {' | '.join(map(as_text, row))} |" for row in [header, ["---"] * len(header), *rows]]
-    return "\n".join(
-        [f"### {n_regressed} of {len(pairings)} cases regressed against {as_text(revision)}", "", *table, ""]
-    )
+    title = f"### {n_regressed} of {len(pairings)} cases regressed against {as_text(revision)}"
+    return "\n".join([title, "", *table, ""])
 
 
 def _pairing_json(pairing: Pairing) -> dict[str, object]:

@@ -210,19 +210,21 @@ class InputTable:
         if np.isnan(values).any():
             advice = "; it could mean 0 or the same as above, so fill it in" * (name in ("reward", "cost"))
             raise self.fault(np.isnan(values).argmax(), f"the {name} is empty or NaN{advice}")
+        if name != "probability" or not is_in_percent(column.name):
+            return values
         has_no_sign = _is_numeric(column) or not any("%" in str(cell) for cell in coded(column).cells)
-        is_in_hundredths = name == "probability" and is_in_percent(column.name) and has_no_sign and values.max() > 1
-        return values / 100 if is_in_hundredths else values
+        return values / 100 if has_no_sign and values.max() > 1 else values
 
     def _typed_numbers(self, name: str) -> Floats:
         column = self._in_kept_rows(coded(self.columns[name]))
         decimal_mark = self._decimal_mark(NUMBER_COLUMNS)
-        if currencies(column.cells) and self._decimal_mark((name,)) is None:
+        used_currencies = currencies(column.cells)
+        if used_currencies and self._decimal_mark((name,)) is None:
             # Money seldom has three decimals, so 3.000 € is in doubt even beside a probability of 0.5.
             is_in_doubt = any(f"{decimal_mark}" in str(cell) for cell in column.cells)
             decimal_mark = None if is_in_doubt else decimal_mark
-        if len(currencies(column.cells)) > 1:
-            mixed = " and ".join(sorted(currencies(column.cells)))
+        if len(used_currencies) > 1:
+            mixed = " and ".join(sorted(used_currencies))
             raise ModelError(f"{self.title} has its {name} in {mixed}; convert it to one currency")
         numbers = np.empty(len(column.cells))
         for code, cell in enumerate(column.cells):
