@@ -8,6 +8,7 @@ import importlib
 import io
 import re
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -57,6 +58,8 @@ def main(arguments: list[str] | None = None) -> None:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
             raise
         status = _complain(error.format_message())
+    if status == _INTERRUPTED:
+        _fail_together(lambda: None, status)
     sys.exit(status or 0)
 
 
@@ -94,9 +97,13 @@ def _complain(message: str, status: int = _MISTAKE) -> int:
     def report() -> None:
         print("fastrl:", " ".join(message.split()), file=sys.stderr)
 
-    world = sys.modules.get("fastrl.mpi.world")
-    if world is None:
+    _fail_together(report, status)
+    return status
+
+
+def _fail_together(report: Callable[[], None], status: int) -> None:
+    failures = sys.modules.get("fastrl.mpi.failures")
+    if failures is None:
         report()
     else:
-        world.fail_together(report, status)
-    return status
+        failures.fail_together(report, status)

@@ -67,14 +67,15 @@ def _solve(
     _refuse_conflicts(discount, horizon, average, method, checkpoint)
     _refuse_other_criteria(logit, robust, horizon, average or must_end or method != "auto")
 
+    def build_model() -> Model:
+        if discount is not None:
+            return build(discount).with_discount(discount)
+        is_undiscounted = average or must_end or horizon is not None
+        return build(1.0 if is_undiscounted else None)
+
     started = time.perf_counter()
     with using_threads(threads):
-        if discount is not None:
-            model = build(discount).with_discount(discount)
-        elif average or must_end or horizon is not None:
-            model = build(1.0)
-        else:
-            model = build(None)
+        model = back_end(device).scatter(build_model) if device == "mpi" else build_model()
     with progress_bar("Solving", is_leader) as report:
         options = Options(
             tol=tol,
@@ -97,7 +98,8 @@ def _solve(
         solution = solution.gather()
     if not is_leader:
         return
-    _write_files(solution, out, save, plot)
+    with using_threads(threads):
+        _write_files(solution, out, save, plot)
     if as_json:
         print_json(summary)
     else:

@@ -1,7 +1,8 @@
-"""The memory that Linux control groups leave to a container, a batch job or a service."""
+"""The memory and the cores that Linux control groups leave to a container, a batch job or a service."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,24 +13,27 @@ from typing import NamedTuple
 class _Version(NamedTuple):
     """What one version of control groups calls things."""
 
-    controller: str
+    has_one_tree: bool  # for all controllers, and with no name
     limit_file: str
     usage_file: str
     reclaimable: tuple[str, ...]  # the caches that the kernel drops before it kills anything
+    quota_files: tuple[str, ...]  # together they read "processor time allowed, in each period"
 
 
 _VERSION_BY_FILE_SYSTEM = {
     "cgroup": _Version(
-        controller="memory",
+        has_one_tree=False,
         limit_file="memory.limit_in_bytes",
         usage_file="memory.usage_in_bytes",
         reclaimable=("total_active_file", "total_inactive_file"),
+        quota_files=("cpu.cfs_quota_us", "cpu.cfs_period_us"),
     ),
     "cgroup2": _Version(
-        controller="",  # one tree serves all controllers, and has no name
+        has_one_tree=True,
         limit_file="memory.max",
         usage_file="memory.current",
         reclaimable=("active_file", "inactive_file", "slab_reclaimable"),
+        quota_files=("cpu.max",),
     ),
 }
 
@@ -46,17 +50,30 @@ def room_in_groups(process: Path = Path("/proc/self")) -> list[int]:
     """The bytes left in each group that limits the process: its own, and those around that."""
     rooms = []
     with suppress(OSError):  # only Linux has groups
-        for folder, version in _enclosing_groups(process):
+        for folder, version in _enclosing_groups(process, "memory"):
             with suppress(OSError, ValueError):  # with no limit, the file is absent or says "max"
                 rooms.append(_room(folder, version))
     return rooms
 
 
-def _enclosing_groups(process: Path) -> Iterator[tuple[Path, _Version]]:
+def core_quota(process: Path = Path("/proc/self")) -> float:
+    """The cores' worth of time that the tightest group allows the process, or infinity."""
+    quota = math.inf
+    with suppress(OSError):
+        for folder, version in _enclosing_groups(process, "cpu"):
+            with suppress(OSError, ValueError):  # with no quota, the file is absent or says "max" or -1
+                text = " ".join((folder / name).read_text() for name in version.quota_files)
+                allowed, period = map(int, text.split())
+                if allowed > 0:
+                    quota = min(quota, allowed / period)
+    return quota
+
+
+def _enclosing_groups(process: Path, controller: str) -> Iterator[tuple[Path, _Version]]:
     """The folder of each visible group that holds the process, from the innermost outwards."""
     memberships = _memberships(process)
     for mount in _mounts(process):
-        group = memberships.get(mount.version.controller)
+        group = memberships.get("" if mount.version.has_one_tree else controller)
         if group is None or not group.is_relative_to(mount.top):
             continue
         below_top = group.relative_to(mount.top)

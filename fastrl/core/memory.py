@@ -17,6 +17,30 @@ class _Room(NamedTuple):
     limit: str  # what sets it, as the end of a sentence
 
 
+class _Share:
+    """An MPI rank's part of its machine's memory. If each rank looked only at what is free, all would count on it."""
+
+    ranks = 1  # among which it is divided
+    most_held = 0  # bytes, by this process
+
+    def take(self, room: int, ranks: int) -> None:
+        """One of equal parts of `room`, beyond what this process holds now."""
+        self.ranks = ranks
+        self.most_held = _bytes_held() + room // ranks
+
+    def waive(self) -> None:
+        """For a rank that goes on alone, while the others wait."""
+        self.ranks = 1
+
+    def rooms(self) -> list[_Room]:
+        if self.ranks == 1:
+            return []
+        return [_Room(self.most_held - _bytes_held(), f" to each of the {self.ranks} ranks on this machine")]
+
+
+memory_share = _Share()
+
+
 def available_memory() -> int:
     """The bytes that this process can still take, under the machine, `ulimit` and control groups."""
     return _tightest_room().size
@@ -35,14 +59,23 @@ def require_memory(size: float, what: str, advice: str = "") -> None:
     raise ModelError(message)
 
 
-def _tightest_room() -> _Room:
+def room_on_machine() -> _Room:
+    """What this process and its neighbours can take between them."""
     import psutil
 
-    rooms = [_Room(int(psutil.virtual_memory().available), "")]
-    rooms += _rooms_under_ulimit()
-    rooms += [_Room(size, " to this container or job") for size in room_in_groups()]
-    tightest = min(rooms)
+    in_groups = [_Room(size, " to this container or job") for size in room_in_groups()]
+    return min([_Room(int(psutil.virtual_memory().available), ""), *in_groups])
+
+
+def _tightest_room() -> _Room:
+    tightest = min([room_on_machine(), *_rooms_under_ulimit(), *memory_share.rooms()])
     return _Room(max(0, tightest.size), tightest.limit)
+
+
+def _bytes_held() -> int:
+    import psutil
+
+    return psutil.Process().memory_info().rss
 
 
 def _rooms_under_ulimit() -> list[_Room]:

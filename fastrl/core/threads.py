@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from typing import Any, TypeVar
 import numba
 
 from fastrl.core.arrays import whole_number
+from fastrl.core.cgroups import core_quota
 
 T = TypeVar("T")
 
@@ -99,6 +101,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
 
 
+class _Cores:
+    """What this process may use, unless the user says otherwise."""
+
+    share = math.inf  # where the MPI ranks on a machine have divided its cores
+
+    @functools.cached_property
+    def quota(self) -> float:
+        """Threads beyond a container's quota would only get all of them paused."""
+        return math.inf if "NUMBA_NUM_THREADS" in os.environ else core_quota()
+
+    @property
+    def threads(self) -> int:
+        return math.ceil(min(vars(numba.config)["NUMBA_NUM_THREADS"], self.quota, self.share))
+
+
+cores = _Cores()
 _thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -123,9 +141,7 @@ class Team:
     def __init__(self, threads: int | None = None) -> None:
         if threads is None:
             threads = _thread_limit.get()
-        cores = vars(numba.config)["NUMBA_NUM_THREADS"]
-        self.is_default = threads is None
-        self.threads: int = cores if threads is None else whole_number(threads, "threads")
+        self.threads: int = cores.threads if threads is None else whole_number(threads, "threads")
 
     def map(self, function: Callable[..., T], size: int, work: float, *arguments: Any) -> list[T]:
         """Call `function(start, stop, *arguments)` on pieces that cover `range(size)`.
@@ -210,3 +226,16 @@ def serial_blas() -> Iterator[None]:
             _pool.blas_users -= 1
             if _pool.blas_users == 0:
                 _set_blas_threads(_pool.blas_threads)
+
+
+@contextlib.contextmanager
+def arrow_threads() -> Iterator[None]:
+    """Keep pyarrow to as many threads as a `Team` has."""
+    import pyarrow
+
+    before = pyarrow.cpu_count()
+    pyarrow.set_cpu_count(min(before, Team().threads))
+    try:
+        yield
+    finally:
+        pyarrow.set_cpu_count(before)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from fastrl.core.devices import operator_factory, register_operators
 from fastrl.core.threads import Team
 from fastrl.cuda.function import FunctionOnCard
@@ -21,6 +23,9 @@ register_operators(
         FunctionMDP: FunctionOnCard,
     },
 )
+
+
+solving = contextlib.nullcontext
 
 
 def open_operator(model: Model, team: Team) -> BellmanOperator:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastrl.core.errors import ModelError
 from fastrl.core.signatures import shows_options
+from fastrl.core.threads import arrow_threads
 from fastrl.io.saving import restore
 from fastrl.io.text_tables import read_text
 from fastrl.io.workbooks import read_workbook, sort_sheets
@@ -119,5 +120,6 @@ def _read_tables(path: Path, columns: Columns, encoding: str | None) -> list[Dat
 def _read_parquet(path: Path, columns: Columns) -> DataFrame:
     import pandas
 
-    table = as_frame(pandas.read_parquet(path), columns)
+    with arrow_threads():
+        table = as_frame(pandas.read_parquet(path), columns)
     return table.set_axis(range(1, len(table) + 1))

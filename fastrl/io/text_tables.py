@@ -17,7 +17,7 @@ import numpy as np
 from fastrl.compilation.jit import kernel
 from fastrl.core.arrays import Ints, offsets
 from fastrl.core.errors import ModelError
-from fastrl.core.threads import Team
+from fastrl.core.threads import Team, arrow_threads
 from fastrl.models.readers.column_names import LABEL_COLUMNS, NUMBER_COLUMNS, Columns, column_name, named_by_user
 
 if TYPE_CHECKING:
@@ -127,19 +127,14 @@ def _read_regular(path: Path, layout: _Layout, columns: Columns, encoding: str) 
 
     def parse(numbers: list[int]) -> Any:
         kinds = dict.fromkeys(names, pyarrow.string()) | {names[place]: pyarrow.float64() for place in numbers}
-        return pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.first_row - 1,
-                encoding=encoding.removesuffix("-sig"),
-                block_size=2**22,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),  # rows keep their numbers
-            pyarrow.csv.ConvertOptions(
-                column_types=kinds, null_values=[""], decimal_point="," if is_semicolon else "."
-            ),
+        reading = pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=layout.first_row - 1, encoding=encoding.removesuffix("-sig"), block_size=2**22
         )
+        splitting = pyarrow.csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False)  # rows keep numbers
+        mark = "," if is_semicolon else "."
+        converting = pyarrow.csv.ConvertOptions(column_types=kinds, null_values=[""], decimal_point=mark)
+        with arrow_threads():
+            return pyarrow.csv.read_csv(path, reading, splitting, converting)
 
     # Unless commas separate the cells, 1.234 may mean 1234. A number like 0.5 shows otherwise.
     numbers = _places(layout, columns, NUMBER_COLUMNS)

@@ -8,14 +8,19 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
+from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
 from fastrl.linalg.csr import Rows, take_rows
+from fastrl.linalg.rounding import Rounding
 from fastrl.models.labels.input_forms import is_pandas
 from fastrl.models.labels.labels import Labels
 from fastrl.models.model import ExplicitModel, Model
 from fastrl.models.rows import read_matrix
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.mpi.failures import sharing_refusals, together
 from fastrl.mpi.world import RANK, WORLD, my_states
+
+_ENTRY_BYTES = 48  # while a shard is being made
 
 
 class Shard(NamedTuple):
@@ -29,7 +34,7 @@ class Shard(NamedTuple):
     ghosts: Ints  # their numbers in the whole model, in order
 
 
-class _OwnPairs(NamedTuple):
+class OwnPairs(NamedTuple):
     """A rank's pairs, with the whole model's state numbers."""
 
     rows: Rows
@@ -39,15 +44,25 @@ class _OwnPairs(NamedTuple):
     n_states: int  # of the whole model
 
 
-class _Report(NamedTuple):
-    """What each rank tells the others of what it was given."""
+class SplitMDP(Model):
+    """A sparse model of which each rank holds one shard."""
 
-    fault: str = ""
-    n_actions: int = 0
-    in_common: tuple[Any, ...] = ()  # what all must agree on
+    is_split = True
+    shard: Shard
+    rounding: Rounding  # of a backup of any shard
+    whole: ExplicitModel | None = None  # on the rank that built it, if one did
+
+    def less_constant(self, constant: float) -> Self:
+        local = self.shard.local.less_constant(constant)
+        return self._variant(shard=self.shard._replace(local=local))
+
+    def to_sparse(self) -> NoReturn:
+        raise ModelError(
+            'this model is split among MPI ranks; it can only be optimised, with device="mpi" and a discount below 1'
+        )
 
 
-class ShardedMDP(Model):
+class ShardedMDP(SplitMDP):
     """A sparse model of which each rank gives only the pairs of `my_states(n_states)`.
 
     The arguments are as for `SparseMDP`, with global state numbers: `P` has a column for every
@@ -58,8 +73,6 @@ class ShardedMDP(Model):
         ring = fastrl.mpi.ShardedMDP(P, own == 0, own, np.zeros(len(own)), discount=0.99)
         whole = fastrl.solve(ring, device="mpi").gather()
     """
-
-    is_split = True
 
     def __init__(
         self,
@@ -72,47 +85,35 @@ class ShardedMDP(Model):
         minimize: bool = False,
         normalize: bool = False,
     ) -> None:
-        try:
-            pairs = _read_pairs(P, R, states, actions)
-            self.shard = _make_shard(pairs, discount, minimize, normalize)
-            report = _Report("", self.shard.local.n_actions, (pairs.n_states, discount, minimize))
-        except ModelError as error:
-            report = _Report(fault=f"rank {RANK}: {error}")
-        reports: list[_Report] = WORLD.allgather(report)
-        for other in reports:
-            if other.fault:
-                raise ModelError(other.fault)
-        if len({other.in_common for other in reports}) > 1:
-            raise ModelError("the ranks disagree on the number of states, the discount or minimize")
-        n_actions = max(other.n_actions for other in reports)
+        with together():
+            with sharing_refusals():
+                try:
+                    pairs = _read_pairs(P, R, states, actions)
+                    self.shard = make_shard(pairs, discount, minimize, normalize, names_faults=True)
+                except ModelError as error:
+                    raise ModelError(f"rank {RANK}: {error}") from None
+            if len(set(WORLD.allgather((pairs.n_states, discount, minimize)))) > 1:
+                raise ModelError("the ranks disagree on the number of states, the discount or minimize")
+            local = self.shard.local
+            n_actions = max(WORLD.allgather(local.n_actions))
+            self.rounding = Rounding.of_sums(max(WORLD.allgather(local.structure.facts.longest)))
         super().__init__(pairs.n_states, n_actions, discount, minimize=minimize)
 
-    def less_constant(self, constant: float) -> Self:
-        local = self.shard.local.less_constant(constant)
-        return self._variant(shard=self.shard._replace(local=local))
 
-    def to_sparse(self) -> NoReturn:
-        raise ModelError(
-            'no rank holds all of a ShardedMDP; it can only be optimised, with device="mpi" and a discount below 1'
-        )
-
-
-def own_shard(whole: ExplicitModel) -> Shard:
-    """This rank's part of a model that every rank holds."""
-    own = my_states(whole.n_states)
+def pairs_of_states(whole: ExplicitModel, states: range) -> OwnPairs:
     pairs = whole.pairs
-    chosen = np.arange(pairs.first[own.start], pairs.first[own.stop])
-    own_pairs = _OwnPairs(
+    first = pairs.first[states.start : states.stop + 1]
+    chosen = np.arange(first[0], first[-1])
+    return OwnPairs(
         rows=take_rows(pairs.rows, pairs.rows_of(chosen), Team()),
         rewards=whole.sign * pairs.rewards[chosen],
-        states=pairs.states[chosen].astype(np.int64),
+        states=np.repeat(np.arange(states.start, states.stop), np.diff(first)),
         actions=whole.structure.actions[chosen],
         n_states=whole.n_states,
     )
-    return _make_shard(own_pairs, whole.discount, whole.minimize, normalize=False)
 
 
-def _read_pairs(P: Any, R: Any, states: Any, actions: Any) -> _OwnPairs:
+def _read_pairs(P: Any, R: Any, states: Any, actions: Any) -> OwnPairs:
     if any(map(is_pandas, (P, R, states, actions))):
         raise ModelError("a ShardedMDP has no labels to align pandas objects by; pass arrays in one order")
     rows, n_states = read_matrix(P, "P")
@@ -132,33 +133,41 @@ def _read_pairs(P: Any, R: Any, states: Any, actions: Any) -> _OwnPairs:
     strays = successors[(successors < 0) | (successors >= n_states)]
     if len(strays):
         raise ModelError(f"successor {strays[0]} is out of range; the states are 0 to {n_states - 1}")
-    return _OwnPairs(rows, rewards, states, actions, n_states)
+    return OwnPairs(rows, rewards, states, actions, n_states)
 
 
-def _make_shard(pairs: _OwnPairs, discount: float, minimize: bool, normalize: bool) -> Shard:
+def make_shard(
+    pairs: OwnPairs, discount: float, minimize: bool, normalize: bool = False, names_faults: bool = False
+) -> Shard:
+    """With `names_faults`, its states are labelled by their numbers in the whole model, for errors to name."""
     own = my_states(pairs.n_states)
     n_entries = int(pairs.rows.starts[-1])
-    successors = pairs.rows.columns[:n_entries].astype(np.int64)
+    require_memory(_ENTRY_BYTES * n_entries, f"a rank's share of {n_entries:,} probabilities")
+    successors = pairs.rows.columns[:n_entries]
     is_ghost = (successors < own.start) | (successors >= own.stop)
-    ghosts, ghost_positions = np.unique(successors[is_ghost], return_inverse=True)
+    elsewhere = successors[is_ghost]
+    ghosts = np.unique(elsewhere).astype(np.int64)
+    n_local = len(own) + len(ghosts)
 
-    local_successors = successors - own.start
-    local_successors[is_ghost] = len(own) + ghost_positions
-    local_ghosts = len(own) + np.arange(len(ghosts))
+    local_ghosts = np.arange(len(own), n_local)
+    columns = np.empty(n_entries + len(ghosts), np.int64)
+    columns[:n_entries] = successors
+    columns[:n_entries] -= own.start
+    columns[:n_entries][is_ghost] = len(own) + ghosts.searchsorted(elsewhere)
+    columns[n_entries:] = local_ghosts
     rows = Rows(
         starts=np.append(pairs.rows.starts, n_entries + 1 + np.arange(len(ghosts))),
-        columns=np.append(local_successors, local_ghosts),
+        columns=columns,
         weights=np.append(pairs.rows.weights[:n_entries], np.ones(len(ghosts))),
     )
-    global_numbers = np.append(own, ghosts).tolist()  # as labels, so that errors name the right state
     local = SparseMDP(
-        rows.to_scipy(len(global_numbers)),
+        rows.to_scipy(n_local),
         np.append(pairs.rewards, np.zeros(len(ghosts))),
         np.append(pairs.states - own.start, local_ghosts),
         np.append(pairs.actions, np.zeros_like(local_ghosts)),
         discount,
         minimize=minimize,
         normalize=normalize,
-        state_labels=Labels(len(global_numbers), global_numbers),
+        state_labels=Labels(n_local, [*own, *ghosts.tolist()]) if names_faults else None,
     )
     return Shard(local, ghosts)

@@ -10,9 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastrl.core.arrays import Floats, Ints
-from fastrl.core.memory import require_memory
+from fastrl.core.memory import memory_share, require_memory
 from fastrl.linalg.space import Array
 from fastrl.models.model import SOLUTION_BYTES
+from fastrl.mpi.failures import sharing_refusals, together
+from fastrl.mpi.shards import SplitMDP
 from fastrl.mpi.world import RANK, RANKS, WORLD, own_range
 from fastrl.planning.solution import Solution, StateResult
 
@@ -35,22 +37,29 @@ class Share(Solution):
 
     def gather(self) -> Solution | None:
         """The whole solution on rank 0, and None on the others."""
-        if RANK == 0:
-            advice = "write each rank's share instead"
-            require_memory(SOLUTION_BYTES * self.model.n_states, "gathering the solution", advice)
         parts = {part.name: getattr(self, part.name) for part in fields(Solution)}
-        for name in "values", "lower", "upper", "policy":
-            parts[name] = _gather_on_first(parts[name], self.edges)
+        with together():
+            with sharing_refusals():
+                if RANK == 0:
+                    memory_share.waive()
+                    advice = "write each rank's share instead"
+                    require_memory(SOLUTION_BYTES * self.model.n_states, "gathering the solution", advice)
+            for name in "values", "lower", "upper", "policy":
+                parts[name] = _gather_on_first(parts[name], self.edges)
+        if isinstance(self.model, SplitMDP) and self.model.whole:
+            parts["model"] = self.model.whole.with_discount(self.model.discount)
         return Solution(**parts) if RANK == 0 else None
 
     def starting_values(self) -> Floats:
-        return gather_on_all(self.values, self.edges)
+        with together():
+            return gather_on_all(self.values, self.edges)
 
     def __getitem__(self, label: Any) -> StateResult:
         state = self.model.state_labels.index(label)
         owner = int(np.searchsorted(self.edges, state, "right")) - 1
         result = self._result(state - self.states.start) if owner == RANK else None
-        return WORLD.bcast(result, root=owner)
+        with together():
+            return WORLD.bcast(result, root=owner)
 
 
 def gather_on_all(share: Array, edges: Ints) -> Array:

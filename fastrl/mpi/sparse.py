@@ -6,13 +6,15 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
+from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.linalg.rounding import Rounding
-from fastrl.models.model import Model
+from fastrl.models.model import SOLUTION_BYTES, Model
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
 from fastrl.models.sparse.operator import SparseOperator
 from fastrl.models.structure import Structure
-from fastrl.mpi.shards import Shard, ShardedMDP, own_shard
+from fastrl.mpi.failures import sharing_refusals
+from fastrl.mpi.scattering import ScatteredMDP
+from fastrl.mpi.shards import SplitMDP
 from fastrl.mpi.space import RankSpace
 from fastrl.mpi.world import WORLD, over_all_ranks, split_evenly
 
@@ -21,24 +23,24 @@ class SparseOnRanks(BellmanOperator):
     space: RankSpace
 
     @staticmethod
-    def of_shards(model: ShardedMDP, team: Team) -> SparseOnRanks:
-        longest_row = max(WORLD.allgather(model.shard.local.structure.facts.longest))
-        return SparseOnRanks(model, model.shard, Rounding.of_sums(longest_row), team)
-
-    @staticmethod
     def of_whole(model: Model, team: Team) -> SparseOnRanks:
         """For a listed model that every rank holds."""
         if not model.is_listed:
             raise ModelError('device="mpi" needs a sparse or post-decision model; a FunctionMDP must have store=True')
-        whole = model.to_sparse()
-        return SparseOnRanks(whole, own_shard(whole), whole.operator(team).rounding, team)
+        with sharing_refusals():
+            split = ScatteredMDP.cut_from(model.to_sparse())
+        return SparseOnRanks(split, team)
 
-    def __init__(self, model: Model, shard: Shard, rounding: Rounding, team: Team) -> None:
+    def __init__(self, model: SplitMDP, team: Team) -> None:
+        shard = model.shard
         self.n_states = model.n_states
         self.discount = model.discount
-        self.rounding = rounding
+        self.rounding = model.rounding
         self.team = team
         self.space = RankSpace(split_evenly(model.n_states))
+        with sharing_refusals():
+            needed = SOLUTION_BYTES * self.space.size + 8 * shard.local.n_states
+            require_memory(needed, f"solving a rank's {self.space.size:,} states")
 
         structure = shard.local.structure
         own_first = structure.first[: self.space.size + 1]

@@ -1,34 +1,29 @@
-"""The ranks: who holds which states, and how they all stop when one fails."""
+"""The ranks: who holds which states."""
 
 from __future__ import annotations
 
-import sys
+import math
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from fastrl.core.arrays import Ints
 from fastrl.core.errors import ModelError
-from fastrl.core.threads import Team
 from fastrl.models.operator import Residual
 
 try:
-    from mpi4py import MPI
+    from mpi4py import MPI as MPI
+    from mpi4py.util import pkl5
 except (ImportError, RuntimeError) as error:
     raise ModelError(f'MPI needs mpi4py and an MPI library: pip install ".[mpi]" ({error})') from None
 
 WORLD = MPI.COMM_WORLD.Dup()  # our own, so that no message can be mistaken for one of the user's
+FOR_LARGE_OBJECTS = pkl5.Intracomm(WORLD)  # the same ranks; it sends arrays inside objects uncopied, at any size
 RANK: int = WORLD.rank
 RANKS: int = WORLD.size
-_FAILURES = MPI.COMM_WORLD.Dup()  # apart, since other ranks may be inside a collective on WORLD
-_RANKS_ON_MACHINE = WORLD.Split_type(MPI.COMM_TYPE_SHARED).size
 
-# Seconds.
-_GRACE = 3.0  # for the other ranks to fail too
-_POLL = 0.01
-_LAST_WORDS = 0.2  # for the launcher to pass a message on
+_LONGEST_NAP = 0.01  # seconds
 
 
 def split_evenly(size: int, what: str = "states") -> Ints:
@@ -55,33 +50,12 @@ def over_all_ranks(residual: Residual) -> Residual:
     return Residual.merge(WORLD.allgather(tuple(residual)))
 
 
-def fair_team(team: Team) -> Team:
-    """By default, the ranks on a machine divide its cores."""
-    if not team.is_default:
-        return team
-    return Team(max(1, team.threads // _RANKS_ON_MACHINE))
-
-
-def fail_together(report: Callable[[], object], status: int) -> None:
-    """If all ranks fail, the first reports and all return. Otherwise the lowest to fail reports, and ends them."""
-    all_have_failed = _FAILURES.Ibarrier()
-    deadline = time.monotonic() + _GRACE * (1 + RANK / RANKS)  # a lower rank gives up sooner
-    while not all_have_failed.Test():
-        if time.monotonic() >= deadline:
-            report()
-            sys.stderr.flush()
-            time.sleep(_LAST_WORDS)
-            MPI.COMM_WORLD.Abort(status)
-        time.sleep(_POLL)
-    if RANK == 0:
-        report()
-
-
-def end_together_on_errors() -> None:
-    """Make an uncaught exception on this rank `fail_together`. It is still shown as it was before."""
-    show = sys.excepthook
-
-    def hook(*error: Any) -> None:
-        fail_together(lambda: show(*error), status=1)
-
-    sys.excepthook = hook
+def wait_idly(request: Any, seconds: float = math.inf) -> bool:
+    """Whether a request completed in time. Unlike MPI's own wait, it lets Ctrl-C in and leaves the core to others."""
+    started = time.monotonic()
+    while not request.Test():
+        waited = time.monotonic() - started
+        if waited > seconds:
+            return False
+        time.sleep(min(waited / 10, _LONGEST_NAP))
+    return True

@@ -1,13 +1,15 @@
-from fastrl.core.cgroups import room_in_groups
+import math
+
+from fastrl.core.cgroups import core_quota, room_in_groups
 
 
-def mock_process(folder, membership, file_system, groups, top="/"):
+def mock_process(folder, membership, file_system, groups, top="/", controller="memory"):
     """What Linux shows of a process and of the groups that it is in."""
     mount = folder / "control groups"
     for group, files in groups.items():
         (mount / group).mkdir(parents=True, exist_ok=True)
         for name, content in files.items():
-            (mount / group / f"memory.{name}").write_text(f"{content}\n")
+            (mount / group / f"{controller}.{name}").write_text(f"{content}\n")
     escaped = str(mount).replace(" ", r"\040")
     (folder / "cgroup").write_text(membership)
     (folder / "mountinfo").write_text(
@@ -43,3 +45,15 @@ def test_a_limit_with_no_account_of_use_still_counts(tmp_path):
 def test_no_limit_is_found_where_there_is_none(tmp_path):
     assert room_in_groups(tmp_path) == []
     assert room_in_groups(mock_process(tmp_path, "0::/../outside\n", "cgroup2", {".": {"max": 700}})) == []
+
+
+def test_the_tightest_quota_of_processor_time_counts(tmp_path):
+    assert core_quota(tmp_path) == math.inf
+    groups = {"pod": {"max": "150000 100000"}, "pod/a": {"max": "400000 100000"}, "pod/a/b": {"max": "max 100000"}}
+    assert core_quota(mock_process(tmp_path, "0::/pod/a/b\n", "cgroup2", groups, controller="cpu")) == 1.5
+
+
+def test_a_quota_in_version_1(tmp_path):
+    groups = {".": {"cfs_quota_us": -1, "cfs_period_us": 100000}, "job": {"cfs_quota_us": 100, "cfs_period_us": 50}}
+    membership = "5:cpu,cpuacct:/job\n4:memory:/other\n"
+    assert core_quota(mock_process(tmp_path, membership, "cgroup", groups, controller="cpu")) == 2

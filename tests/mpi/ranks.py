@@ -1,7 +1,12 @@
 """What `test_mpi.py` runs on each rank: python -m tests.mpi.ranks SCENARIO"""
 
+import contextlib
+import math
 import os
+import signal
 import sys
+import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,7 +14,10 @@ import pytest
 import fastrl
 from fastrl import mpi, problems
 from fastrl.core.devices import count_ranks
-from fastrl.mpi.world import RANK, RANKS
+from fastrl.core.threads import Team, cores
+from fastrl.mpi import failures
+from fastrl.mpi.machine import fair_threads
+from fastrl.mpi.world import MPI, RANK, RANKS
 from tests.cases import HARD, assert_proved, hard_model
 from tests.stock import post_decision_pair
 
@@ -66,7 +74,7 @@ def sharded():
     with pytest.raises(fastrl.ModelError, match="rank 1: state 600, action 0: the reward is NaN"):
         mpi.ShardedMDP(P, np.where(own == 600, np.nan, 0), own, 0 * own, 0.99)
 
-    with pytest.raises(fastrl.ModelError, match="no rank holds all"):
+    with pytest.raises(fastrl.ModelError, match="split among MPI ranks"):
         fastrl.solve(model)
     for needs_all_states in share.to_frame, share.q_values, share.optimal_actions:
         with pytest.raises(fastrl.ModelError, match="one rank's share"):
@@ -88,12 +96,98 @@ def one_fails_before_solving():
     fastrl.solve(problems.car_rental(), device="mpi")
 
 
-def one_fails():
+def _in_a_solve(stop):
     def callback(progress):
         if RANK == 1 and progress.iteration == 2:
-            raise OSError("the disk of one rank is full")
+            stop()
 
     fastrl.solve(problems.car_rental(), device="mpi", callback=callback)
+
+
+def one_fails():
+    def fail():
+        raise OSError("the disk of one rank is full")
+
+    _in_a_solve(fail)
+
+
+def one_exits_in_a_solve():
+    _in_a_solve(lambda: sys.exit(7))
+
+
+def one_is_interrupted_and_catches_it():
+    with contextlib.suppress(KeyboardInterrupt):
+        _in_a_solve(lambda: signal.raise_signal(signal.SIGINT))
+
+
+def one_exits_before_gathering():
+    share = fastrl.solve(problems.car_rental(), device="mpi")
+    if RANK == 1:
+        sys.exit()
+    share.gather()
+
+
+def one_finalises_before_solving():
+    if RANK == 1:
+        MPI.Finalize()
+    else:
+        fastrl.solve(problems.car_rental(), device="mpi")
+
+
+def others_leave_once_they_are_done():
+    """Also after an error that all of them caught."""
+    try:
+        fastrl.value_iteration(problems.car_rental(), device="mpi", max_iterations=2)
+    except fastrl.ConvergenceError as error:
+        whole = error.solution.gather()
+    if whole is None:
+        sys.exit()
+    time.sleep(2.1 * failures._GRACE)
+    print("finished")
+
+
+def scattered():
+    def on_rank_0(build):
+        def checked():
+            assert RANK == 0
+            return build()
+
+        return mpi.scatter(checked)
+
+    rates = [[0, 0.1, 0], [0, 0, 0.3], [0.4, 0, 0]]
+    for build in (
+        lambda: problems.garnet(500),
+        lambda: problems.maze(["G" + "." * 20, ".#" * 10 + "."], slip=0.3, discount=0.9),
+        lambda: problems.car_rental(8, 2).to_sparse(),
+        lambda: fastrl.SparseMDP.from_rates(rates, [10, 4, -5], [0, 1, 2], ["go"] * 3, 0.05, minimize=True),
+    ):
+        model = on_rank_0(build)
+        assert (model.whole is None) == (RANK > 0)
+        share = fastrl.solve(model, device="mpi")
+        alone = fastrl.solve(build(), tol=1e-10)
+        last = model.state_labels[-1]
+        assert share[last].action == alone[last].action
+        whole = share.gather()
+        if RANK == 0:
+            assert_proved(whole, alone.values, slack=1e-10)
+            np.testing.assert_allclose(whole.q_values(), alone.q_values(), rtol=1e-5)
+    with pytest.raises(FileNotFoundError):
+        on_rank_0(lambda: fastrl.load("no such table.csv", 0.9))
+    assert isinstance(mpi.scatter(problems.car_rental), fastrl.PostDecisionMDP)
+
+
+def one_machine():
+    """Each rank's share of the states would fit in the memory by itself."""
+    with mock.patch("fastrl.core.memory.room_in_groups", lambda: [4 * 10**8]):
+        model = problems.car_rental(24, 1, [1] * 5, [1] * 5)
+        with pytest.raises(fastrl.ModelError, match="to each of the 2 ranks on this machine"):
+            fastrl.solve(model, device="mpi", max_iterations=1)
+
+    assert Team().threads == max(1, int(min(len(os.sched_getaffinity(0)), cores.quota)) // 2)
+    halves = [set(range(8)), set(range(8, 16))]
+    assert fair_threads(halves[0], halves, math.inf) == 8
+    assert fair_threads(halves[0], halves * 4, math.inf) == 2
+    assert fair_threads(halves[0], halves, 6.0) == 3
 
 
 def killed():

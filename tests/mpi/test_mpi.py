@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import fastrl
 from fastrl import bandits, learning, problems
 from tests.cases import ROOT, TEXTBOOK
 
@@ -24,7 +25,8 @@ def launch(ranks, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "scenario"), [(2, "agree"), (3, "agree"), (2, "stiff"), (3, "sharded"), (1, "alone")]
+    ("ranks", "scenario"),
+    [(2, "agree"), (3, "agree"), (2, "stiff"), (3, "sharded"), (3, "scattered"), (2, "one_machine"), (1, "alone")],
 )
 def test_ranks_agree_with_one_process(ranks, scenario):
     done = launch(ranks, "tests.mpi.ranks", scenario)
@@ -51,6 +53,33 @@ def test_an_error_ends_every_rank_with_one_message():
     done = launch(2, "fastrl", "solve", "car-rental", "--mpi", "--capacity", "-1")
     assert done.returncode == 2
     assert done.stderr.splitlines() == ["fastrl: capacity must be a whole number of at least 1, not -1"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "status", "message"),
+    [
+        ("one_exits_in_a_solve", 7, "rank 1 stopped without the others"),
+        ("one_is_interrupted_and_catches_it", 130, "rank 1 stopped without the others"),
+        ("one_exits_before_gathering", 1, "rank 1 has exited"),
+        ("one_finalises_before_solving", 1, "rank 1 has exited"),
+    ],
+)
+def test_an_exit_or_ctrl_c_on_one_rank_ends_them_all(scenario, status, message):
+    done = launch(2, "tests.mpi.ranks", scenario)
+    assert (done.returncode, done.stderr.count(message)) == (status, 1), done.stderr
+
+
+def test_ranks_that_are_no_longer_needed_may_exit():
+    done = launch(2, "tests.mpi.ranks", "others_leave_once_they_are_done")
+    assert (done.returncode, done.stdout) == (0, "finished\n"), done.stderr
+
+
+def test_the_command_scatters_a_table(tmp_path):
+    table = tmp_path / "shop.csv"
+    table.write_text("state,action,next_state,probability,reward\nopen,sell,shut,1,5\nshut,rest,open,1,1\n")
+    done = launch(2, "fastrl", "solve", table, "--discount", "0.5", "--mpi", "--save", tmp_path / "saved.npz")
+    assert "open  sell" in done.stdout, done.stderr
+    assert fastrl.load(tmp_path / "saved.npz")["open"].value == pytest.approx(5.5 / 0.75)
 
 
 def test_dask_gives_the_same_bits():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from fastrl.core.devices import back_end
+from fastrl.core.devices import back_end, solving_on
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team, using_threads
 from fastrl.models.model import Model
@@ -24,7 +24,7 @@ def solving(model: Model, options: Options, method: str) -> Iterator[Budget]:
     settings = Settings.read(options)
     if not isinstance(model, Model):
         raise TypeError(f"expected a model such as fastrl.SparseMDP, not {type(model).__name__}")
-    with using_threads(settings.threads):
+    with solving_on(settings.device), using_threads(settings.threads):
         yield Budget(model, settings, method)
 
 

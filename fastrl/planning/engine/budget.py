@@ -96,4 +96,5 @@ class Budget:
             whole = values()  # every rank takes part in gathering them
             if space.leads:
                 write_checkpoint(path, self.model, whole)
+            space.max(0)  # the others wait for the file, as their exit could end the job
             self._saved = time.monotonic()
