@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastrl.bandits.protocol import Allocator, Arms, Pulls
+from fastrl.compilation.intrinsics import unfused
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, Ints, as_floats, offsets, real_number, signed, whole_number
 from fastrl.core.errors import ModelError
@@ -32,7 +33,7 @@ class NormalRewards(NamedTuple):
     def pay(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
         runs.normals(pulls.rewards)
         for run in range(runs.first, runs.last):
-            pulls.rewards[run] = means[run] + self.sd * pulls.rewards[run]
+            pulls.rewards[run] = means[run] + unfused(self.sd * pulls.rewards[run])
 
 
 @compiled
@@ -82,7 +83,7 @@ class SteadyState(NamedTuple):
     def draw(self, run: int, rng: Stream) -> None:
         for arm in range(len(self.centres)):
             noise = rng.random() if self.in_unit_interval else rng.normal()
-            self.means[arm, run] = self.centres[arm] + self.spread * noise
+            self.means[arm, run] = self.centres[arm] + unfused(self.spread * noise)
 
     def pull(self, pulls: Pulls, means: Floats, runs: Runs) -> None:
         self.law.pay(pulls, means, runs)

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from fastrl.bandits.arms import Bernoulli, Beta, Gaussian, SteadyArms, SteadyState
 from fastrl.bandits.protocol import Allocator, Arms, Pulls
+from fastrl.compilation.intrinsics import unfused
 from fastrl.compilation.jit import compiled
 from fastrl.core.arrays import Floats, real_number, whole_number
 from fastrl.core.errors import ModelError
@@ -27,7 +28,7 @@ class _RandomWalk(NamedTuple):
 
     def move(self, base: SteadyState, run: int, step: int, rng: Stream) -> bool:
         for arm in range(len(base.means)):
-            mean = base.means[arm, run] + self.sd * rng.normal()
+            mean = base.means[arm, run] + unfused(self.sd * rng.normal())
             if base.in_unit_interval and not 0 <= mean <= 1:
                 mean = 1 - abs(1 - mean % 2)  # reflected at 0 and 1, as often as it takes
             base.means[arm, run] = mean

@@ -11,6 +11,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Allocator, Arms, Pulls
+from fastrl.compilation.intrinsics import unfused
 from fastrl.compilation.jit import compiled, inline
 from fastrl.core.arrays import Floats
 from fastrl.experiments.random import Runs
@@ -54,7 +55,7 @@ class Estimates(NamedTuple):
 @inline
 def _moved(value: float, reward: float, step_size: float) -> float:
     """At step size 1, the rounding of a huge first estimate must not swallow the reward."""
-    return reward if step_size == 1 else value + step_size * (reward - value)
+    return reward if step_size == 1 else value + unfused(step_size * (reward - value))
 
 
 def new_estimates(

@@ -11,11 +11,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from fastrl.bandits.estimates import Estimates, new_estimates
 from fastrl.bandits.protocol import BY_TIME_OR_VISITS, PER_RUN, Agent, Allocator, Arms, Feedback, Pulls
-from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.intrinsics import rarely, unfused
 from fastrl.compilation.jit import cold, compiled, inline
 from fastrl.core.arrays import Floats, Ints, real_number, signed, unsigned, whole_number
 from fastrl.experiments.random import Runs, Stream
@@ -190,7 +192,13 @@ def _new_state(memory: _Memory, c: float, arms: Arms, allocate: Allocator) -> _U
         best=allocate(PER_RUN, 0.0),
         second=allocate(PER_RUN, 0.0),
         opening_order=allocate(arms.n_arms, 0),
+        logarithms=np.empty(0),
     )
+
+
+def with_host_logarithms(agent: Any, steps: int) -> _UCBState:
+    """For the state of a `UCB` on a GPU, whose own logarithm may differ in the last bit, and so decide a tie."""
+    return agent._replace(logarithms=np.fromiter(map(math.log, range(1, steps + 1)), np.float64, steps))
 
 
 @compiled
@@ -204,6 +212,7 @@ class _UCBState(NamedTuple):
     best: Floats
     second: Floats
     opening_order: Ints  # in which the arms are first tried
+    logarithms: Floats  # of each step from 1, or empty
 
     def reset(self, run: int, rng: Stream) -> None:
         """Fisher and Yates's shuffle, inside out."""
@@ -217,7 +226,9 @@ class _UCBState(NamedTuple):
             for run in range(runs.first, runs.last):
                 arms[run] = self.opening_order[step - 1, run]
             return
-        level = max(self.c * math.sqrt(math.log(self.memory.effective_time(step))), _LEAST_LEVEL)
+        time = self.memory.effective_time(step)
+        logarithm = self.logarithms[step - 1] if len(self.logarithms) else math.log(time)
+        level = max(self.c * math.sqrt(logarithm), _LEAST_LEVEL)
         is_vectorised = runs.last - runs.first >= _LEAST_RUNS_TO_VECTORISE
         if is_vectorised and self.find_leaders(level, arms, runs) == 0:
             return
@@ -278,7 +289,7 @@ def _scan_bounds(agent: _UCBState, run: int, level: float, rng: Stream) -> int:
     arm = unsigned(0)
     one = unsigned(agent.c >= 0)  # LLVM cannot tell that it is 1, and so leaves the loop as it is
     while arm < unsigned(len(values)):
-        bound = values[arm, run] + level * widths[arm, run]
+        bound = values[arm, run] + unfused(level * widths[arm, run])
         if rarely(bound >= best):
             if bound > best:
                 best = bound
@@ -290,5 +301,6 @@ def _scan_bounds(agent: _UCBState, run: int, level: float, rng: Stream) -> int:
     ties_to_pass = rng.integers(ties) if ties > 1 else 0
     while ties_to_pass and choice + 1 < len(values):
         choice += 1
-        ties_to_pass -= values[choice, run] + level * widths[choice, run] == best  # with no branch to mispredict
+        bound = values[choice, run] + unfused(level * widths[choice, run])
+        ties_to_pass -= bound == best  # with no branch to mispredict
     return choice

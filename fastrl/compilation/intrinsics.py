@@ -53,6 +53,19 @@ def _rarely(typing_context: Any, condition: Any) -> Any:
 rarely: Any = intrinsic(_rarely)
 
 
+def _unfused(typing_context: Any, product: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not builder.module.triple.startswith("nvptx"):  # only a GPU's compiler fuses unasked
+            return arguments[0]
+        return builder.fadd(arguments[0], ir.DoubleType()(0.0))  # it fuses with this sum, which changes nothing
+
+    return types.float64(types.float64), generate
+
+
+# In `a + unfused(b * c)` the product is rounded before it is added, so that every device gets the same bits.
+unfused: Any = intrinsic(_unfused)
+
+
 def _call_c(typing_context: Any, address: Any, number: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         whole = ir.IntType(64)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-
 from fastrl.core.devices import operator_factory, register_operators
 from fastrl.core.threads import Team
 from fastrl.cuda.function import FunctionOnCard
+from fastrl.cuda.memory import solving
 from fastrl.cuda.post_decision import PostDecisionOnCard
 from fastrl.cuda.sparse import SparseOnCard
 from fastrl.models.function.model import FunctionMDP
@@ -14,6 +13,8 @@ from fastrl.models.model import Model
 from fastrl.models.operator import BellmanOperator
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.sparse.model import SparseMDP
+
+__all__ = ["open_operator", "solving"]
 
 register_operators(
     "cuda",
@@ -23,9 +24,6 @@ register_operators(
         FunctionMDP: FunctionOnCard,
     },
 )
-
-
-solving = contextlib.nullcontext
 
 
 def open_operator(model: Model, team: Team) -> BellmanOperator:

@@ -11,21 +11,20 @@ from fastrl.bandits.custom import CustomArms
 from fastrl.bandits.greedy import EpsilonGreedy, Greedy
 from fastrl.bandits.testbed import REGRET, Experiment, Ledger, Played, begin, take_step
 from fastrl.bandits.thompson import Thompson
-from fastrl.bandits.ucb import UCB
+from fastrl.bandits.ucb import UCB, with_host_logarithms
 from fastrl.core.arrays import Floats, unsigned
 from fastrl.core.errors import ModelError
 from fastrl.core.progress import progress_bar
+from fastrl.cuda.memory import require_card_memory
 from fastrl.cuda.runtime import (
     BLOCK,
     SIMULATED,
     arrays,
+    arrays_to_card,
     blocks_covering,
     cuda,
     gpu_kernel,
     launch,
-    map_leaves,
-    require_card_memory,
-    to_card,
     to_host,
 )
 
@@ -42,12 +41,15 @@ def play(experiment: Experiment, runs: int) -> Iterator[Played]:
     """The results of each batch of runs, in order."""
     is_known_agent = isinstance(experiment.agent, EpsilonGreedy | Greedy | UCB | Thompson)
     if not is_known_agent or isinstance(experiment.arms, CustomArms):
-        raise ModelError('device="cuda" plays only greedy, ε-greedy, UCB and Thompson agents, on built-in arms')
+        unknown = "arms of your own" if is_known_agent else experiment.agent.name
+        known = "greedy, ε-greedy, UCB and Thompson agents on built-in arms"
+        raise ModelError(f'device="cuda" plays only {known}, and not {unknown}')
     if experiment.keeps_regrets or experiment.arms.dimensions:
         raise ModelError('device="cuda" takes neither quantiles nor contexts')
     run_bytes = experiment.bytes_per_run()
     batch = min(runs, max(BLOCK, _BATCH_BYTES // run_bytes))
-    needed = batch * (run_bytes + _RECORD_BYTES * _MOST_RECORDS // BLOCK)
+    copied_pulls = 8 * experiment.arms.n_arms
+    needed = batch * (run_bytes + copied_pulls + _RECORD_BYTES * _MOST_RECORDS // BLOCK) + 8 * experiment.steps
     require_card_memory(needed, f"a batch of {batch:,} runs")
     with progress_bar(experiment.agent.name) as report:
         for first in range(0, runs, batch):
@@ -64,7 +66,10 @@ def _play_batch(experiment: Experiment, runs: range, report: Callable[[float], o
     def table_on_card(rows: int | None, fill: Any) -> Any:
         return xp.full(n_runs if rows is None else (rows, n_runs), fill)
 
-    arms, agent, block = map_leaves(_on_card, experiment.build(table_on_card))
+    arms, agent, block = experiment.build(table_on_card)
+    if isinstance(experiment.agent, UCB):
+        agent = with_host_logarithms(agent, steps)
+    arms, agent = arrays_to_card((arms, agent))  # the tables are there already, but not the constant arrays
     n_blocks = blocks_covering(n_runs)
     runs_by_block = xp.minimum(BLOCK, n_runs - BLOCK * xp.arange(n_blocks))
     # A launch can hold two records more than its whole intervals: one in progress, and the last.
@@ -83,11 +88,6 @@ def _play_batch(experiment: Experiment, runs: range, report: Callable[[float], o
         moments[:, :, first:end] = _pooled(by_block[:, :, : end - first], runs_by_block, n_runs)
         report(runs.start + n_runs * stop / steps)
     return Played(moments, to_host(block.latest[REGRET]), to_host(block.total_reward), to_host(block.pulls.T.copy()))
-
-
-def _on_card(item: Any) -> Any:
-    """The tables are there already; this brings the small constant arrays along."""
-    return to_card(item) if isinstance(item, np.ndarray) and not SIMULATED else item
 
 
 def _pooled(by_block: Floats, runs_by_block: Floats, n_runs: int) -> tuple[Floats, Floats]:

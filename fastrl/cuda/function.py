@@ -7,14 +7,23 @@ from typing import Any, NamedTuple
 from fastrl.core.arrays import Floats, Ints
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
-from fastrl.cuda.runtime import blocks_covering, cuda, gpu_kernel, launch, require_card_memory, to_card
+from fastrl.cuda.memory import open_space
+from fastrl.cuda.runtime import (
+    SIMULATED,
+    arrays_to_card,
+    blocks_covering,
+    cuda,
+    gpu_kernel,
+    launch,
+    numba_view,
+    to_card,
+)
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.linalg.rounding import improves
 from fastrl.models.function.dynamics import Dynamics, best_action, policy_value, whole_reach
 from fastrl.models.function.model import FunctionMDP
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
 
-_STATE_BYTES = 24
 _CALL_WORK = 0.01  # nanoseconds, with the whole card at work: an estimate, not a measurement
 
 
@@ -22,6 +31,11 @@ class _Operand(NamedTuple):
     """The simulator wraps a bare array in a way that compiled functions cannot read."""
 
     values: Floats
+
+
+def _table_on_card(table: Floats) -> Any:
+    """Kernels are given its address. A table compiled into one would need room in 64 KiB of constant memory."""
+    return numba_view(to_card(table))
 
 
 class FunctionOnCard(BellmanOperator):
@@ -32,12 +46,9 @@ class FunctionOnCard(BellmanOperator):
         self.discount = model.discount
         self.rounding = model.rounding
         self.team = team
-        require_card_memory(_STATE_BYTES * self.n_states, f"solving {self.n_states:,} states")
-        self.space = CardSpace(self.n_states)
+        self.space = open_space(self.n_states, 0, f"solving {self.n_states:,} states")
         on_host = model.swept
-        if on_host.parameters:
-            raise ModelError('device="cuda" takes no FunctionMDP with parameters; pass model.to_sparse()')
-        self._dynamics = on_host._replace(actions=to_card(on_host.actions), events=to_card(on_host.events))
+        self._dynamics = arrays_to_card(on_host if SIMULATED else on_host._with_tables(_table_on_card))
         self.policy_work = _CALL_WORK * self.n_states * len(on_host.events)
         self.work = self.policy_work * model.n_actions
 
@@ -63,7 +74,8 @@ class FunctionOnCard(BellmanOperator):
             needs_allocator = "NRT" in str(error)  # numba's runtime, which is off on the card
             if not is_typing_error and not needs_allocator:
                 raise
-            raise ModelError("step cannot be compiled for the GPU; there it can make no arrays or lists") from error
+            limits = "there it can make no arrays or lists, and read no dict or set but its parameters"
+            raise ModelError(f'step cannot be compiled for device="cuda"; {limits}. Pass model.to_sparse()') from error
 
 
 @gpu_kernel

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, unsigned
 from fastrl.core.threads import Team
+from fastrl.cuda.memory import REWARD_COPIES, open_space, shared_copy
 from fastrl.cuda.runtime import (
     BLOCK,
     blocks_covering,
@@ -16,18 +18,16 @@ from fastrl.cuda.runtime import (
     gpu_inline,
     gpu_kernel,
     launch,
-    require_card_memory,
     to_card,
 )
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.linalg.rounding import improves
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual, policy_type
 from fastrl.models.post_decision.expectation import Stage, buffer_sizes, plan_stages, stage_outputs
-from fastrl.models.post_decision.factors import NEGLIGIBLE
+from fastrl.models.post_decision.factors import NEGLIGIBLE, Factor
 from fastrl.models.post_decision.model import PostDecisionMDP
 
 _BATCH = 2**27  # entries in one call to cuBLAS, which caps CuPy's temporaries
-_VALUE_BYTES = 16  # per state: the values before and after a backup
 
 # Nanoseconds, with the whole card at work: estimates, not measurements.
 _ENTRY_WORK = 0.02  # to write one entry of a stage or of the values
@@ -46,31 +46,24 @@ class PostDecisionOnCard(BellmanOperator):
         decisions = model.dynamics.tabulated_decisions("cuda")
         post_rewards = model.dynamics.post_rewards
 
-        sizes = buffer_sizes(model.dynamics.factors)
-        table_bytes = sum(table.nbytes for table in (*decisions, *post_rewards))
-        state_bytes = _VALUE_BYTES + np.dtype(self._policy_type).itemsize
-        needed = 8 * sum(sizes) + state_bytes * self.n_states + table_bytes
-        require_card_memory(needed, f"solving {self.n_states:,} states")
-        self.space = CardSpace(self.n_states)
+        factors = model.dynamics.factors
+        reward_bytes = sum(table.nbytes for table in (*decisions, *post_rewards))
+        table_bytes = _Expectation.bytes_for(factors) + REWARD_COPIES * reward_bytes
+        self.space = open_space(self.n_states, table_bytes, f"solving {self.n_states:,} states")
 
-        buffers = [self.space.xp.empty(size) for size in sizes]
-        stages = plan_stages(model.dynamics.factors)
-        outputs = stage_outputs(stages, buffers)
-        self._products = [_Product(stage, out, self.space) for stage, out in zip(stages, outputs, strict=True)]
-        self._post_value_buffer = buffers[0][: math.prod(model.post_shape)]
+        self._expectation = shared_copy(factors, lambda: _Expectation(factors, self.space))
+        self._post_value_buffer = self._expectation.buffers[0][: math.prod(model.post_shape)]
         self._decisions = tuple(map(to_card, decisions))
         self._post_rewards = tuple(map(to_card, post_rewards))
         self._blocks = decisions.n_outer * blocks_covering(decisions.n_inner)
-        self.policy_work = _ENTRY_WORK * (sum(stage.size for stage in stages) + self.n_states)
+        self.policy_work = _ENTRY_WORK * (sum(stage.size for stage in plan_stages(factors)) + self.n_states)
         self.work = self.policy_work + _PAIR_WORK * self.n_states * model.n_actions
 
     def first_policy(self) -> Ints:
         return self.space.xp.zeros(self.n_states, self._policy_type)
 
     def _post_values(self, values: Floats) -> Floats:
-        expected = values
-        for product in self._products:
-            expected = product(expected)
+        expected = self._expectation(values)
         out = self._post_value_buffer
         launch(_discount_and_add_rewards, blocks_striding(len(out)), *self._post_rewards, self.discount, expected, out)
         return out
@@ -86,6 +79,29 @@ class PostDecisionOnCard(BellmanOperator):
             return self.space.residual(values, out)
 
         return backup
+
+
+class _Expectation:
+    """From values to their expectations by post-decision state, one axis at a time."""
+
+    def __init__(self, factors: Sequence[Factor], space: CardSpace) -> None:
+        self._factors = factors  # see `shared_copy`
+        self.buffers = [space.xp.empty(size) for size in buffer_sizes(factors)]
+        stages = plan_stages(factors)
+        outputs = stage_outputs(stages, self.buffers)
+        self._products = [_Product(stage, out, space) for stage, out in zip(stages, outputs, strict=True)]
+
+    @staticmethod
+    def bytes_for(factors: Sequence[Factor]) -> int:
+        sizes = buffer_sizes(factors)
+        temporaries = 2 * min(max(sizes), _BATCH)  # that CuPy may make for a product
+        matrices = [array for factor in factors for array in (factor.dense, *(factor.rows or ())) if array is not None]
+        return 8 * (sum(sizes) + temporaries) + sum(array.nbytes for array in matrices)
+
+    def __call__(self, values: Floats) -> Floats:
+        for product in self._products:
+            values = product(values)
+        return values
 
 
 class _Product:

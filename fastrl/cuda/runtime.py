@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import importlib
 import math
+import operator
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -18,7 +19,7 @@ import numpy as np
 
 from fastrl.compilation.jit import Target, add_target
 from fastrl.core.errors import ModelError
-from fastrl.core.memory import format_bytes
+from fastrl.models.function.compiled_parameters import look_up
 
 _INSTALL = 'install the extra with: pip install ".[cuda]"'
 vars(np).setdefault("row_stack", np.vstack)  # numba-cuda 0.30 needs this alias, which NumPy 2.5 removed
@@ -32,12 +33,12 @@ SIMULATED = bool(numba.config.ENABLE_CUDASIM)
 BLOCK = 8 if SIMULATED else 128  # threads; the simulator starts a Python thread for each
 MOST_BLOCKS = 2 if SIMULATED else 2**14  # for kernels that stride over their work
 KERNELS: list[Any] = []  # all of them, so that tests can compile each without a card
-_ALWAYS_FITS = 2**26  # bytes, below which the card is not asked for its free memory
 
-if not SIMULATED:  # numba-cuda does not see methods added to numba's own types
+if not SIMULATED:  # numba-cuda does not see what is added to numba's own types
     _templates = importlib.import_module("numba.cuda.typing.templates")
     _extending = importlib.import_module("numba.cuda.extending")
     add_target(Target(_templates, _extending.overload, {"target": "cuda"}))
+    _extending.overload(operator.getitem, prefer_literal=True, target="cuda", inline="always")(look_up)
 
 
 @functools.cache
@@ -68,12 +69,15 @@ def gpu_inline(function: Callable[..., Any]) -> Any:
 
 
 def launch(kernel: Any, blocks: int, *arguments: Any) -> None:
-    """Everything runs on the default stream, in order, so nothing here waits for the card."""
+    """On CuPy's current stream, so in order with CuPy's own work. Nothing here waits for the card."""
+    stream = 0
     if not SIMULATED:
-        arguments = map_leaves(_numba_view, arguments)
+        arguments = map_leaves(numba_view, arguments)
+        # CuPy hands each array over with its current stream, and every kernel is given an array.
+        stream = next(item.stream for item in arguments if cuda.is_cuda_array(item))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message=".*Grid size")  # small models do not fill a card
-        kernel[blocks, BLOCK](*arguments)
+        kernel[blocks, BLOCK, stream](*arguments)
 
 
 def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:
@@ -84,7 +88,7 @@ def map_leaves(function: Callable[[Any], Any], item: Any) -> Any:
     return rebuild(map_leaves(function, part) for part in item)
 
 
-def _numba_view(argument: Any) -> Any:
+def numba_view(argument: Any) -> Any:
     """Left to itself, numba would synchronise on each of CuPy's arrays."""
     if hasattr(argument, "__cuda_array_interface__"):
         return cuda.as_cuda_array(argument, sync=False)
@@ -105,22 +109,12 @@ def to_card(array: Any) -> Any:
     return arrays().array(array, order="C")
 
 
+def arrays_to_card(item: Any) -> Any:
+    """Copy the host's arrays inside nested tuples, and leave the rest."""
+    if SIMULATED:
+        return item
+    return map_leaves(lambda leaf: to_card(leaf) if isinstance(leaf, np.ndarray) else leaf, item)
+
+
 def to_host(array: Any) -> Any:
     return array if SIMULATED else array.get()
-
-
-def free_memory() -> float:
-    if SIMULATED:
-        return np.inf
-    arrays().get_default_memory_pool().free_all_blocks()
-    return arrays().cuda.runtime.memGetInfo()[0]
-
-
-def require_card_memory(size: int, what: str) -> None:
-    """Raise `ModelError` unless there is a card, with room for `size` more bytes."""
-    arrays()
-    if size <= _ALWAYS_FITS:
-        return
-    free = free_memory()
-    if size > free:
-        raise ModelError(f"{what} needs {format_bytes(size)} of GPU memory, but only {format_bytes(free)} is free")

@@ -19,8 +19,9 @@ _FALL, _RISE, _MAGNITUDE = range(3)
 
 
 class CardSpace(Space):
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, has_spare_room: bool) -> None:
         super().__init__(size)
+        self.has_spare_room = has_spare_room
         self.xp = arrays()
         self._blocks = min(blocks_striding(size), _MOST_REDUCING_BLOCKS)
         self._maxima = self.xp.zeros((3, self._blocks))
@@ -34,6 +35,15 @@ class CardSpace(Space):
 
     def dot(self, left: Floats, right: Floats) -> float:
         return float(left @ right)
+
+    def subtract(self, left: Floats, right: Floats, out: Floats) -> None:
+        out[:] = left
+        out -= right
+
+    def combine(self, weights: Floats, vectors: Floats, out: Floats) -> None:
+        out.fill(0)
+        for weight, vector in zip(weights.tolist(), vectors, strict=True):
+            out += weight * vector
 
     def count_outside(self, values: Floats, low: float, high: float) -> float:
         launch(_count_outside, self._blocks, values, low, high, self.counters)

@@ -12,18 +12,19 @@ import numpy as np
 
 from fastrl.core.arrays import Floats, Ints, signed, unsigned
 from fastrl.core.threads import Team
-from fastrl.cuda.runtime import BLOCK, blocks_covering, cuda, gpu_kernel, launch, require_card_memory, to_card
+from fastrl.cuda.memory import REWARD_COPIES, open_space, shared_copy
+from fastrl.cuda.runtime import BLOCK, blocks_covering, cuda, gpu_kernel, launch, to_card
 from fastrl.cuda.space import CardSpace, add_count
 from fastrl.linalg.csr import Rows
 from fastrl.linalg.rounding import improves
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
 from fastrl.models.sparse.model import SparseMDP
+from fastrl.models.structure import Structure
 
 _DEPTH = 10  # entries that a thread has in flight at once in a greedy backup
 _CHUNK = _DEPTH * BLOCK  # entries that a block has
 _POLICY_DEPTH = 3  # entries for each thread in a policy's backup
-_STATE_BYTES = 32
-_SHARING_BYTES = 16  # for each pair whose row is shared
+_SHARING_BYTES = 20  # for each pair and each row, where rows are shared
 
 # Over the work on one core: estimates, not measurements.
 _GREEDY_SPEEDUP = 50
@@ -63,9 +64,36 @@ class _SharedRows:
         return self._products
 
 
-class SparseOnCard(BellmanOperator):
-    """Shared rows are multiplied first. Each pair is then a row with one entry: its product."""
+class _Transitions:
+    """A model's pairs, without their rewards.
 
+    Shared rows are multiplied first. Each pair is then a row with one entry: its product.
+    """
+
+    def __init__(self, structure: Structure, space: CardSpace) -> None:
+        self._structure = structure  # see `shared_copy`
+        pairs = structure.pairs
+        self.first = to_card(pairs.first)
+        self._shared_rows = None
+        pair_rows = pairs.rows
+        if len(pairs.row):
+            self._shared_rows = _SharedRows(pairs.rows, space)
+            n_pairs = structure.n_pairs
+            pair_rows = Rows(np.arange(n_pairs + 1, dtype=np.uint32), pairs.row, np.ones(n_pairs))
+        self.pair_rows = _Matrix(pair_rows)
+
+    @staticmethod
+    def bytes_for(structure: Structure) -> int:
+        pairs = structure.pairs
+        sharing = _SHARING_BYTES * (len(pairs.row) + structure.n_rows) if len(pairs.row) else 0
+        return sharing + sum(array.nbytes for array in (*pairs.rows, pairs.first))
+
+    def operand(self, values: Floats) -> Floats:
+        """What the pairs' rows multiply."""
+        return values if self._shared_rows is None else self._shared_rows.products(values)
+
+
+class SparseOnCard(BellmanOperator):
     space: CardSpace
 
     def __init__(self, model: SparseMDP, team: Team) -> None:
@@ -77,20 +105,13 @@ class SparseOnCard(BellmanOperator):
         self.work = self._on_host.work / _GREEDY_SPEEDUP
         self.policy_work = self._on_host.policy_work / _POLICY_SPEEDUP
 
-        pairs = model.pairs
-        array_bytes = sum(array.nbytes for array in (*pairs.rows, pairs.rewards))
-        needed = array_bytes + _SHARING_BYTES * len(pairs.row) + _STATE_BYTES * self.n_states
-        require_card_memory(needed, f"a model of {len(pairs.rows.columns):,} transitions")
-        self.space = CardSpace(self.n_states)
-        self._first = to_card(pairs.first)
-        self._rewards = to_card(pairs.rewards)
-
-        self._shared_rows = None
-        pair_rows = pairs.rows
-        if len(pairs.row):
-            self._shared_rows = _SharedRows(pairs.rows, self.space)
-            pair_rows = Rows(np.arange(model.n_pairs + 1, dtype=np.uint32), pairs.row, np.ones(model.n_pairs))
-        self._pair_rows = _Matrix(pair_rows)
+        structure = model.structure
+        table_bytes = _Transitions.bytes_for(structure) + REWARD_COPIES * model.pair_rewards.nbytes
+        self.space = open_space(self.n_states, table_bytes, f"a model of {structure.n_entries:,} transitions")
+        self._transitions = shared_copy(structure, lambda: _Transitions(structure, self.space))
+        self._first = self._transitions.first
+        self._pair_rows = self._transitions.pair_rows
+        self._rewards = to_card(model.pair_rewards)
         self._lane_bits = self._pair_rows.lane_bits(_DEPTH)
         pairs_per_block = BLOCK >> self._lane_bits
         self._states_per_block = max(1, pairs_per_block * self.n_states // model.n_pairs)
@@ -98,14 +119,10 @@ class SparseOnCard(BellmanOperator):
     def first_policy(self) -> Ints:
         return self._first[:-1].copy()
 
-    def _operand(self, values: Floats) -> Floats:
-        """What the pairs' rows multiply."""
-        return values if self._shared_rows is None else self._shared_rows.products(values)
-
     def greedy_backup(self, values: Floats, out: Floats, policy: Ints) -> Residual:
         blocks = math.ceil(self.n_states / self._states_per_block)
         model = self._first, self._rewards, *self._pair_rows.arrays, self.discount
-        vectors = self._operand(values), out, policy, self.space.counters
+        vectors = self._transitions.operand(values), out, policy, self.space.counters
         launch(_greedy_backup, blocks, self._states_per_block, self._lane_bits, *model, *vectors)
         return self.space.greedy_residual(values, out)
 
@@ -113,7 +130,7 @@ class SparseOnCard(BellmanOperator):
         chosen = policy.copy()
 
         def backup(values: Floats, out: Floats) -> Residual:
-            self._pair_rows.backup(chosen, self._rewards, self.discount, self._operand(values), out)
+            self._pair_rows.backup(chosen, self._rewards, self.discount, self._transitions.operand(values), out)
             return self.space.residual(values, out)
 
         return backup

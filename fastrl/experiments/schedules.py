@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from fastrl.compilation.intrinsics import rarely
+from fastrl.compilation.intrinsics import rarely, unfused
 from fastrl.compilation.jit import cold, compiled
 from fastrl.core.arrays import real_number
 from fastrl.core.errors import ModelError
@@ -54,7 +54,7 @@ class Rate(NamedTuple):
 @cold
 def _scheduled(rate: Rate, elapsed: float) -> float:
     if rate.kind == _LINEAR:
-        return rate.start + (rate.end - rate.start) * min(elapsed / rate.scale, 1.0)
+        return rate.start + unfused((rate.end - rate.start) * min(elapsed / rate.scale, 1.0))
     if rate.kind == _POWER:
         return max(rate.end, rate.start * math.pow(1 + elapsed / rate.scale, -rate.pace))
     return max(rate.end, rate.start * math.pow(rate.pace, elapsed))

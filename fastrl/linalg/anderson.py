@@ -32,7 +32,8 @@ class History:
         slot = self._count % len(self._products)
         self._count += 1
         self._values[slot] = after
-        residual = space.xp.subtract(after, before, out=self._residuals[slot])
+        residual = self._residuals[slot]
+        space.subtract(after, before, out=residual)
         residual -= space.sum(residual.sum()) / self._n_states  # only the span has to converge
         residual *= 1 / self._scale
         for other in range(min(self._count, len(self._products))):
@@ -45,5 +46,4 @@ class History:
         if size == 1 or not 0 < products.diagonal().min() <= products.diagonal().max() < math.inf:
             return
         weights = np.linalg.solve(products + _REGULARISATION * np.diag(products.diagonal()), np.ones(size))
-        xp = self._space.xp
-        out[:] = xp.einsum("i,ij", xp.asarray(weights / weights.sum()), self._values[:size])
+        self._space.combine(weights / weights.sum(), self._values[:size], out)

@@ -23,6 +23,7 @@ class Space:
 
     xp: Any = np  # the array library
     leads = True  # whether this is the process that writes files
+    has_spare_room = True  # for the vectors of the solvers that are quicker than plain sweeps
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -59,8 +60,18 @@ class Space:
         """The largest absolute value."""
         return self.max(abs(array).max())
 
+    def least(self, array: Floats) -> float:
+        return -self.max((-array).max())
+
     def dot(self, left: Floats, right: Floats) -> float:
-        return self.sum(self.xp.einsum("i,i", left, right))  # not BLAS, whose threads would spin
+        return self.sum(np.einsum("i,i", left, right))  # not BLAS, whose threads would spin
+
+    def subtract(self, left: Floats, right: Floats, out: Floats) -> None:
+        np.subtract(left, right, out=out)
+
+    def combine(self, weights: Floats, vectors: Floats, out: Floats) -> None:
+        """out = weights @ vectors, for a few weights in host memory."""
+        out[:] = np.einsum("i,ij", weights, vectors)
 
     def finish(self, solution: Any) -> Any:
         """What the user is given for a solution made of fetched arrays."""

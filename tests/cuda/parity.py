@@ -13,7 +13,8 @@ from fastrl.bench.suites.stating import as_function
 from fastrl.core.threads import Team
 from fastrl.cuda import open_operator
 from tests import exact
-from tests.cases import HARD, assert_proved, from_pairs, hard_model, hard_names
+from tests.back_ends import FEATURES, check_feature
+from tests.cases import HARD, assert_proved, dense_optimum, dense_worth, from_pairs, hard_model, hard_names
 from tests.cuda.launches import recording
 from tests.stock import post_decision_pair
 
@@ -67,17 +68,44 @@ def test_backups_match(name):
 @pytest.mark.parametrize("name", ["ragged", "three sites"] if SIMULATED else MODELS)
 def test_solves_are_proved(name):
     model = MODELS[name]()
-    reference = fastrl.solve(model, tol=1e-12)
-    assert_proved(fastrl.solve(model, device="cuda"), reference.values, slack=1e-12)
+    truth = dense_optimum(model)
+    solution = fastrl.solve(model, device="cuda")
+    assert_proved(solution, truth, slack=1e-12)
     staged = [fastrl.solve_finite(model, 3, device=device) for device in ("cpu", "cuda")]
     np.testing.assert_allclose(staged[0].values, staged[1].values, atol=1e-12)
-    assert_proved(fastrl.evaluate_policy(model, reference.policy, device="cuda"), reference.values, slack=1e-12)
+    worth = dense_worth(model, solution.policy)
+    assert_proved(fastrl.evaluate_policy(model, solution.policy, device="cuda"), worth, slack=1e-12)
 
 
 @on_a_card
 @pytest.mark.parametrize("name", hard_names("discounted"))
 def test_hard_cases(name):
     assert_proved(fastrl.solve(hard_model(name), device="cuda"), HARD[name]["expect"]["values"])
+
+
+@on_a_card
+@pytest.mark.parametrize("name", FEATURES)
+def test_each_feature_works_or_is_refused(name):
+    check_feature(name, "cuda")
+
+
+@on_a_card
+def test_with_little_memory_a_slow_model_is_solved_by_plain_sweeps(monkeypatch):
+    monkeypatch.setattr("fastrl.cuda.memory._MOST_BYTES", 10**12)
+    monkeypatch.setattr("fastrl.planning.methods.evaluation.accelerated_sweeps", None)
+    monkeypatch.setattr("fastrl.planning.methods.evaluation.bicgstab", None)
+    model = problems.maze(["G" + "." * 30], slip=0.4, discount=0.999)
+    assert_proved(fastrl.solve(model, device="cuda"), dense_optimum(model), slack=1e-12)
+
+
+@on_a_card
+def test_a_solve_on_a_stream_of_the_users():
+    cupy = pytest.importorskip("cupy")
+    if not hasattr(cupy.cuda, "Stream"):
+        pytest.skip("this CuPy has no streams")
+    model = MODELS["three sites"]()
+    with cupy.cuda.Stream(non_blocking=True):
+        assert_proved(fastrl.solve(model, device="cuda"), dense_optimum(model), slack=1e-12)
 
 
 @pytest.mark.parametrize("method", ["gauss_seidel", "prioritized_sweeping"])
@@ -87,7 +115,7 @@ def test_a_method_that_the_card_lacks_is_refused(method):
 
 
 def test_too_little_memory_is_refused(monkeypatch):
-    monkeypatch.setattr("fastrl.cuda.runtime.free_memory", lambda: 10**7)
+    monkeypatch.setattr("fastrl.cuda.memory.free_memory", lambda: 10**7)
     with pytest.raises(fastrl.ModelError, match="of GPU memory, but only 10 MB is free"):
         fastrl.solve(problems.car_rental(20, 1, [1] * 5, [1] * 5), device="cuda")
 
@@ -99,6 +127,8 @@ def test_too_little_memory_is_refused(monkeypatch):
         (bandits.Bernoulli(4), bandits.UCB()),
         (bandits.Beta(3), bandits.Thompson()),
         pytest.param(bandits.Drifting(bandits.Gaussian(3)), bandits.Thompson(), marks=on_a_card),
+        pytest.param(bandits.Bernoulli(4), bandits.Greedy(bandits.Linear(0.9, 0.1, 50), initial=1), marks=on_a_card),
+        pytest.param(bandits.Switching(bandits.Bernoulli(3), every=50), bandits.UCB(1, 0.1), marks=on_a_card),
     ],
 )
 def test_testbeds_play_the_same_runs(arms, agent):
@@ -109,6 +139,17 @@ def test_testbeds_play_the_same_runs(arms, agent):
     np.testing.assert_allclose(gpu.to_frame(), cpu.to_frame(), atol=1e-9)
 
 
+@on_a_card
+@pytest.mark.parametrize("options", [{"delay": 7}, {"batch": 20}, {"delay": 3, "batch": 5, "trace_run": 2}])
+@pytest.mark.parametrize("agent", [bandits.UCB(), bandits.EpsilonGreedy(), bandits.Thompson()])
+def test_late_rewards_are_heard_alike(agent, options):
+    arms = bandits.Bernoulli(4)
+    cpu, gpu = (bandits.simulate(arms, agent, 300, 200, device=device, **options) for device in ("cpu", "cuda"))
+    assert (cpu.pulls == gpu.pulls).all()
+
+
 def test_an_agent_that_the_card_lacks_is_refused():
-    with pytest.raises(fastrl.ModelError, match="plays only"):
+    with pytest.raises(fastrl.ModelError, match=r"plays only .* not Softmax"):
         bandits.simulate(bandits.Gaussian(), bandits.Softmax(), device="cuda")
+    with pytest.raises(fastrl.ModelError, match="neither quantiles nor contexts"):
+        bandits.simulate(bandits.Contextual(3), bandits.UCB(), device="cuda")

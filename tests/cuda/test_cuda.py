@@ -41,6 +41,17 @@ for name, kernel in all_kernels().items():
     assert compiled == dict.fromkeys(pickle.loads(launches.read_bytes()), "True") and compiled
 
 
+def test_the_gpus_compiler_leaves_an_unfused_product_apart():
+    code = """
+from numba import float64
+from fastrl.compilation.intrinsics import unfused
+from fastrl.cuda.runtime import cuda
+for function in lambda a, b, c: a + b * c, lambda a, b, c: a + unfused(b * c):
+    print("add.f64" in cuda.compile_ptx(function, (float64,) * 3, device=True, cc=(9, 0))[0])
+"""
+    assert run_python(code, ROOT).split() == ["False", "True"]
+
+
 @pytest.mark.skipif(importlib.util.find_spec("cupy") is None, reason="CuPy is not installed")
 def test_on_a_card():
     if run_python("import cupy; print(cupy.is_available())") != "True":

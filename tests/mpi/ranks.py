@@ -18,6 +18,7 @@ from fastrl.core.threads import Team, cores
 from fastrl.mpi import failures
 from fastrl.mpi.machine import fair_threads
 from fastrl.mpi.world import MPI, RANK, RANKS
+from tests.back_ends import FEATURES, check_feature
 from tests.cases import HARD, assert_proved, hard_model
 from tests.stock import post_decision_pair
 
@@ -35,6 +36,11 @@ def agree():
     models += [model for model in random_models if model.shape[0] >= RANKS]
     for model in models:
         assert_agrees_with_one_process(model)
+
+
+def features():
+    for name in FEATURES:
+        check_feature(name, "mpi")
 
 
 def stiff():

@@ -26,7 +26,16 @@ def launch(ranks, *arguments):
 
 @pytest.mark.parametrize(
     ("ranks", "scenario"),
-    [(2, "agree"), (3, "agree"), (2, "stiff"), (3, "sharded"), (3, "scattered"), (2, "one_machine"), (1, "alone")],
+    [
+        (2, "agree"),
+        (3, "agree"),
+        (2, "features"),
+        (2, "stiff"),
+        (3, "sharded"),
+        (3, "scattered"),
+        (2, "one_machine"),
+        (1, "alone"),
+    ],
 )
 def test_ranks_agree_with_one_process(ranks, scenario):
     done = launch(ranks, "tests.mpi.ranks", scenario)

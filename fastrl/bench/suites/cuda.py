@@ -147,7 +147,7 @@ CASES = [
     for case in [
         _backups(),
         factored("GPU/car rental, 6 sites", many_sites(6), device="cuda"),
-        factored("GPU/car rental, 7 sites", many_sites(7), device="cuda"),
+        factored("GPU/car rental, 7 sites", many_sites(7), device="cuda"),  # it takes about 90 GB
         inventory_case(
             "GPU/inventory (5, 2) as a function, compiling included", InventorySize(5, 2), target=5, device="cuda"
         ),

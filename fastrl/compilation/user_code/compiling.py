@@ -6,8 +6,9 @@ import collections
 import enum
 import functools
 import inspect
+from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import numba
 import numpy as np
@@ -20,13 +21,15 @@ from fastrl.compilation.user_code.explanations import is_ours, refusal, users_fi
 from fastrl.compilation.user_code.lookups import Lookup
 from fastrl.compilation.user_code.snapshot import Function, Library, Object, Rebuilder, Refused, Snapshot, TupleClass
 
+PlaceTable: TypeAlias = Callable[[Any], Any]  # copies an array to the device that will run the code
+
 _MOST_IN_TUPLES = 256  # numba spells a tuple out, so it takes long to compile one of more numbers
 
 
 @functools.cache
-def compile_function(snapshot: Snapshot, checked: bool, /) -> Any:
+def compile_function(snapshot: Snapshot, checked: bool, place_table: PlaceTable | None = None, /) -> Any:
     """A numba dispatcher. Checks may be left off only for arguments that the checked version has passed."""
-    return Compiler(checked)(snapshot.root)
+    return Compiler(checked, place_table=place_table)(snapshot.root)
 
 
 def result_type(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
@@ -37,10 +40,17 @@ def result_type(dispatcher: Any, arguments: tuple[Any, ...]) -> Any:
 class Compiler(Rebuilder):
     """Gives each node a form that numba takes as a constant."""
 
-    def __init__(self, checked: bool = True, is_strict: bool = False) -> None:
+    def __init__(self, checked: bool = True, is_strict: bool = False, place_table: PlaceTable | None = None) -> None:
         super().__init__()
+        self._place_table = place_table
         self._checked = checked
         self._is_strict = is_strict
+
+    def build(self, node: Any) -> Any:
+        built = super().build(node)
+        if self._place_table and isinstance(built, np.ndarray):
+            return self._place_table(built)
+        return built
 
     def function(self, function: FunctionType, node: Function) -> Any:
         idioms.teach_numba()

@@ -46,7 +46,7 @@ def _record_class(names: tuple[str, ...], has_keys: bool) -> Any:
     return kind
 
 
-def _look_up(record, key):  # type: ignore[no-untyped-def]
+def look_up(record, key):  # type: ignore[no-untyped-def]
     """numba wants its signature to be that of what it returns, annotations included."""
     keys = getattr(getattr(record, "instance_class", None), "parameter_keys", ())
     if not (keys and isinstance(key, types.StringLiteral)):
@@ -57,4 +57,4 @@ def _look_up(record, key):  # type: ignore[no-untyped-def]
     return lambda record, key: record[place]
 
 
-overload(operator.getitem, prefer_literal=True, jit_options={"forceinline": True})(_look_up)
+overload(operator.getitem, prefer_literal=True, jit_options={"forceinline": True})(look_up)

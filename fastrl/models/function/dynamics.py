@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol, Self
 
 from fastrl.compilation.jit import inline
@@ -40,6 +41,9 @@ class Dynamics(Protocol):
 
     def outcome(self, coordinates: Any, action: int, event: int) -> tuple[int, float, float, bool]:
         """The next state's number, the probability, the reward to maximise, and whether it is on the grid."""
+
+    def _with_tables(self, place_table: Callable[[Floats], Any]) -> Dynamics:
+        """For another device: the same, with `step` reading each of its arrays from where this puts it."""
 
     def _replace(self, **changes: Any) -> Self: ...
 

@@ -12,7 +12,7 @@ from numba import types
 
 from fastrl.compilation.jit import compiled, inline
 from fastrl.compilation.user_code import explained
-from fastrl.compilation.user_code.compiling import compile_function, result_type
+from fastrl.compilation.user_code.compiling import PlaceTable, compile_function, result_type
 from fastrl.compilation.user_code.snapshot import Function, Refused, Snapshot
 from fastrl.core.arrays import Floats, signed, unsigned
 from fastrl.core.errors import ModelError
@@ -48,7 +48,7 @@ class StepFunction:
         self.events = events
         self.parameters = () if parameters is None else (parameters,)  # what `step` is given last, in Python
         self._compiled_parameters = compiled_form(self.parameters)
-        self._checked = compile_function(snapshot, True)
+        self._checked = compile_function(snapshot, True, None)
         self._form = self._read_form()
 
     def arguments(self, state: int, action: int, event: int) -> tuple[Any, ...]:
@@ -122,8 +122,8 @@ def _new_dynamics(snapshot: Snapshot, checked: bool, form: _Form, *fields: Any) 
 
 
 @functools.cache
-def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form) -> Any:
-    step = compile_function(snapshot, checked)
+def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form, place_table: PlaceTable | None = None) -> Any:
+    step = compile_function(snapshot, checked, place_table)
     coordinates_of = _unravelling(form.shape)
     number_of, is_on_grid = _ravelling(form.next_shape, form.returns_tuple)
     action_at = _table_reading(form.action_shape)
@@ -139,6 +139,9 @@ def _dynamics_type(snapshot: Snapshot, checked: bool, form: _Form) -> Any:
         def __reduce__(self) -> tuple[Any, ...]:
             """Another process compiles the same snapshot, when it first needs to."""
             return _new_dynamics, (snapshot, checked, form, *self)
+
+        def _with_tables(self, place_table: PlaceTable) -> Dynamics:
+            return _dynamics_type(snapshot, checked, form, place_table)(*self)
 
         def coordinates(self, state: int) -> Any:
             return coordinates_of(unsigned(state))

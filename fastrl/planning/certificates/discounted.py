@@ -123,9 +123,7 @@ class DiscountedCertificate(Certificate):
         """Whether no state still moves by more than the tolerance, or its own rounding, can notice."""
         operator = self.operator
         sizes = abs(self.backup.values + self.shift.level)
-        if -_ALIKE * operator.space.max(-sizes.min()) > operator.space.max(
-            sizes.max()
-        ):  # then all are on the floor together
+        if _ALIKE * operator.space.least(sizes) > operator.space.largest(sizes):  # then all are on the floor together
             return True
         noticeable = self.error_tolerance() * (1 - operator.discount) / 4
         noise = operator.rounding.relative * abs(self.backup.values)

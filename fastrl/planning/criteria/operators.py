@@ -50,7 +50,7 @@ def open_for_graph_analysis(model: Model, settings: Settings, policy: Policy | N
 def listed_for(method: str, model: Model, settings: Settings) -> Model:
     """The form for a method that updates one state at a time."""
     if settings.device != "cpu":
-        raise ModelError(f"{method} updates one state at a time, so it runs only on one processor's cores")
+        raise ModelError(f"{method} updates one state at a time, so it cannot run with device={settings.device!r}")
     if not (model.is_listed or can_list(model)):
         advice = "use solve or modified_policy_iteration, or pass model.to_sparse()"
         raise ModelError(f"{method} needs the transitions listed, and this model is large; {advice}")

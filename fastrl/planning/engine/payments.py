@@ -49,4 +49,4 @@ class PaidOperator(BellmanOperator):
     def _pay(self, values: Floats, out: Floats) -> Residual:
         out += self._payments
         changes = out - values
-        return Residual(float(changes.min()), float(changes.max()))
+        return Residual(self.space.least(changes), self.space.max(changes.max()))

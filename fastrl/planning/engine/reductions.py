@@ -61,8 +61,9 @@ class Shift(Reduction):
         # Adding the level rounds by a share of it or of the bound, and both have that much to spare.
         lower = bounds.lower + (self.level - self._level_error)
         upper = bounds.upper + (self.level + self._level_error)
-        may_be_zero = (lower <= 0) & (upper >= 0)  # as an ending state is
-        values = self.operator.space.xp.where(may_be_zero, 0.0, bounds.values + self.level)
+        # A value that may be 0 is given as 0, as for an ending state. The arrays may be on any device.
+        has_sign = (lower > 0) | (upper < 0)
+        values = has_sign * (bounds.values + self.level) + 0.0  # which leaves no -0.0
         return Bounds(values, lower, upper, self.expand_width(bounds.width))
 
 

@@ -22,7 +22,7 @@ def direct_evaluation(operator: MeteredOperator, values: Floats, goal: Goal) -> 
     from scipy.sparse.linalg import splu
 
     if operator.explicit is None:
-        raise ModelError('method="direct" runs only on one processor; use method="auto"')
+        raise ModelError('method="direct" runs only with device="cpu"; use method="auto"')
     backup = operator.greedy_backup(values)
     yield backup
 

@@ -127,6 +127,9 @@ class Evaluator:
         span = backup.residual.span
         if span <= tolerance:
             return _Attempt(backup.values, span, 0.0)
+        if not operator.space.has_spare_room:
+            last, _ = sweep(operator, backup, tolerance, SWEEPS_PER_SOLVE)
+            return _Attempt(last.values, last.residual.span, SWEEPS_PER_SOLVE)
         self._look_for_small_components(_digits(span, tolerance))
         solver, next_best, *_ = sorted(self._solvers, key=lambda solver: solver.price)
         aim = tolerance / solver.margin if is_rough else tolerance
