@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint guard
+.PHONY: demo test lint docs guard
 
 demo: .venv/.runtime
 	$(BIN)/fastrl solve car-rental
@@ -14,6 +14,9 @@ lint: .venv/.development
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.development
+	$(BIN)/mkdocs build --strict
 
 guard: .venv/.development
 	$(BIN)/fastrl bench guard

@@ -14,7 +14,7 @@ import fastrl
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "tests" / "data"
-REAL = ROOT.parent / "shared" / "cases" / "real"
+REAL = Path(os.environ.get("FASTRL_BENCH_MODELS", ROOT.parent / "shared" / "cases")) / "real"
 TEXTBOOK = json.loads((DATA / "textbook.json").read_text())
 HARD = {path.stem: json.loads(path.read_text()) for path in sorted((DATA / "hard").glob("*.json"))}
 NAMED = [
@@ -46,9 +46,9 @@ def hard_model(name, **options):
 
 
 def real_case(name):
-    """Other people's models are read in place, from a folder beside the checkout."""
+    """Other people's models are read in place, from a folder outside the checkout."""
     if not REAL.is_dir():
-        pytest.skip("../shared/cases/real is absent")
+        pytest.skip("other people's models are absent; FASTRL_BENCH_MODELS names their folder")
     case = dict(np.load(REAL / f"{name}.npz"))
     shape = len(case["R"]), len(case["v_star"])
     P = sparse.csr_array((case["P_data"], case["P_indices"], case["P_indptr"]), shape=shape)

@@ -24,7 +24,7 @@ from fastrl.experiments.adapter import REHEARSED_STEPS, run_with
 from fastrl.experiments.batches import ignore_pulse, run_blocks
 from fastrl.experiments.moments import Moments
 from fastrl.experiments.random import seed_key
-from fastrl.experiments.studies import named, settings_of, with_keywords
+from fastrl.experiments.studies import contestants, named, settings_of, with_keywords
 
 # The size of a block of runs. Changing these changes the last bits of the curves.
 _MOST_ARMS_IN_BLOCKS = 200  # beyond this, one run's own arms fill the vector units and the cache
@@ -122,9 +122,7 @@ def compare(
     >>> {name: round(result.regret[-1]) for name, result in comparison.items()}
     {'EpsilonGreedy(epsilon=0.1)': 250, 'UCB(c=2)': 148}
     """
-    given = list(agents.values() if isinstance(agents, Mapping) else agents)
-    if not given:
-        raise ModelError("there are no agents to compare")
+    given = contestants(agents, "agents")
     arms = _as_arms(arms)
     fitted = [_as_agent(agent, arms) for agent in given]  # all now, so that a fault in the last stops the first
     by_name = named(agents if isinstance(agents, Mapping) else [agent.name for agent in fitted], fitted)

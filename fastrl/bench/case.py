@@ -38,6 +38,7 @@ class Entry:
         setup: From the case's data to what `run` takes. By default, the data as it is.
         needs: A module that may be missing, in which case the entry is shown as missing.
         peer: Whether, as a rival, it runs only with --peers.
+        single_use: Whether `run` changes what it is given, so that each run needs its own `setup`.
     """
 
     run: Callable[[Any], Any]
@@ -45,6 +46,7 @@ class Entry:
     setup: Callable[[Any], Any] = lambda data: data
     needs: str = ""
     peer: bool = True
+    single_use: bool = False
 
 
 @dataclass(frozen=True)

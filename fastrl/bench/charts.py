@@ -5,10 +5,10 @@ from __future__ import annotations
 import statistics
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from fastrl.bench.case import OURS
-from fastrl.bench.results import CaseResult, Results, by_group, ratios, read_results
+from fastrl.bench.results import CaseResult, Results, best_rivals, by_group, ratios, read_results
 from fastrl.bench.revisions import depth, past_versions
 from fastrl.bench.tables import format_ratio
 from fastrl.plot.figures import new_figure, plain
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 _COLOURS_IN_CYCLE = 10  # matplotlib's; after that, curves differ by their marker
 _MARKERS = "os^"
 
+_Ratios: TypeAlias = dict[tuple[str, str], float]  # by case and rival
+
 
 class _Bar(NamedTuple):
     case: str
@@ -27,10 +29,12 @@ class _Bar(NamedTuple):
 
 
 def ratio_chart(cases: dict[str, CaseResult]) -> Figure | None:
-    """One bar per case, against its fastest rival, for the group with the most comparisons."""
-    group = max(by_group(cases).values(), key=_count_comparisons, default={})
+    """One bar per case, against its fastest rival. Of the cases with the same rivals, it takes the most compared."""
+    by_rivals: dict[frozenset[str], dict[str, CaseResult]] = defaultdict(dict)
+    for name, case in cases.items():
+        by_rivals[frozenset(best_rivals(case))][name] = case
     bars = []
-    for member, case in group.items():
+    for member, case in max(by_rivals.values(), key=_count_comparisons, default={}).items():
         by_rival = ratios(case)
         if by_rival:
             rival = min(by_rival, key=lambda name: by_rival[name])
@@ -76,33 +80,52 @@ def scaling_chart(cases: dict[str, CaseResult]) -> Figure | None:
 
 def history_chart(by_file: dict[Path, Results]) -> Figure | None:
     """Each group across commits, by its ratios to rivals: times from different machines say nothing."""
-    curves: dict[str, dict[str, float]] = defaultdict(dict)  # by group and commit
+    found: dict[str, dict[str, _Ratios]] = defaultdict(dict)  # by group and commit
     ages: dict[str, tuple[str, int]] = {}  # by commit: the date, and the depth to order one day's
     for file, current in by_file.items():
         earlier = [read_results(content, file) for content in past_versions(file)]
         for results in (*earlier, current):
             commit = results["commit"] or results["date"]
+            ages.setdefault(commit, (results["date"], depth(file.parent, commit)))
             for group, cases in by_group(results["cases"]).items():
-                targeted = _targeted_ratios(cases)
-                if targeted:
-                    curves[group][commit] = statistics.geometric_mean(targeted)
-                    ages.setdefault(commit, (results["date"], depth(file.parent, commit)))
+                found[group][commit] = _targeted_ratios(cases)
+    histories = {group: _history(by_commit) for group, by_commit in found.items()}
+    curves = {group: history for group, history in histories.items() if history}
     if not curves:
         return None
 
     figure, (panel,) = new_figure(1)
     figure.set_size_inches(7.5, 4.4)
-    commits = sorted(ages, key=lambda commit: ages[commit])
+    commits = sorted(set().union(*curves.values()), key=lambda commit: ages[commit])
     for index, (group, curve) in enumerate(curves.items()):
         marker = _MARKERS[index // _COLOURS_IN_CYCLE % len(_MARKERS)]
-        positions = [commits.index(commit) for commit in curve]
-        panel.semilogy(positions, list(curve.values()), f"{marker}-", label=plain(group))
+        positions = sorted(map(commits.index, curve))
+        panel.semilogy(
+            positions, [curve[commits[position]] for position in positions], f"{marker}-", label=plain(group)
+        )
     panel.set_xticks(range(len(commits)), commits, rotation=45)
+    panel.yaxis.set_major_formatter("{x:g}×")
     panel.set(xlabel="commit measured", ylabel="rivals' time over fastrl's, geometric mean")
     figure.legend(loc="outside right upper", fontsize="small")
     return figure
 
 
-def _targeted_ratios(cases: dict[str, CaseResult]) -> list[float]:
+def _targeted_ratios(cases: dict[str, CaseResult]) -> _Ratios:
     """The ratios to those rivals that have a target."""
-    return [ratio for case in cases.values() for rival, ratio in ratios(case).items() if rival in case["targets"]]
+    return {
+        (member, rival): ratio
+        for member, case in cases.items()
+        for rival, ratio in ratios(case).items()
+        if rival in case["targets"]
+    }
+
+
+def _history(by_commit: dict[str, _Ratios]) -> dict[str, float]:
+    """The mean of the cases that every commit measured, so that a new case shows as no change. Empty if it has none."""
+    measured = {commit: found for commit, found in by_commit.items() if found}
+    if len(measured) < 2:
+        return {}
+    common = set.intersection(*map(set, measured.values()))
+    if not common:
+        return {}
+    return {commit: statistics.geometric_mean(found[key] for key in common) for commit, found in measured.items()}

@@ -32,8 +32,8 @@ def quantecon_stages(model: Instance, horizon: int, dense: bool) -> Floats:
     return backward_induction(DiscreteDP(model.R, P, model.discount, model.s_indices, model.a_indices), horizon)[0]
 
 
-def mdpsolver(model: Instance, error: float, **options: Any) -> Floats:
-    """It takes nested lists, so making them is part of loading."""
+def mdpsolver(model: Instance, error: float, **options: Any) -> Callable[[], Callable[[], Floats]]:
+    """The job of solving alone, which returns the way to fetch the values. Its model is loaded here, off the clock."""
     import mdpsolver
 
     state_ptr = model.state_ptr
@@ -48,8 +48,12 @@ def mdpsolver(model: Instance, error: float, **options: Any) -> Floats:
         tranMatProbs=by_state_and_action(model.P.data),
         tranMatColumns=by_state_and_action(model.P.indices),
     )
-    solver.solve(tolerance=error, **options)
-    return np.array(solver.getValueVector())
+
+    def job() -> Callable[[], Floats]:
+        solver.solve(tolerance=error, **options)
+        return lambda: np.array(solver.getValueVector())
+
+    return job
 
 
 def _split(items: list[Any], edges: Ints) -> list[Any]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import statistics
-from typing import Any
 
 from fastrl.bench.case import OURS
 from fastrl.bench.results import CaseResult, Record, Results, best_rivals, by_group, ratios
@@ -12,6 +11,7 @@ from fastrl.core.memory import format_bytes
 _LEAST_BYTES_SHOWN = 2e7  # less than that is lost among reused pages
 _LEAST_STATES_FOR_RATE = 10**6  # to show bytes per state
 _LEAST_RATIOS_FOR_MEAN = 5
+_CARRIED = 1.2  # the factor by which one case may raise a mean unremarked
 
 
 def format_seconds(seconds: float) -> str:
@@ -67,9 +67,9 @@ def format_rival(case: CaseResult, rival: str, in_markdown: bool = False) -> str
 
 
 def markdown(results: Results) -> str:
-    """A table for each group of cases, and a line on where they ran."""
+    """A table for each group of cases."""
     tables = [_markdown_table(*_group_table(group, cases)) for group, cases in by_group(results["cases"]).items()]
-    return "\n\n".join([*tables, _escaped(_provenance(results["machine"]))]) + "\n"
+    return "\n\n".join(tables) + "\n"
 
 
 def _group_table(group: str, cases: dict[str, CaseResult]) -> tuple[list[str], list[list[str]]]:
@@ -100,10 +100,17 @@ def _our_cells(case: CaseResult) -> list[str]:
 
 
 def _mean_ratio(cases: dict[str, CaseResult], rival: str) -> str:
-    found = [ratios(case)[rival] for case in cases.values() if rival in ratios(case)]
+    """Where one case carries the mean, it is given without that one too."""
+    found = {member: ratios(case)[rival] for member, case in cases.items() if rival in ratios(case)}
     if len(found) < _LEAST_RATIOS_FOR_MEAN:
         return ""
-    return f"{format_ratio(statistics.geometric_mean(found))} over {len(found)}"
+    mean = statistics.geometric_mean(found.values())
+    text = f"{format_ratio(mean)} over {len(found)}"
+    greatest = max(found, key=lambda member: found[member])
+    mean_of_rest = statistics.geometric_mean(ratio for member, ratio in found.items() if member != greatest)
+    if mean > _CARRIED * mean_of_rest:
+        text += f"; {format_ratio(mean_of_rest)} without {greatest}"
+    return text
 
 
 def _markdown_table(header: list[str], rows: list[list[str]]) -> str:
@@ -114,10 +121,13 @@ def _markdown_table(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {line} |" for line in lines)
 
 
-def _provenance(machine: dict[str, Any]) -> str:
+def provenance(results: Results) -> str:
+    """A line of Markdown on where they were measured."""
+    machine = results["machine"]
     hardware = [machine.get("gpu"), machine["processor"], f"{machine['threads']} threads"]
     versions = [f"{name} {version}" for name, version in machine["versions"].items() if name != "fastrl-solver"]
-    return f"Measured on {', '.join(filter(None, hardware))}, with {', '.join(versions)}."
+    commit = f" at commit {results['commit']}" if results["commit"] else ""
+    return _escaped(f"Measured{commit} on {', '.join(filter(None, hardware))}, with {', '.join(versions)}.") + "\n"
 
 
 def _escaped(text: str) -> str:

@@ -6,7 +6,7 @@ each other, this protocol may only gain fields. A request is [verb, case, contes
 
     load   make the case's data and set the contestant up
     run    run it once; the reply adds "seconds", "compile", "peak_bytes", "work" and "states"
-    check  check the result of that run
+    check  check the result of that run, and get ready for another
     drop   free the data
 
 Every reply has a "status", and a "detail" unless that is "ok".
@@ -65,6 +65,8 @@ class _Contestant:
     def check(self) -> None:
         self.entry.check(self.data, self.result)
         self.result = None
+        if self.entry.single_use:
+            self.prepared = self.entry.setup(self.data)
 
 
 class _Server:

@@ -64,6 +64,7 @@ def _bandit(
         fastrl.plot.bandits(results, plot)
     if as_json:
         experiment = {"arms": testbed.n_arms, "runs": runs, "steps": steps, "seed": seed}
+        experiment |= {"delay": delay, "batch": batch}
         print_json(experiment | {"seconds": seconds, "agents": summaries})
     else:
         size = f"{testbed.n_arms:,} {rewards} arms, {runs:,} runs of {steps:,} steps"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,16 +15,17 @@ from typer import Argument, Option
 from fastrl import ModelError
 from fastrl.bench.case import MODELS_VARIABLE, OURS
 from fastrl.bench.catalogue import load_cases, select
-from fastrl.bench.compare import Pairing, pair_results, pair_versions
+from fastrl.bench.compare import pair_results, pair_versions
 from fastrl.bench.guard import guard_fastrl, guard_repository
 from fastrl.bench.report import write_report
-from fastrl.bench.results import CaseResult, Record, best_rivals, read_results, write_results
+from fastrl.bench.results import CaseResult, best_rivals, read_results, write_results
 from fastrl.bench.revisions import checkout_root, last_change, tree_of
 from fastrl.bench.runner import run_cases
-from fastrl.bench.tables import format_ratio, format_rival, format_seconds, format_time
+from fastrl.bench.tables import format_rival, format_time
 from fastrl.bench.worker_handle import Version
 from fastrl.cli.options import Json, check_writable
 from fastrl.cli.printing import print_json, print_table, printable
+from fastrl.cli.verdicts import pairings_as_markdown, print_pairings
 from fastrl.core.files import replacing
 from fastrl.core.progress import progress_bar
 
@@ -119,7 +119,7 @@ def compare(
             pairings = pair_versions(cases, *versions, partial(report, None))
     if not any("work" in pairing.before for pairing in pairings):
         raise ModelError("the two have no measured case in common")
-    _print_pairings(pairings, as_json)
+    print_pairings(pairings, as_json)
     if check and any(pairing.faults() for pairing in pairings):
         raise typer.Exit(1)
 
@@ -142,10 +142,10 @@ def guard(
             pairings = guard_fastrl(root, revision, only or (), announce)
         else:
             pairings = guard_repository(root, revision, Path(file), only or (), announce)
-    _print_pairings(pairings, as_json)
+    print_pairings(pairings, as_json)
     if summary is not None:
         with replacing(summary) as draft:
-            draft.write_text(_markdown(pairings, revision), encoding="utf-8")
+            draft.write_text(pairings_as_markdown(pairings, revision), encoding="utf-8")
     if any(pairing.faults() for pairing in pairings):
         advice = "" if baseline else f"; if that is deliberate, see {BASELINE}"
         typer.echo(f"fastrl: speed has regressed{advice}", err=True)
@@ -171,45 +171,3 @@ def report(
         print_json({"written": written})
     else:
         print("\n".join(f"Wrote {path}" for path in written))
-
-
-def _print_pairings(pairings: list[Pairing], as_json: bool) -> None:
-    if as_json:
-        print_json([_pairing_json(pairing) for pairing in pairings])
-    else:
-        print_table(_rows(pairings), left=2)
-
-
-def _rows(pairings: list[Pairing]) -> list[list[str]]:
-    rows = [["case", "verdict", "best before", "best after", "after/before"]]
-    for pairing in pairings:
-        verdict = "; ".join(pairing.faults()) or "ok"
-        rows.append([pairing.name, verdict, _best_time(pairing.before), _best_time(pairing.after), _ratio(pairing)])
-    return rows
-
-
-def _markdown(pairings: list[Pairing], revision: str) -> str:
-    def as_text(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&~$#@!]", r"\\\g<0>", printable(cell))
-
-    n_regressed = sum(bool(pairing.faults()) for pairing in pairings)
-    header, *rows = _rows(sorted(pairings, key=lambda pairing: not pairing.faults()))
-    table = [f"| {' | '.join(map(as_text, row))} |" for row in [header, ["---"] * len(header), *rows]]
-    title = f"### {n_regressed} of {len(pairings)} cases regressed against {as_text(revision)}"
-    return "\n".join([title, "", *table, ""])
-
-
-def _pairing_json(pairing: Pairing) -> dict[str, object]:
-    return pairing._asdict() | {"slowdown": pairing.slowdown, "faults": pairing.faults()}
-
-
-def _best_time(record: Record) -> str:
-    if "times" not in record:
-        return record["status"]
-    return format_seconds(min(record["times"]))
-
-
-def _ratio(pairing: Pairing) -> str:
-    if not pairing.same_machine:
-        return "other machine"
-    return format_ratio(pairing.slowdown) if pairing.slowdown else ""

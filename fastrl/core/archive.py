@@ -72,7 +72,7 @@ def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[Header, dict
 
 
 def _check_digest(header: Header, arrays: dict[str, Any]) -> None:
-    """Take the digest out of the header, and compare. Format 1 allows a file to have none."""
+    """Take the digest out of the header, and compare. A file that was written by hand may have none."""
     digest = header.pop("digest", None)
     if digest is not None and digest != _digest(header, arrays):
         raise ModelError("its contents were changed after it was saved")

@@ -52,6 +52,16 @@ class Study(dict[str, R]):
         write_csv(self.to_frame(), path)
 
 
+def contestants(given: Iterable[T] | Mapping[str, T], kind: str) -> list[T]:
+    """The agents or the learners of a comparison."""
+    if not isinstance(given, Iterable):
+        raise ModelError(f"the {kind} to compare must be in a list, or in a mapping from their names")
+    listed = list(given.values() if isinstance(given, Mapping) else given)
+    if not listed:
+        raise ModelError(f"there are no {kind} to compare")
+    return listed
+
+
 def named(names: Iterable[object], items: Sequence[T]) -> dict[str, T]:
     """Names that are the same get their places added."""
     texts = list(map(str, names))

@@ -67,7 +67,7 @@ def save(item: Any, path: str | os.PathLike[str]) -> None:
     """Write a model, a solution with its model, or the result of an experiment, as one .npz file: whole or not at all.
 
     Args:
-        item: A sparse or post-decision model, or any solution. A `FunctionMDP` is code, so its
+        item: A sparse or post-decision model, or the solution of one. A `FunctionMDP` is code, so its
             solution is saved with only the labels. So is a plan whose periods differ from its one model.
             Or a fit, a bandit result, or a comparison of either.
         path: A name that ends in .npz.
@@ -90,7 +90,9 @@ def _experiment_state(item: Any) -> SavedState:
     from fastrl.io import saved_experiments  # which loads both kinds of experiment
 
     if not saved_experiments.is_experiment(item):
-        raise ModelError(f"expected a model, a solution, a fit or a bandit result, not {type(item).__name__}")
+        raise ModelError(
+            f"expected a model, the solution of one model, a fit or a bandit result, not {type(item).__name__}"
+        )
     writer = saved_experiments.Writer(lambda model: _state(model, model) if model.saved_state() else None)
     return SavedState({"kind": _EXPERIMENT, _EXPERIMENT: writer.header(item)}, writer.arrays)
 

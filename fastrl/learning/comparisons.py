@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fastrl.core.errors import ModelError
-from fastrl.experiments.studies import Study, named, settings_of, with_keywords
+from fastrl.experiments.studies import Study, contestants, named, settings_of, with_keywords
 from fastrl.learning.methods.custom import run
 from fastrl.learning.options import OPTION_NAMES, takes_options
 from fastrl.learning.results import Fit
@@ -45,9 +45,7 @@ def compare(env: Any, learners: Iterable[Any] | Mapping[str, Any], **options: An
     >>> print(both["sarsa"].summary()["late_return"] > both["q_learning"].summary()["late_return"])
     True
     """
-    given = list(learners.values() if isinstance(learners, Mapping) else learners)
-    if not given:
-        raise ModelError("there are no learners to compare")
+    given = contestants(learners, "learners")
     by_name = named(learners if isinstance(learners, Mapping) else map(_name, given), given)
     return Comparison({name: _fit(env, learner, options) for name, learner in by_name.items()})
 

@@ -83,7 +83,11 @@ def watch_for_exits() -> None:
     # MPI deletes the attributes of COMM_SELF as it is finalised, so this also runs if the user does that.
     key = MPI.Comm.Create_keyval(delete_fn=lambda *_: _leave())
     MPI.COMM_SELF.Set_attr(key, True)
-    atexit.register(lambda: MPI.Is_finalized() or MPI.COMM_SELF.Delete_attr(key))
+
+    @atexit.register
+    def leave_while_python_runs() -> None:
+        if not MPI.Is_finalized():
+            MPI.COMM_SELF.Delete_attr(key)
 
 
 def _leave() -> None:

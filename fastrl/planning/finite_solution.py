@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from fastrl.core.arrays import Floats, Ints
+from fastrl.core.arrays import Floats, Ints, whole_number
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team
 from fastrl.models.model import Model
@@ -62,7 +62,7 @@ class FiniteSolution:
 
     def stage(self, time: int = 0) -> Solution:
         """One row, to look up by label, tabulate or plot."""
-        if not 0 <= time < len(self.policy):
+        if whole_number(time, "time", 0) >= len(self.policy):
             raise ModelError(f"there is no decision at time {time}; this solution holds {len(self.policy)}")
         rows = self.values[time], self.lower[time], self.upper[time], self.policy[time]
         is_finite = np.isfinite(self.values[time])
@@ -71,7 +71,7 @@ class FiniteSolution:
 
     def q_values(self, time: int = 0) -> Floats:
         """Action values at a time, of shape (states, actions)."""
-        if not 0 <= time < len(self.values) - 1:
+        if whole_number(time, "time", 0) >= len(self.values) - 1:
             raise ModelError(f"action values at time {time} need row {time + 1}, which this solution does not hold")
         model, growth, _ = self._period(time)
         later = model.sign * self.values[time + 1]

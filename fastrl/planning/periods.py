@@ -92,6 +92,8 @@ def _period(model: Model, discount: float | None, policy: Any, time: int) -> Per
         growth = max(discount, 1.0)
         model = model.with_discount(min(discount, 1.0))
     try:
+        if discount is None:
+            model.refuse_undiscounted_durations()
         return Period(model, growth, None if policy is None else Policy(model, policy))
     except ModelError as error:
         raise ModelError(f"period {time}: {error}") from None

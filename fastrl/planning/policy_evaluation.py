@@ -40,7 +40,7 @@ def evaluate_policy(model: Model, policy: Any, *, method: str = "auto", **option
     >>> fastrl.evaluate_policy(fastrl.problems.forest(discount=0.9), lambda age: "cut").values.round(3)
     array([0., 1., 2.])
     """
-    if method not in _METHODS:
+    if str(method) not in _METHODS:
         raise ModelError(f"method must be one of {', '.join(_METHODS)}, not {method!r}")
     options.pop("initial_policy", None)  # there is only one policy to start from
     with solving(model, options, _METHODS[method].name) as budget:

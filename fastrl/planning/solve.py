@@ -55,7 +55,7 @@ def solve(model: Model, *, method: str = "auto", **options: Unpack[Options]) -> 
     """
     if method == "auto":
         return _solve_at_once(model, options) or _optimise(model, AUTO, options)
-    if method not in METHODS:
+    if str(method) not in METHODS:
         raise ModelError(f"method must be auto or one of {', '.join(METHODS)}, not {method!r}")
     return METHODS[method](model, **options)
 

@@ -131,4 +131,6 @@ def _cut_wild_start(panel: Axes, curves: Sequence[Curve]) -> None:
     room = 0.15 * (high - low)
     panel.set_ylim(low - room, high + room)
     farthest = whole[np.abs(whole - np.clip(whole, low, high)).argmax()]
-    panel.set_title(f"The start runs off the axis, to {farthest:,.4g}", fontsize="small", loc="left")
+    note = f"The start runs off the axis, to {farthest:,.4g}"
+    height, side = (0.01, "bottom") if farthest > high else (0.99, "top")  # the corner that the curves leave empty
+    panel.annotate(note, (0.02, height), xycoords="axes fraction", va=side, fontsize="small")

@@ -1,6 +1,7 @@
 """Real ranks and a real Dask cluster, on loopback."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,10 +18,10 @@ MPIEXEC = Path(sys.executable).with_name("mpiexec")
 LOOPBACK = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-iface", "lo"]
 
 
-def launch(ranks, *arguments):
+def launch(ranks, *arguments, flag="-m"):
     if not MPIEXEC.exists():
         pytest.skip("the mpich wheel is not installed")
-    command = [MPIEXEC, *LOOPBACK, "-n", str(ranks), sys.executable, "-m", *arguments]
+    command = [MPIEXEC, *LOOPBACK, "-n", str(ranks), sys.executable, flag, *arguments]
     return subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=400)
 
 
@@ -81,6 +82,12 @@ def test_an_exit_or_ctrl_c_on_one_rank_ends_them_all(scenario, status, message):
 def test_ranks_that_are_no_longer_needed_may_exit():
     done = launch(2, "tests.mpi.ranks", "others_leave_once_they_are_done")
     assert (done.returncode, done.stdout) == (0, "finished\n"), done.stderr
+
+
+def test_the_manuals_program():
+    (program,) = re.findall(r"```py\n(.*?)```", (ROOT / "docs/scaling.md").read_text(), re.DOTALL)
+    done = launch(2, program, flag="-c")
+    assert done.stdout.splitlines().count(str(fastrl.solve(problems.garnet(10_000))[0].action)) == 1, done.stderr
 
 
 def test_the_command_scatters_a_table(tmp_path):

@@ -46,7 +46,7 @@ def test_lstd_keeps_the_error_panel_and_each_name_its_colour():
 def test_a_wild_start_runs_off_the_axis_and_is_named():
     fit = learning.sarsa(problems.cliff_walking(), episodes=300, runs=50, step_size=0.5)
     panel = plot.learning(fit).axes[0]
-    assert panel.get_ylim()[0] > -200 and f"{fit.returns.mean(axis=0).min():,.4g}" in panel.get_title("left")
+    assert panel.get_ylim()[0] > -200 and f"{fit.returns.mean(axis=0).min():,.4g}" in panel.texts[-1].get_text()
 
 
 def test_long_noisy_curves_are_smoothed_unless_told():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -169,9 +170,13 @@ def _check_gain(_: Instance, gain: float) -> None:
     require_close(gain, residual[0], 2 * TOLERANCE)
 
 
-def _mdpsolver_gain(model: Instance, algorithm: str) -> float:
-    bias = peers.mdpsolver(model, 5e-6, criterion="average", algorithm=algorithm)
-    return float((scipy_backup(model, bias) - bias)[0])
+def _mdpsolver(algorithm: str) -> Entry:
+    def check(model: Instance, fetch_bias: Callable[[], Floats]) -> None:
+        bias = fetch_bias()
+        _check_gain(model, float((scipy_backup(model, bias) - bias)[0]))
+
+    load = partial(peers.mdpsolver, error=5e-6, criterion="average", algorithm=algorithm)
+    return Entry(lambda job: job(), check, load, needs="mdpsolver", single_use=True)
 
 
 def _queue() -> Case:
@@ -182,11 +187,8 @@ def _queue() -> Case:
             run=lambda model: solve_average(build(model)),
             check=lambda model, solution: _check_gain(model, solution.gain[0]),
         ),
-        rivals={
-            f"mdpsolver: {name}": Entry(partial(_mdpsolver_gain, algorithm=name), _check_gain, needs="mdpsolver")
-            for name in ("mpi", "pi")
-        },
-        targets={"mdpsolver": 1},
+        rivals={f"mdpsolver (solve only): {name}": _mdpsolver(name) for name in ("mpi", "pi")},
+        targets={"mdpsolver (solve only)": 1},
     )
 
 

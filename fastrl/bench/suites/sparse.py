@@ -54,17 +54,32 @@ def _peer(solver: Callable[..., Floats], needs: str, **options: Any) -> Entry:
     return Entry(setup=with_allowed_error, run=lambda job: solver(*job, **options), check=check_peer, needs=needs)
 
 
+def _mdpsolver(**options: Any) -> Entry:
+    return Entry(
+        setup=lambda model: peers.mdpsolver(*with_allowed_error(model), algorithm="mpi", **options),
+        run=lambda job: job(),
+        check=lambda model, values: check_peer(model, values()),
+        needs="mdpsolver",
+        single_use=True,
+    )
+
+
+def _rivals(name: str) -> dict[str, Entry]:
+    return {
+        "QuantEcon": _peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name]),
+        "mdpsolver (solve only): 100 sweeps": _mdpsolver(),
+        "mdpsolver (solve only): 10 sweeps": _mdpsolver(parIterLim=10),
+        "mdpsolver (solve only): Gauss-Seidel": _mdpsolver(update="gs"),
+        "pymdptoolbox": _peer(peers.pymdptoolbox, "mdptoolbox", method="ValueIteration"),
+    }
+
+
 def _yardstick(name: str) -> Case:
     return Case(
         f"yardstick/{name}",
         data=INSTANCES[name],
         ours=solving(),
-        rivals={
-            "QuantEcon": _peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name]),
-            "mdpsolver: mpi": _peer(peers.mdpsolver, "mdpsolver", algorithm="mpi"),
-            "mdpsolver: short mpi": _peer(peers.mdpsolver, "mdpsolver", algorithm="mpi", parIterLim=10),
-            "pymdptoolbox": _peer(peers.pymdptoolbox, "mdptoolbox", method="ValueIteration"),
-        },
+        rivals=_rivals(name),
         targets={"QuantEcon": 2},
         suites=FULL_ONLY if name in ("garnet999", "jack40") else QUICK_AND_FULL,
     )
@@ -75,7 +90,7 @@ def _family(name: str) -> Case:
         f"families/{name}",
         data=FAMILIES[name],
         ours=solving(),
-        rivals={"QuantEcon": _peer(peers.quantecon, "quantecon", **QUANTECON_BEST[name])},
+        rivals=_rivals(name),
         targets={"QuantEcon": 1.5},
         suites=QUICK_AND_FULL if name in _GUARDED_FAMILIES else FULL_ONLY,
     )

@@ -298,7 +298,7 @@ class Walk:
         if _is_distribution(value):
             return Refused(
                 f"{path} is a SciPy distribution; put its probabilities in an array first, "
-                "and in place of rvs, which no seed can fix, draw from the rng passed in"
+                "and in an agent or a simulator, replace rvs, which no seed can fix, by a draw from the rng passed in"
             )
         return Refused(
             f"{path} is a {type(value).__name__}, which compiled code cannot use; "

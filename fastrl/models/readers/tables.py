@@ -60,8 +60,12 @@ def read_rows(
     *,
     state_labels: Any = None,
     action_labels: Any = None,
+    minimize: bool | None = None,
     **options: Any,
 ) -> TableReading:
+    unknown = sorted(options.keys() - {"normalize", "start", "durations"})
+    if unknown:
+        raise TypeError(f"unknown option {unknown[0]!r} for a table; help(fastrl.load) lists them")
     if given_rewards is None and table.payoff_column is None:
         advice = f"name it with {option('reward')}, or likewise as the cost, or give the rewards as a second table"
         raise ModelError(f"{table.title} has no reward or cost column; its columns are {table.headers}; {advice}")
@@ -96,7 +100,7 @@ def read_rows(
 
     found = {
         "terminal": end_ids,
-        "minimize": reward_table.payoff_column == "cost",
+        "minimize": reward_table.payoff_column == "cost" if minimize is None else minimize,
         "state_labels": states,
         "action_labels": actions,
     }

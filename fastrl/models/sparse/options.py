@@ -37,6 +37,7 @@ class TableOptions:
         columns: Your own headers, as in {"state": "Zustand"}, or where there are none, a name for each column.
         rewards: In place of the last column, a second table of rewards or costs: by state, by pair or by transition.
         terminal: The states that end the process, and so need no rows.
+        minimize: Whether the numbers are costs. By default they are if their column is named so.
         normalize: Divide each pair's probabilities by their sum, as for `SparseMDP`.
         state_labels: The table's labels in the order wanted. It confirms that any which look alike are distinct.
         action_labels: Likewise.
@@ -46,6 +47,7 @@ class TableOptions:
     columns: Any = None
     rewards: Any = None
     terminal: Any = ()
+    minimize: bool | None = None
     normalize: bool = False
     state_labels: Iterable[Hashable] | None = None
     action_labels: Iterable[Hashable] | None = None

@@ -75,7 +75,7 @@ class Settings:
         max_iterations: Reaching it raises `ConvergenceError`, which carries the solution so far.
         time_limit: Likewise, in seconds.
         callback: Called with a `Progress` after each iteration.
-        threads: By default, one per core. The result does not depend on it.
+        threads: By default, one per core that the process may use. The result does not depend on it.
         device: "cpu", "cuda" for a GPU, or "mpi" to split the states among ranks.
         checkpoint: A file to save progress in, and to resume from.
         checkpoint_every: The seconds between two saves.

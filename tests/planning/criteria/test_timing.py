@@ -146,3 +146,10 @@ def test_rates_in_pandas_and_no_other_discount():
     np.testing.assert_allclose(fastrl.solve_average(machine).gain, 7, rtol=1e-6)
     with pytest.raises(ModelError, match="another interest"):
         machine.with_discount(0.9)
+
+
+def test_a_finite_horizon_refuses_one_discount_for_steps_of_different_durations():
+    model = fastrl.SparseMDP([[0, 1], [1, 0]], [1, 2], [0, 1], [0, 0], 0.9, durations=[1, 2])
+    with pytest.raises(fastrl.ModelError, match="different durations"):
+        fastrl.solve_finite(model, 2)
+    assert fastrl.solve_finite(model, 2, discount=1).values[0].tolist() == [3, 3]
