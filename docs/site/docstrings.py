@@ -17,6 +17,6 @@ class AsInHelp(griffe.Extension):
         text = obj.docstring.value
         if obj.is_function and any("_options" in str(decorator.value) for decorator in obj.decorators):
             text = inspect.getdoc(griffe.dynamic_import(obj.path))  # the decorator has added the options
-        text = text.replace("\nOptions:\n", "\nKeyword Args:\n")
+        text = text.replace("\nOptions:\n", "\nKeyword Args: Options:\n")
         text = _SHARED_ENTRY.sub(lambda entry: f"    {entry[1].replace(' ', '')}:", text)
         obj.docstring.value = _EXAMPLE.sub(r"```pycon\n\g<0>\n```", text)
