@@ -115,7 +115,10 @@ class Solution:
     def _action_values(self, values: Floats) -> Floats:
         """To maximise, from values in the user's sense, which may be infinite."""
         self._require_whole()
-        return action_values(self.model.sharpest_form(self.error_bound), self.model.sign * values)
+        is_inexact = self.lower < self.upper
+        widths = self.upper[is_inexact] - self.lower[is_inexact]
+        form = self.model.sharpest_form(widths.min(initial=self.error_bound))  # some states may be far sharper
+        return action_values(form, self.model.sign * values)
 
     def _require_whole(self) -> None:
         if self.is_split:

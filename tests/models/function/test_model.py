@@ -95,3 +95,14 @@ def test_faults_are_named(step, message):
 def test_a_negligible_event_is_skipped_only_within_the_bounds(jackpot, truth):
     model = FunctionMDP(1, 1, 2, lambda s, a, e: (s, 1e-30 if e else 1.0, jackpot if e else 1.0), 0.5, store=False)
     assert_proved(fastrl.solve(model), [truth], slack=1e-15)
+
+
+def test_twin_actions_are_both_optimal_where_a_tiny_value_comes_from_rewards_that_cancel():
+    def step(state, action, event):
+        if state == 0:  # a fair bet, with a tiny chance of a prize
+            return (1, 2, 2)[event], (1e-30, 0.5, 0.5)[event], (0.0, 1.0, -1.0)[event]
+        return 2, 1 / 3, 1000.0 * (state == 1)
+
+    solution = fastrl.solve(fastrl.FunctionMDP(3, 2, 3, step, discount=1))
+    assert solution.optimal_actions().all()
+    assert solution.q_values()[0] == pytest.approx([1e-27, 1e-27], rel=1e-6, abs=0)
