@@ -75,4 +75,7 @@ plugins:
             show_source: false
             show_root_toc_entry: false
             show_root_full_path: false
-            filters: ["!^_"]
+            filters:  # private names, and the methods that only solvers and new kinds of model need
+              - "!^(_|require_|refuse_|from_saved|from_structure|saved_|starting_|with_reward_errors|with_outcomes)"
+              - "!^(action_values|describe|expanded_bytes|is_listed|less_constant|listed_pairs|offers|operator|pair_table)$"
+              - "!^(recomputing|row_length|sampler|sharpest_form|sign|undiscounted|unlisted_chain|values_of_pairs)$"

@@ -6,6 +6,7 @@ import importlib
 import pkgutil
 import runpy
 import sys
+import traceback
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -30,7 +31,12 @@ def _built_in_cases() -> list[Case]:
 
 def _cases_in_file(file: str) -> Sequence[Case]:
     sys.path.insert(0, str(Path(file).resolve(strict=True).parent))  # as a script, it may import its neighbours
-    cases = runpy.run_path(file).get("CASES")
+    try:
+        cases = runpy.run_path(file).get("CASES")
+    except Exception as error:
+        *_, frame = traceback.extract_tb(error.__traceback__)
+        place = "" if isinstance(error, SyntaxError) else f" ({frame.filename}, line {frame.lineno})"
+        raise ModelError(f"{file} cannot be run: {type(error).__name__}: {error}{place}") from error
     if not isinstance(cases, list | tuple) or not all(isinstance(case, Case) for case in cases):
         raise ModelError(f"{file} must define CASES, a list of fastrl.bench.Case or fastrl.bench.model_case(...)")
     if len({case.name for case in cases}) < len(cases):

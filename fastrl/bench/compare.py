@@ -55,7 +55,7 @@ class Pairing(NamedTuple):
         if self.before.get("detail") == NO_SUCH_CASE:  # it is new
             return []
         if self.before["status"] != "ok":
-            return [f"the baseline is {self.before['status']}: {self.before['detail']}"]
+            return [f"at the baseline, {self.before['status']}: {self.before['detail']}"]
         faults = []
         for counter, earlier in self.before["work"].items():
             count = self.after["work"].get(counter)

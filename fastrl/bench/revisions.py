@@ -53,7 +53,8 @@ def tree_of(root: Path, revision: str, package: str = "fastrl") -> Path:
     try:
         content_id = _git_text(root, "rev-parse", "--verify", "--end-of-options", f"{revision}:{package}")
     except ModelError:
-        raise ModelError(f"{revision} is neither a file of results nor a git revision of fastrl") from None
+        advice = "for the revisions of your own repository, use `fastrl bench guard --cases`"
+        raise ModelError(f"{revision} is neither a file of results nor a git revision of fastrl; {advice}") from None
     tree = root / "build" / "revisions" / content_id
     if not tree.exists():
         tree.parent.mkdir(parents=True, exist_ok=True)

@@ -94,7 +94,7 @@ def run(
 
 @_group.command()
 def compare(
-    before: Annotated[str, Argument(help="A file of results, or a git revision.")],
+    before: Annotated[str, Argument(help="A file of results, or a git revision of fastrl.")],
     after: Annotated[str | None, Argument(help="Likewise; by default, the working tree.")] = None,
     suite: Suite = None,
     only: Only = None,
@@ -134,6 +134,7 @@ def guard(
 ) -> None:
     """Fail if the working tree does more work than the baseline, or takes clearly more time or memory."""
     check_writable(summary)
+    _write_summary(summary, "### The guard did not finish\n")  # an earlier verdict must not stand for this one
     root = checkout_root()
     revision = baseline or last_change(root, BASELINE)
     with progress_bar("Timing") as report:
@@ -143,13 +144,17 @@ def guard(
         else:
             pairings = guard_repository(root, revision, Path(file), only or (), announce)
     print_pairings(pairings, as_json)
-    if summary is not None:
-        with replacing(summary) as draft:
-            draft.write_text(pairings_as_markdown(pairings, revision), encoding="utf-8")
+    _write_summary(summary, pairings_as_markdown(pairings, revision))
     if any(pairing.faults() for pairing in pairings):
         advice = "" if baseline else f"; if that is deliberate, see {BASELINE}"
-        typer.echo(f"fastrl: speed has regressed{advice}", err=True)
+        typer.echo(f"fastrl: a case has regressed, or cannot be run{advice}", err=True)
         raise typer.Exit(1)
+
+
+def _write_summary(path: Path | None, text: str) -> None:
+    if path is not None:
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8")
 
 
 @_group.command()

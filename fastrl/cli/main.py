@@ -58,8 +58,6 @@ def main(arguments: list[str] | None = None) -> None:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
             raise
         status = _complain(error.format_message())
-    if status == _INTERRUPTED:
-        _fail_together(lambda: None, status)
     sys.exit(status or 0)
 
 
@@ -97,13 +95,14 @@ def _complain(message: str, status: int = _MISTAKE) -> int:
     def report() -> None:
         print("fastrl:", " ".join(message.split()), file=sys.stderr)
 
-    _fail_together(report, status)
+    _report_once(report, status)
     return status
 
 
-def _fail_together(report: Callable[[], None], status: int) -> None:
+def _report_once(report: Callable[[], None], status: int) -> None:
+    """Under MPI, the other ranks end too."""
     failures = sys.modules.get("fastrl.mpi.failures")
     if failures is None:
         report()
     else:
-        failures.fail_together(report, status)
+        failures.leave(report, status)

@@ -42,7 +42,7 @@ def write_archive(path: str | os.PathLike[str], header: Header, arrays: dict[str
         if np.asarray(array).dtype.hasobject:  # `savez` would pickle it, and cannot be told otherwise before NumPy 2.2
             raise ModelError(f"{name} holds Python objects, which cannot be saved")
     header = {"version": VERSION} | header
-    header["digest"] = _digest(header, arrays)
+    header["digest"] = digest(header, arrays)
     entries: dict[str, Any] = {_HEADER_ENTRY: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, **entries, **arrays)
@@ -73,16 +73,16 @@ def reading_archive(path: str | os.PathLike[str]) -> Iterator[tuple[Header, dict
 
 def _check_digest(header: Header, arrays: dict[str, Any]) -> None:
     """Take the digest out of the header, and compare. A file that was written by hand may have none."""
-    digest = header.pop("digest", None)
-    if digest is not None and digest != _digest(header, arrays):
+    saved = header.pop("digest", None)
+    if saved is not None and saved != digest(header, arrays):
         raise ModelError("its contents were changed after it was saved")
 
 
-def _digest(header: Header, arrays: dict[str, Any]) -> str:
+def digest(header: Header, arrays: dict[str, Any]) -> str:
     """A hash that shows an edit. A zip file's checksums do not, since an editor renews them."""
-    digest = hashlib.sha256(json.dumps(header).encode())
+    hashed = hashlib.sha256(json.dumps(header).encode())
     for name in sorted(arrays):
         array = np.asarray(arrays[name], order="C")
-        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
-        digest.update(array.data)
-    return digest.hexdigest()
+        hashed.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        hashed.update(array.data)
+    return hashed.hexdigest()

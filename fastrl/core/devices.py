@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -23,11 +22,6 @@ def back_end(device: str, part: str = "") -> ModuleType:
     if device not in ("cuda", "mpi"):
         raise ModelError(f'device must be "cpu", "cuda" or "mpi", not {device!r}')
     return importlib.import_module(f"fastrl.{device}{part}")
-
-
-def solving_on(device: str) -> AbstractContextManager[None]:
-    """The block that a whole solve runs in, so that a back end can watch over it."""
-    return nullcontext() if device == "cpu" else back_end(device).solving()
 
 
 def register_operators(device: str, by_kind: Mapping[type, OperatorFactory]) -> None:

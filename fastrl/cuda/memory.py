@@ -14,6 +14,7 @@ from fastrl.core.errors import ModelError
 from fastrl.core.memory import format_bytes
 from fastrl.cuda.runtime import SIMULATED, arrays
 from fastrl.cuda.space import CardSpace
+from fastrl.planning.engine.options import Settings
 
 T = TypeVar("T")
 
@@ -38,11 +39,11 @@ _current: ContextVar[_Solve] = ContextVar("solve on the card")
 
 
 @contextlib.contextmanager
-def solving() -> Iterator[None]:
+def solving(method: str, settings: Settings) -> Iterator[Settings]:
     solve = _Solve()
     token = _current.set(solve)
     try:
-        yield
+        yield settings
     except MemoryError as error:
         if not type(error).__module__.startswith("cupy"):
             raise

@@ -99,7 +99,8 @@ def _experiment_state(item: Any) -> SavedState:
 
 def _state(item: Model | Result, model: Model) -> SavedState:
     if model.is_split or (isinstance(item, Solution) and item.is_split):
-        raise ModelError("this is split among MPI ranks; gather the solution, and save its arrays")
+        advice = "gather() the solution, and save that; if no rank holds its whole model, write its to_frame()"
+        raise ModelError(f"this, or its model, is split among MPI ranks; {advice}")
     if not isinstance(item, Model) and type(item).__name__ not in _SOLUTIONS:
         raise ModelError(f"files cannot hold a {type(item).__name__}; save its to_frame()")
     periods = getattr(item, "periods", None)

@@ -73,6 +73,9 @@ class Space:
         """out = weights @ vectors, for a few weights in host memory."""
         out[:] = np.einsum("i,ij", weights, vectors)
 
+    def require_same(self, what: str, *arrays: NDArray[Any]) -> None:
+        """Raise `ModelError` unless every holder of states was given the same arrays."""
+
     def finish(self, solution: Any) -> Any:
         """What the user is given for a solution made of fetched arrays."""
         return solution

@@ -108,7 +108,7 @@ def _actions_of_solution(model: Model, solution: Any) -> list[Any] | dict[Any, A
     """The labels of a solution's actions: in this model's order of states, or else by label."""
     solved = solution.model
     if solution.policy.shape != (solved.n_states,):
-        advice = "for a finite horizon, pass one stage"
+        advice = "for a finite horizon, pass one stage; under MPI, send every rank the policy of gather()"
         raise ModelError(f"this solution has no single action for each state; {advice}")
     actions = [solved.action_labels[action] for action in solution.policy.tolist()]
     return keyed_like(solved.state_labels, model.state_labels, actions)

@@ -1,13 +1,14 @@
 """The MPI back end, which solvers load for `device="mpi"`.
 
 Import it at the top of a program. From then on, the ranks on a machine divide its cores and its
-memory, and no rank that fails or exits can leave the others waiting.
+memory, and a rank that fails ends them all.
 """
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fastrl.core.devices import operator_factory, register_operators
 from fastrl.core.threads import Team
@@ -21,7 +22,8 @@ from fastrl.mpi.scattering import scatter
 from fastrl.mpi.shards import ShardedMDP, SplitMDP
 from fastrl.mpi.share import Share
 from fastrl.mpi.sparse import SparseOnRanks
-from fastrl.mpi.world import RANKS, my_states
+from fastrl.mpi.world import RANKS, WORLD, my_states
+from fastrl.planning.engine.options import Settings
 
 __all__ = ["ShardedMDP", "Share", "my_states", "scatter"]
 
@@ -40,10 +42,21 @@ if RANKS > 1:
 
 
 @contextlib.contextmanager
-def solving() -> Iterator[None]:
-    with together():
+def solving(method: str, settings: Settings) -> Iterator[Settings]:
+    """The ranks take each decision together, so they must agree on the options that bear on one."""
+    with together(_describe_call(method, settings)):
         divide_memory()
-        yield
+        has_callbacks = any(WORLD.allgather(settings.callback is not None))
+        if has_callbacks and settings.callback is None:  # all take part in measuring the progress
+            settings = replace(settings, callback=lambda progress: None)
+        yield settings
+
+
+def _describe_call(method: str, settings: Settings) -> str:
+    limits = {name: getattr(settings, name) for name in ("tol", "max_iterations", "time_limit", "checkpoint_every")}
+    options = [f"{name}={value}" for name, value in limits.items() if value != getattr(Settings, name)]
+    given = [name for name in ("initial", "initial_policy", "checkpoint") if getattr(settings, name) is not None]
+    return f"the solver {method}({', '.join(options + given)})"
 
 
 def open_operator(model: Model, team: Team) -> BellmanOperator:

@@ -20,6 +20,7 @@ from fastrl.models.post_decision.factors import Factor
 from fastrl.models.post_decision.model import PostDecisionMDP
 from fastrl.models.post_decision.operator import PostDecisionOperator
 from fastrl.models.post_decision.tables import Decisions, PostRewards
+from fastrl.mpi.agreement import require_same_model
 from fastrl.mpi.space import RankSpace
 from fastrl.mpi.world import RANK, RANKS, WORLD, over_all_ranks, split_evenly
 
@@ -31,6 +32,7 @@ class PostDecisionOnRanks(PostDecisionOperator):
     """The usual operator on the tables of one slab, with an expectation that all ranks take together."""
 
     def __init__(self, model: PostDecisionMDP, team: Team) -> None:
+        require_same_model(model)
         whole = model.dynamics
         n_rows = whole.factors[0].n_columns
         self._slab_edges = split_evenly(n_rows, "points on the first axis")

@@ -10,7 +10,8 @@ from fastrl.core.threads import Team
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.labels.labels import Labels
 from fastrl.models.model import ExplicitModel, Model
-from fastrl.mpi.failures import sharing_refusals, together
+from fastrl.mpi.agreement import sharing_errors
+from fastrl.mpi.failures import together
 from fastrl.mpi.machine import divide_memory
 from fastrl.mpi.shards import OwnPairs, SplitMDP, make_shard, pairs_of_states
 from fastrl.mpi.world import FOR_LARGE_OBJECTS, RANK, RANKS, my_states, split_evenly
@@ -58,9 +59,9 @@ def scatter(build: Callable[[], Model]) -> Model:
         model = fastrl.mpi.scatter(lambda: fastrl.load("table.csv", discount=0.95))
         whole = fastrl.solve(model, device="mpi").gather()
     """
-    with together():
+    with together("scatter"):
         built = None
-        with sharing_refusals():
+        with sharing_errors():
             if RANK == 0:
                 memory_share.waive()
                 built = build()
@@ -69,11 +70,11 @@ def scatter(build: Callable[[], Model]) -> Model:
         whole = built if isinstance(built, ExplicitModel) and _has_equal_steps(built) else None
         outline: _Outline | None = FOR_LARGE_OBJECTS.bcast(whole and _Outline.of(whole))
         if outline is None:
-            with sharing_refusals():
+            with sharing_errors():
                 model = built or build()
             return model
         pairs = _deal_pairs(whole, outline.state_labels.size)
-        with sharing_refusals():
+        with sharing_errors():
             model = ScatteredMDP(outline, pairs, whole)
         return model
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -10,17 +13,18 @@ from fastrl.core.arrays import Floats, Ints, as_floats, as_integers
 from fastrl.core.errors import ModelError
 from fastrl.core.memory import require_memory
 from fastrl.core.threads import Team
-from fastrl.linalg.csr import Rows, take_rows
+from fastrl.linalg.csr import MAX_INDEX, Rows, take_rows
 from fastrl.linalg.rounding import Rounding
 from fastrl.models.labels.input_forms import is_pandas
-from fastrl.models.labels.labels import Labels
 from fastrl.models.model import ExplicitModel, Model
 from fastrl.models.rows import read_matrix
 from fastrl.models.sparse.model import SparseMDP
-from fastrl.mpi.failures import sharing_refusals, together
+from fastrl.mpi.agreement import sharing_errors
+from fastrl.mpi.failures import together
 from fastrl.mpi.world import RANK, WORLD, my_states
 
-_ENTRY_BYTES = 48  # while a shard is being made
+_ENTRY_BYTES = 32  # while a shard is being made
+_ENTRIES_AT_ONCE = 2**20  # caps the temporaries
 
 
 class Shard(NamedTuple):
@@ -85,11 +89,11 @@ class ShardedMDP(SplitMDP):
         minimize: bool = False,
         normalize: bool = False,
     ) -> None:
-        with together():
-            with sharing_refusals():
+        with together("ShardedMDP"):
+            with sharing_errors():
                 try:
                     pairs = _read_pairs(P, R, states, actions)
-                    self.shard = make_shard(pairs, discount, minimize, normalize, names_faults=True)
+                    self.shard = make_shard(pairs, discount, minimize, normalize)
                 except ModelError as error:
                     raise ModelError(f"rank {RANK}: {error}") from None
             if len(set(WORLD.allgather((pairs.n_states, discount, minimize)))) > 1:
@@ -136,38 +140,56 @@ def _read_pairs(P: Any, R: Any, states: Any, actions: Any) -> OwnPairs:
     return OwnPairs(rows, rewards, states, actions, n_states)
 
 
-def make_shard(
-    pairs: OwnPairs, discount: float, minimize: bool, normalize: bool = False, names_faults: bool = False
-) -> Shard:
-    """With `names_faults`, its states are labelled by their numbers in the whole model, for errors to name."""
+def make_shard(pairs: OwnPairs, discount: float, minimize: bool, normalize: bool = False) -> Shard:
     own = my_states(pairs.n_states)
     n_entries = int(pairs.rows.starts[-1])
     require_memory(_ENTRY_BYTES * n_entries, f"a rank's share of {n_entries:,} probabilities")
-    successors = pairs.rows.columns[:n_entries]
-    is_ghost = (successors < own.start) | (successors >= own.stop)
-    elsewhere = successors[is_ghost]
-    ghosts = np.unique(elsewhere).astype(np.int64)
-    n_local = len(own) + len(ghosts)
+    ghosts, place_of = _find_ghosts(pairs.rows.columns[:n_entries], own, pairs.n_states)
 
-    local_ghosts = np.arange(len(own), n_local)
-    columns = np.empty(n_entries + len(ghosts), np.int64)
-    columns[:n_entries] = successors
-    columns[:n_entries] -= own.start
-    columns[:n_entries][is_ghost] = len(own) + ghosts.searchsorted(elsewhere)
-    columns[n_entries:] = local_ghosts
-    rows = Rows(
-        starts=np.append(pairs.rows.starts, n_entries + 1 + np.arange(len(ghosts))),
-        columns=columns,
-        weights=np.append(pairs.rows.weights[:n_entries], np.ones(len(ghosts))),
-    )
-    local = SparseMDP(
-        rows.to_scipy(n_local),
+    local_ghosts = len(own) + np.arange(len(ghosts))
+    build = partial(
+        SparseMDP,
+        _local_matrix(pairs.rows, own, len(ghosts), place_of),
         np.append(pairs.rewards, np.zeros(len(ghosts))),
         np.append(pairs.states - own.start, local_ghosts),
         np.append(pairs.actions, np.zeros_like(local_ghosts)),
         discount,
         minimize=minimize,
         normalize=normalize,
-        state_labels=Labels(n_local, [*own, *ghosts.tolist()]) if names_faults else None,
     )
-    return Shard(local, ghosts)
+    with contextlib.suppress(ModelError):
+        return Shard(build(), ghosts)
+    # Labels take much memory, but only with them does the error name the state by its number in the whole model.
+    return Shard(build(state_labels=[*own, *ghosts.tolist()]), ghosts)
+
+
+def _find_ghosts(successors: Ints, own: range, n_states: int) -> tuple[Ints, Callable[[Ints], Ints]]:
+    """The successors that other ranks hold, in order, and a function that gives their places in that order."""
+    elsewhere = successors[(successors < own.start) | (successors >= own.stop)]
+    if n_states > len(elsewhere):
+        ghosts = np.unique(elsewhere).astype(np.int64)
+        return ghosts, ghosts.searchsorted
+    # A table by state is then no larger than the entries, and much quicker than a search for each.
+    is_ghost = np.zeros(n_states, np.bool_)
+    is_ghost[elsewhere] = True
+    return np.flatnonzero(is_ghost), (np.cumsum(is_ghost) - 1).take
+
+
+def _local_matrix(rows: Rows, own: range, n_ghosts: int, place_of: Callable[[Ints], Ints]) -> Any:
+    """The rows with their successors numbered as in a shard, followed by one for each ghost."""
+    from scipy.sparse import csr_array
+
+    n_entries = int(rows.starts[-1])
+    n_local = len(own) + n_ghosts
+    index = np.int32 if n_entries + n_local <= MAX_INDEX else np.int64
+    columns = np.empty(n_entries + n_ghosts, index)
+    for start in range(0, n_entries, _ENTRIES_AT_ONCE):
+        part = slice(start, min(start + _ENTRIES_AT_ONCE, n_entries))
+        local = rows.columns[part].astype(np.int64) - own.start
+        is_ghost = (local < 0) | (local >= len(own))
+        local[is_ghost] = len(own) + place_of(local[is_ghost] + own.start)
+        columns[part] = local
+    columns[n_entries:] = np.arange(len(own), n_local)
+    starts = np.append(rows.starts, n_entries + 1 + np.arange(n_ghosts)).astype(index)
+    weights = np.append(rows.weights[:n_entries], np.ones(n_ghosts))
+    return csr_array((weights, columns, starts), shape=(len(starts) - 1, n_local))

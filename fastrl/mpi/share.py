@@ -13,7 +13,8 @@ from fastrl.core.arrays import Floats, Ints
 from fastrl.core.memory import memory_share, require_memory
 from fastrl.linalg.space import Array
 from fastrl.models.model import SOLUTION_BYTES
-from fastrl.mpi.failures import sharing_refusals, together
+from fastrl.mpi.agreement import sharing_errors
+from fastrl.mpi.failures import together
 from fastrl.mpi.shards import SplitMDP
 from fastrl.mpi.world import RANK, RANKS, WORLD, own_range
 from fastrl.planning.solution import Solution, StateResult
@@ -33,13 +34,14 @@ class Share(Solution):
 
     @property
     def states(self) -> range:
+        """The ids of this rank's states."""
         return own_range(self.edges)
 
     def gather(self) -> Solution | None:
         """The whole solution on rank 0, and None on the others."""
         parts = {part.name: getattr(self, part.name) for part in fields(Solution)}
-        with together():
-            with sharing_refusals():
+        with together("gather"):
+            with sharing_errors():
                 if RANK == 0:
                     memory_share.waive()
                     advice = "write each rank's share instead"
@@ -51,14 +53,14 @@ class Share(Solution):
         return Solution(**parts) if RANK == 0 else None
 
     def starting_values(self) -> Floats:
-        with together():
+        with together("for a share's values"):
             return gather_on_all(self.values, self.edges)
 
     def __getitem__(self, label: Any) -> StateResult:
         state = self.model.state_labels.index(label)
         owner = int(np.searchsorted(self.edges, state, "right")) - 1
         result = self._result(state - self.states.start) if owner == RANK else None
-        with together():
+        with together(f"share[{label!r}]"):
             return WORLD.bcast(result, root=owner)
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastrl.core.arrays import Floats, Ints
 from fastrl.linalg.space import SAMPLE_SIZE, Array, Space
+from fastrl.mpi.agreement import require_same
 from fastrl.mpi.share import Share, gather_on_all
 from fastrl.mpi.world import RANK, WORLD, own_range
 
@@ -37,6 +39,9 @@ class RankSpace(Space):
     def sample(self, array: Floats) -> Floats:
         odd_step = (self.edges[-1] // SAMPLE_SIZE) | 1
         return np.concatenate(WORLD.allgather(array[::odd_step]))
+
+    def require_same(self, what: str, *arrays: NDArray[Any]) -> None:
+        require_same(what, {}, {str(place): array for place, array in enumerate(arrays)})
 
     def finish(self, solution: Any) -> Share:
         return Share(**vars(solution), edges=self.edges)

@@ -12,7 +12,7 @@ from fastrl.models.model import SOLUTION_BYTES, Model
 from fastrl.models.operator import BellmanOperator, PolicyOperator, Residual
 from fastrl.models.sparse.operator import SparseOperator
 from fastrl.models.structure import Structure
-from fastrl.mpi.failures import sharing_refusals
+from fastrl.mpi.agreement import require_same_model, sharing_errors
 from fastrl.mpi.scattering import ScatteredMDP
 from fastrl.mpi.shards import SplitMDP
 from fastrl.mpi.space import RankSpace
@@ -27,18 +27,21 @@ class SparseOnRanks(BellmanOperator):
         """For a listed model that every rank holds."""
         if not model.is_listed:
             raise ModelError('device="mpi" needs a sparse or post-decision model; a FunctionMDP must have store=True')
-        with sharing_refusals():
-            split = ScatteredMDP.cut_from(model.to_sparse())
+        with sharing_errors():
+            whole = model.to_sparse()
+            split = ScatteredMDP.cut_from(whole)
+        require_same_model(whole)
         return SparseOnRanks(split, team)
 
     def __init__(self, model: SplitMDP, team: Team) -> None:
+        require_same_model(model)
         shard = model.shard
         self.n_states = model.n_states
         self.discount = model.discount
         self.rounding = model.rounding
         self.team = team
         self.space = RankSpace(split_evenly(model.n_states))
-        with sharing_refusals():
+        with sharing_errors():
             needed = SOLUTION_BYTES * self.space.size + 8 * shard.local.n_states
             require_memory(needed, f"solving a rank's {self.space.size:,} states")
 

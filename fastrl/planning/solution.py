@@ -109,18 +109,18 @@ class Solution:
 
     def to_frame(self) -> pandas.DataFrame:
         """A row per state, in state order: its label, `action`, `value`, `lower` and `upper`."""
-        self._require_whole()
+        self.require_whole()
         return state_frame(self.model, self.policy, {"value": self.values, "lower": self.lower, "upper": self.upper})
 
     def _action_values(self, values: Floats) -> Floats:
         """To maximise, from values in the user's sense, which may be infinite."""
-        self._require_whole()
+        self.require_whole()
         is_inexact = self.lower < self.upper
         widths = self.upper[is_inexact] - self.lower[is_inexact]
         form = self.model.sharpest_form(widths.min(initial=self.error_bound))  # some states may be far sharper
         return action_values(form, self.model.sign * values)
 
-    def _require_whole(self) -> None:
+    def require_whole(self) -> None:
         if self.is_split:
             advice = "call gather() on every rank, and use rank 0's result"
             raise ModelError(f"this is one rank's share of a solution; {advice}")

@@ -113,6 +113,8 @@ def policy(result: Result, path: Destination = None, *, axes: Axes | None = None
 
 
 def _one_period(result: Result) -> Solution | ConstrainedSolution:
+    if isinstance(result, Solution):
+        result.require_whole()
     return result.stage(0) if isinstance(result, FiniteSolution) else result
 
 

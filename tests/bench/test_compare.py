@@ -16,7 +16,7 @@ def test_verdicts():
 def test_a_case_that_cannot_run_does_not_pass():
     absent = {"status": "missing", "detail": "no file"}
     assert Pairing("", absent, absent).faults() == ["missing: no file"]
-    assert Pairing("", absent, record(1)).faults() == ["the baseline is missing: no file"]
+    assert Pairing("", absent, record(1)).faults() == ["at the baseline, missing: no file"]
 
 
 def test_peak_memory():

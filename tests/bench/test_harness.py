@@ -80,7 +80,7 @@ def test_run_compare_and_report_on_a_users_cases(command):
     assert page.startswith("My words.")
     assert page.count("| answer |") == 1
     assert "| wrong | missing | timed out" in page
-    assert len(list(Path("figures").glob("*.png"))) == 3
+    assert {path.stem for path in Path("figures").iterdir()} == {"page-ratios", "page-scaling"}  # one run is no history
 
 
 def test_our_wrong_answer_fails_the_run(tmp_path):
@@ -151,6 +151,10 @@ def test_users_guard_their_own_models(command):
     assert changed.startswith(r"| \<b\>a\|b | iterations grew") and "shrank from 500 states to 400" in changed
     assert gone.startswith("| gone | missing")
     assert new.startswith("| new | ok")
+
+    Path("cases.py").write_text("def (")
+    command("bench guard --cases cases.py --baseline HEAD --summary guard.md", status=2)
+    assert Path("guard.md").read_text() == "### The guard did not finish\n"
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,43 @@ def one_exits_before_gathering():
     share.gather()
 
 
+def one_exits_while_the_other_waits_in_its_own_call():
+    if RANK == 1:
+        sys.exit("no settings")
+    MPI.COMM_WORLD.Barrier()
+
+
+def one_fails_as_the_other_exits():
+    if RANK == 0:
+        global kept_open
+        kept_open = open(sys.argv[2], "w")  # noqa: SIM115
+        kept_open.write("not flushed")
+        raise KeyError("at the very end")
+
+
+def disagree():
+    forest = problems.forest(50)
+    for model in (
+        problems.garnet(50, seed=RANK),
+        problems.car_rental(price=10 + RANK),
+        problems.forest(50 + RANK),
+        mpi.scatter(lambda: forest).with_discount([0.5, 0.6][RANK]),
+    ):
+        with pytest.raises(fastrl.ModelError, match="the model is not the same on every rank"):
+            fastrl.solve(model, device="mpi")
+    with pytest.raises(fastrl.ModelError, match="the policy is not the same"):
+        fastrl.evaluate_policy(forest, [RANK] * 50, device="mpi")
+    with pytest.raises(fastrl.ModelError, match=r"tol=0\.001"):
+        fastrl.solve(forest, tol=[1e-3, 1e-6][RANK], device="mpi")
+    share = fastrl.solve(forest, device="mpi", callback=[lambda progress: None, None][RANK])
+    with pytest.raises(fastrl.ModelError, match=r"rank 0 called share\[3\] while rank 1 called gather"):
+        share.gather() if RANK else share[3]
+    with pytest.raises(ZeroDivisionError):
+        mpi.scatter(lambda: 1 / 0)
+    with pytest.raises(fastrl.ModelError, match="one rank's share"):
+        fastrl.plot.solution(share)
+
+
 def one_finalises_before_solving():
     if RANK == 1:
         MPI.Finalize()
@@ -146,9 +183,11 @@ def others_leave_once_they_are_done():
         fastrl.value_iteration(problems.car_rental(), device="mpi", max_iterations=2)
     except fastrl.ConvergenceError as error:
         whole = error.solution.gather()
+    with contextlib.suppress(SystemExit):
+        sys.exit(2)
     if whole is None:
         sys.exit()
-    time.sleep(2.1 * failures._GRACE)
+    time.sleep(2 * failures._GRACE)
     print("finished")
 
 

@@ -31,6 +31,7 @@ def launch(ranks, *arguments, flag="-m"):
         (2, "agree"),
         (3, "agree"),
         (2, "features"),
+        (2, "disagree"),
         (2, "stiff"),
         (3, "sharded"),
         (3, "scattered"),
@@ -71,12 +72,19 @@ def test_an_error_ends_every_rank_with_one_message():
         ("one_exits_in_a_solve", 7, "rank 1 stopped without the others"),
         ("one_is_interrupted_and_catches_it", 130, "rank 1 stopped without the others"),
         ("one_exits_before_gathering", 1, "rank 1 has exited"),
+        ("one_exits_while_the_other_waits_in_its_own_call", 1, "no settings"),
         ("one_finalises_before_solving", 1, "rank 1 has exited"),
     ],
 )
 def test_an_exit_or_ctrl_c_on_one_rank_ends_them_all(scenario, status, message):
     done = launch(2, "tests.mpi.ranks", scenario)
     assert (done.returncode, done.stderr.count(message)) == (status, 1), done.stderr
+
+
+def test_an_error_kills_nothing_if_the_others_are_exiting(tmp_path):
+    done = launch(2, "tests.mpi.ranks", "one_fails_as_the_other_exits", tmp_path / "log")
+    assert (done.returncode, done.stderr.count("KeyError: ")) == (1, 1)
+    assert (tmp_path / "log").read_text() == "not flushed"
 
 
 def test_ranks_that_are_no_longer_needed_may_exit():

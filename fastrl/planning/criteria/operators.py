@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from fastrl.core.devices import back_end, solving_on
+from fastrl.core.devices import back_end
 from fastrl.core.errors import ModelError
 from fastrl.core.threads import Team, using_threads
 from fastrl.models.model import Model
@@ -24,7 +24,10 @@ def solving(model: Model, options: Options, method: str) -> Iterator[Budget]:
     settings = Settings.read(options)
     if not isinstance(model, Model):
         raise TypeError(f"expected a model such as fastrl.SparseMDP, not {type(model).__name__}")
-    with solving_on(settings.device), using_threads(settings.threads):
+    with contextlib.ExitStack() as stack:
+        if settings.device != "cpu":  # a back end watches over the whole solve
+            settings = stack.enter_context(back_end(settings.device).solving(method, settings))
+        stack.enter_context(using_threads(settings.threads))
         yield Budget(model, settings, method)
 
 
@@ -34,6 +37,8 @@ def open_operator(model: Model, settings: Settings, policy: Policy | None = None
         operator = model.operator(Team())
     else:
         operator = back_end(settings.device).open_operator(model, Team())
+        if policy:
+            operator.space.require_same("the policy", policy.states, policy.actions, policy.weights)
     return policy.restrict(model, operator) if policy else operator
 
 
