@@ -25,10 +25,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 from numba.core import event
 
 from fastrl.bench.case import NO_SUCH_CASE, Case, WrongAnswer
 from fastrl.bench.catalogue import load_cases
+from fastrl.core.memory import available_memory
 
 Reply: TypeAlias = dict[str, Any]
 
@@ -44,10 +46,12 @@ class _Contestant:
         self.data = case.data()
         self.prepared = self.entry.setup(self.data)
         self.result: Any = None
+        self.peak_bytes = 0  # of the last run
 
     def run(self) -> Reply:
         self.result = None
         gc.collect()
+        _wake_memory(self.peak_bytes)
         _reset_peak_memory()
         held_before = _memory("VmRSS")
         compile_times: list[float] = []
@@ -58,6 +62,7 @@ class _Contestant:
         work = {name: int(getattr(self.result, name)) for name in COUNTERS if hasattr(self.result, name)}
         # An entry that runs other processes reports their peak itself.
         peak_bytes = getattr(self.result, "peak_bytes", _memory("VmHWM") - held_before)
+        self.peak_bytes = peak_bytes
         states = getattr(getattr(self.result, "model", None), "n_states", 0)
         costs = {"seconds": seconds, "compile": sum(compile_times), "peak_bytes": peak_bytes}
         return costs | {"work": work, "states": states}
@@ -105,6 +110,11 @@ class _Server:
             return {"status": "missing", "detail": f"{module} is not installed"}
         self.contestant = _Contestant(self.cases[name], who)
         return {"status": "ok"}
+
+
+def _wake_memory(size: int) -> None:
+    """A virtual machine hands idle pages back to its host, and whoever touches them next would pay many times over."""
+    np.ones(min(2 * max(size, 0), available_memory() // 2), np.uint8)
 
 
 def _reset_peak_memory() -> None:

@@ -69,7 +69,7 @@ def _play_batch(experiment: Experiment, runs: range, report: Callable[[float], o
     arms, agent, block = experiment.build(table_on_card)
     if isinstance(experiment.agent, UCB):
         agent = with_host_logarithms(agent, steps)
-    arms, agent = arrays_to_card((arms, agent))  # the tables are there already, but not the constant arrays
+    arms, agent, block = arrays_to_card((arms, agent, block))  # the constant ones; the tables are there already
     n_blocks = blocks_covering(n_runs)
     runs_by_block = xp.minimum(BLOCK, n_runs - BLOCK * xp.arange(n_blocks))
     # A launch can hold two records more than its whole intervals: one in progress, and the last.
