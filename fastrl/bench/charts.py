@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 from collections import defaultdict
 from pathlib import Path
@@ -16,8 +17,7 @@ from fastrl.plot.figures import new_figure, plain
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_COLOURS_IN_CYCLE = 10  # matplotlib's; after that, curves differ by their marker
-_MARKERS = "os^"
+_HISTORY_COLUMNS = 4
 
 _Ratios: TypeAlias = dict[tuple[str, str], float]  # by case and rival
 
@@ -44,9 +44,11 @@ def ratio_chart(cases: dict[str, CaseResult]) -> Figure | None:
     bars.sort(key=lambda bar: bar.ratio)
 
     figure, (panel,) = new_figure(1)
-    figure.set_size_inches(7, 1.2 + 0.3 * len(bars))
+    figure.set_size_inches(8, 1 + 0.17 * len(bars))
     drawn = panel.barh([plain(bar.case) for bar in bars], [bar.ratio - 1 for bar in bars], left=1)
-    panel.bar_label(drawn, [f"{format_ratio(bar.ratio)} {plain(bar.rival)}" for bar in bars], padding=3)
+    panel.bar_label(drawn, [f"{format_ratio(bar.ratio)} {plain(bar.rival)}" for bar in bars], padding=3, size=8)
+    panel.tick_params(labelsize=8)
+    panel.set_ylim(-0.7, len(bars) - 0.3)
     # Bars start from 1. A factor of 3 beyond their ends leaves room for the labels.
     left = 1 if bars[0].ratio > 1 else bars[0].ratio / 3
     right = 3 * max(1, bars[-1].ratio)
@@ -94,19 +96,27 @@ def history_chart(by_file: dict[Path, Results]) -> Figure | None:
     if not curves:
         return None
 
-    figure, (panel,) = new_figure(1)
-    figure.set_size_inches(7.5, 4.4)
     commits = sorted(set().union(*curves.values()), key=lambda commit: ages[commit])
-    for index, (group, curve) in enumerate(curves.items()):
-        marker = _MARKERS[index // _COLOURS_IN_CYCLE % len(_MARKERS)]
+    return _history_panels(curves, commits)
+
+
+def _history_panels(curves: dict[str, dict[str, float]], commits: list[str]) -> Figure:
+    n_columns = min(len(curves), _HISTORY_COLUMNS)
+    n_rows = math.ceil(len(curves) / n_columns)
+    figure, _ = new_figure(1)
+    figure.clear()
+    figure.set_size_inches(1 + 2.1 * n_columns, 1.5 + 1.1 * n_rows)
+    for place, (group, curve) in enumerate(curves.items()):
+        panel = figure.add_subplot(n_rows, n_columns, place + 1)
         positions = sorted(map(commits.index, curve))
-        panel.semilogy(
-            positions, [curve[commits[position]] for position in positions], f"{marker}-", label=plain(group)
-        )
-    panel.set_xticks(range(len(commits)), commits, rotation=45)
-    panel.yaxis.set_major_formatter("{x:g}×")
-    panel.set(xlabel="commit measured", ylabel="rivals' time over fastrl's, geometric mean")
-    figure.legend(loc="outside right upper", fontsize="small")
+        panel.plot(positions, [curve[commits[position]] for position in positions], "o-", markersize=4)
+        panel.set(xlim=(-0.5, len(commits) - 0.5), ylim=(0, 1.2 * max(curve.values())))
+        panel.set_title(plain(group), fontsize="medium")
+        panel.set_xticks(range(len(commits)), commits, rotation=90)
+        panel.tick_params(labelsize="small", labelbottom=place + n_columns >= len(curves))
+        panel.yaxis.set_major_formatter("{x:g}×")
+    figure.supxlabel("commit measured", fontsize="medium")
+    figure.supylabel("rivals' time over fastrl's", fontsize="medium")
     return figure
 
 
