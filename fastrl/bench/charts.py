@@ -96,7 +96,8 @@ def history_chart(by_file: dict[Path, Results]) -> Figure | None:
     if not curves:
         return None
 
-    commits = sorted(set().union(*curves.values()), key=lambda commit: ages[commit])
+    drawn = [commit for commit in ages if any(commit in curve for curve in curves.values())]
+    commits = sorted(drawn, key=lambda commit: ages[commit])  # ties keep the order in which they were read
     return _history_panels(curves, commits)
 
 
