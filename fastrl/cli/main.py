@@ -16,13 +16,13 @@ import typer
 from fastrl import ConvergenceError, ModelError, __version__
 from fastrl.cli.options import commands_to_build
 from fastrl.core.devices import back_end
+from fastrl.core.errors import INTERRUPTED
 
 # Each is a module of this package with a function `add_command(app, arguments)`.
 SUBCOMMANDS = ("solve", "bandit", "learn", "bench", "compile")
 
 _NOT_PROVED = 1
 _MISTAKE = 2
-_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 _FILE_OR_ENVIRONMENT = re.compile(r"gym:|[^-].*\.")  # no built-in problem's name has a dot
@@ -53,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
     except MemoryError as error:
         status = _complain(f"out of memory: {error}")
     except (KeyboardInterrupt, typer.Abort):
-        status = _INTERRUPTED
+        status = INTERRUPTED
     except Exception as error:
         if not hasattr(error, "format_message"):  # typer's usage errors have no public base class
             raise

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+INTERRUPTED = 130  # the exit status after Ctrl-C, as a shell reports it
+
 
 class ModelError(ValueError):
     """The model or an option is invalid. The message names the place and the way out."""

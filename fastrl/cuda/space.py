@@ -36,6 +36,9 @@ class CardSpace(Space):
     def dot(self, left: Floats, right: Floats) -> float:
         return float(left @ right)
 
+    def least(self, array: Floats) -> float:
+        return -float((-array).max())
+
     def subtract(self, left: Floats, right: Floats, out: Floats) -> None:
         out[:] = left
         out -= right

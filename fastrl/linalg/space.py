@@ -61,7 +61,7 @@ class Space:
         return self.max(abs(array).max())
 
     def least(self, array: Floats) -> float:
-        return -self.max((-array).max())
+        return -self.max(-array.min())
 
     def dot(self, left: Floats, right: Floats) -> float:
         return self.sum(np.einsum("i,i", left, right))  # not BLAS, whose threads would spin

@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from fastrl.core.errors import ModelError
+from fastrl.core.errors import INTERRUPTED, ModelError
 from fastrl.mpi.world import MPI, RANK, RANKS, WORLD, wait_idly
 
 # Apart, since other ranks may be inside a collective on WORLD.
@@ -30,7 +30,6 @@ _ROLL_CALLS = WORLD.Dup()
 
 _GRACE = 3.0 * (1 + RANK / RANKS)  # seconds for the other ranks to stop too; the lowest gives up first
 _LAST_WORDS = 0.2  # seconds for the launcher to pass a message on
-_INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 _is_together = ContextVar("is_together", default=False)
 
@@ -148,7 +147,7 @@ def _status_of(error: BaseException) -> int:
     """Never 0, since the job did not finish."""
     if isinstance(error, SystemExit) and isinstance(error.code, int):
         return error.code or 1
-    return _INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
 
 
 def _say(message: str) -> None:

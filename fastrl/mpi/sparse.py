@@ -29,8 +29,9 @@ class SparseOnRanks(BellmanOperator):
             raise ModelError('device="mpi" needs a sparse or post-decision model; a FunctionMDP must have store=True')
         with sharing_errors():
             whole = model.to_sparse()
-            split = ScatteredMDP.cut_from(whole)
         require_same_model(whole)
+        with sharing_errors():
+            split = ScatteredMDP.cut_from(whole)
         return SparseOnRanks(split, team)
 
     def __init__(self, model: SplitMDP, team: Team) -> None:

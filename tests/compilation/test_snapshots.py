@@ -131,6 +131,7 @@ def test_each_snapshot_keeps_the_data_of_its_moment(way):
     table[1000] = -1.0
     assert snapshots[0] != snapshots[1] == snapshots[2]
     assert set(compile_function(snapshots[0], True)(1000)) == {3.0}
+    assert compile_function(snapshots[0], True) is compile_function(snapshots[0], True, None)
     travelled = pickle.loads(pickle.dumps(snapshots[1]))
     assert set(compile_function(travelled, False)(1000)) == {7.0}
     rehearse_function(snapshots[0], [("f(1000)", (1000,), (1000,))])

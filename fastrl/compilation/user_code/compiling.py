@@ -26,9 +26,13 @@ PlaceTable: TypeAlias = Callable[[Any], Any]  # copies an array to the device th
 _MOST_IN_TUPLES = 256  # numba spells a tuple out, so it takes long to compile one of more numbers
 
 
-@functools.cache
-def compile_function(snapshot: Snapshot, checked: bool, place_table: PlaceTable | None = None, /) -> Any:
+def compile_function(snapshot: Snapshot, checked: bool, place_table: PlaceTable | None = None) -> Any:
     """A numba dispatcher. Checks may be left off only for arguments that the checked version has passed."""
+    return _compile_once(snapshot, checked, place_table)
+
+
+@functools.cache  # it tells a default from the same value given, so it gets every argument
+def _compile_once(snapshot: Snapshot, checked: bool, place_table: PlaceTable | None) -> Any:
     return Compiler(checked, place_table=place_table)(snapshot.root)
 
 

@@ -48,7 +48,7 @@ class StepFunction:
         self.events = events
         self.parameters = () if parameters is None else (parameters,)  # what `step` is given last, in Python
         self._compiled_parameters = compiled_form(self.parameters)
-        self._checked = compile_function(snapshot, True, None)
+        self._checked = compile_function(snapshot, True)
         self._form = self._read_form()
 
     def arguments(self, state: int, action: int, event: int) -> tuple[Any, ...]:
